@@ -19,6 +19,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test-arm: .venv/dev.installed
 	tests/arm/run.sh

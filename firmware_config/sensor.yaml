@@ -52,5 +52,5 @@ clips:
   #quota_mb: 200
 
 tagger:
-  # A .tflite model that labels events; see docs/sounds.md. Example:
+  # A .tflite model that labels events; see docs/review.md. Example:
   #model: yamnet.tflite

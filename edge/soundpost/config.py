@@ -12,10 +12,10 @@ import yaml
 from msgspec import Meta, Struct, field, inspect
 
 from soundpost.errors import SoundpostError
-from soundpost.link.broker import Broker
-from soundpost.link.fields import Share
-from soundpost.link.messages import Review, Rules
-from soundpost.link.topics import DEFAULT_PREFIX, Topics, check_name
+from soundpost.mqtt.connection import Broker
+from soundpost.protocol.fields import Share
+from soundpost.protocol.messages import Review, Rules
+from soundpost.protocol.topics import DEFAULT_PREFIX, Topics, check_name
 from soundpost.tagger.settings import TaggerConfig
 
 SYSTEM_CONFIG: Final = Path("/etc/soundpost/sensor.yaml")

@@ -5,6 +5,20 @@ from typing import Literal, TypeAlias
 
 from soundpost.arrays import Floats, Rows
 
+Standing: TypeAlias = Literal["normal", "unknown", "routine", "fault"]
+DriftKind: TypeAlias = Literal["change", "recurring", "stopped", "overrun"]
+
+
+@dataclass(frozen=True, slots=True)
+class InForce:
+    """The state that the place is in."""
+
+    id: str
+    """Short and printable. It lasts across restarts and model updates."""
+    name: str | None
+    """The operator's word for it, or a known fault's."""
+    standing: Standing
+
 
 @dataclass(frozen=True, slots=True)
 class Second:
@@ -15,6 +29,8 @@ class Second:
     level_dbfs: float
     """A-weighted."""
     row: Rows
+    state: InForce | None = None
+    """None until the first state is known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +44,8 @@ class EventStart:
     """The taught sound that it matches."""
     unusualness: float
     """The higher, the more it deserves a person's attention. Only its order among a site's events has meaning."""
+    within: float | None = None
+    """The start of the longer event that it sounds within. No two events have the same start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +62,7 @@ class EventEnd:
     """The summary of its features: the rows of up to eight of its seconds that stand out most, in time order."""
     background_db: Floats
     """The level of each band of the background under it."""
+    within: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +79,15 @@ class Drift:
     before_db: Floats
     """The level of each band of the known background."""
     after_db: Floats
+    kind: DriftKind = "change"
+    peak_hz: float | None = None
+    """Where the state changed most."""
+    state: str | None = None
+    """The id of the state that changed, or that has stayed or stayed away for too long."""
+    label: str | None = None
+    """The name of the known fault that it is."""
+    lasted_s: int | None = None
+    """For `overrun` and `stopped`: how long that state has been in force, or away."""
 
 
 @dataclass(frozen=True, slots=True)

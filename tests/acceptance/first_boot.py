@@ -15,7 +15,7 @@ import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from soundpost_trainer.fleet import mosquitto
+from soundpost_trainer.broker import mosquitto
 from tests.support import cards, own_broker, sensors
 from tests.support.mosquitto import Listener
 from tests.support.sites import write_wav

@@ -12,7 +12,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from soundpost_trainer.fleet import mosquitto
+from soundpost_trainer.broker import mosquitto
 from tests.support import cards, own_broker, sensors
 from tests.support.waiting import free_port, wait_until
 

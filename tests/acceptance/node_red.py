@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from soundpost_trainer.fleet import mosquitto
+from soundpost_trainer.broker import mosquitto
 from tests.support import cards, own_broker
 from tests.support.waiting import free_port, wait_until
 

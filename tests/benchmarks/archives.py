@@ -1,4 +1,4 @@
-"""What `--jobs` gains, and how training grows with the audio. Prints Markdown for docs/archives.md.
+"""What `--jobs` gains, and how training grows with the audio. Prints Markdown for docs/recordings.md.
 
     python tests/benchmarks/archives.py
 
@@ -24,8 +24,8 @@ import soxr
 
 from soundpost.features.extractor import extract
 from soundpost.features.layout import RATE
+from soundpost_trainer.datasets.recordings import Recording
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.training.recordings import Recording
 from soundpost_trainer.training.site import train_site
 
 FILE_S = 300

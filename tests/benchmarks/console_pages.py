@@ -9,8 +9,8 @@ import httpx
 
 from soundpost_trainer.console import access
 from soundpost_trainer.console.server import serving
-from soundpost_trainer.fleet import limits
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import limits
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import Voice, tell
 from tests.support.showcase import Actor, add_levels
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from soundpost.audio.files import find_audio, read_samples
-from soundpost.detection.notify import DAY_S, Budget
 from soundpost.features import layout
 from soundpost.features.extractor import extract
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventStart, Evidence
+from soundpost.sensor.notify import DAY_S, Budget
 from soundpost_trainer.adaptation.merge import merge_evidence
 from soundpost_trainer.evaluation.synthesis import to_samples
 from soundpost_trainer.training.site import enrol

@@ -25,13 +25,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from soundpost.features.layout import RATE
-from soundpost.link.store import Store
 from soundpost.model.file import dumps, loads
 from soundpost.model.model import Step
-from soundpost.sensor.models import Record, Shelf
+from soundpost.sensor.updates.folder import ModelFolder, Record
+from soundpost.storage.store import Store
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.fleet import changes, history, keys, versions
-from soundpost_trainer.fleet.registry import FILE_NAME, Registry
+from soundpost_trainer.fleet.registry import changes, history, keys, versions
+from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
 from tests.support.fleet import Process, Trainer, Voice, send
 from tests.support.mosquitto import Listener, Mosquitto
 from tests.support.sensors import stream_header, write_config
@@ -144,7 +144,7 @@ class Trial:
             record = store.load("vital/models", Record) or Record()
             self.problems += store.damage
         for offer in (*record.confirmed, *([record.attempt.offer] if record.attempt else [])):
-            Shelf(folder).load(offer)
+            ModelFolder(folder).load(offer)
 
     def examine_registry(self, folder):
         with closing(sqlite3.connect(folder / FILE_NAME)) as database:

@@ -11,13 +11,13 @@ from unittest.mock import patch
 import numpy as np
 import safetensors.numpy
 
-from soundpost.detection import standout
+from soundpost.detection import scorer
 from soundpost.detection.network import Network
 from soundpost.detection.recurrence import Recurrence
 from soundpost.features import layout
 from soundpost.model.model import Model
 from soundpost.results import EventEnd
-from soundpost_trainer.training.recordings import load_recordings
+from soundpost_trainer.datasets.recordings import load_recordings
 from soundpost_trainer.training.site import train_site
 from tests.support.sites import flags, only, replay
 
@@ -105,7 +105,7 @@ def main():
     args = parser.parse_args()
     if args.weights:
         weights = safetensors.numpy.load_file(args.weights)
-        standout.shipped_weights = lambda: weights
+        scorer.shipped_weights = lambda: weights
     sites = [Site(folder) for folder in args.sites]
 
     def mean(detect):

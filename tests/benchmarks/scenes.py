@@ -1,4 +1,4 @@
-"""Measures the scene figures in docs/scenes.md.
+"""Measures the scene figures in docs/recordings.md.
 
 python tests/benchmarks/scenes.py folds ESC10 TAGGER     one folder a class; a file's name starts with its fold
 python tests/benchmarks/scenes.py unknown SCENES EVENTS  as for `soundpost compare`
@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from soundpost.archive.clips import read_clips
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.detection.scenes import SceneTracker, name_scene
-from soundpost.model.scenes import UNKNOWN, segments_of
+from soundpost.batch.clips import read_clips
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.scenes.classifier import SceneTracker, name_scene
+from soundpost.scenes.mixtures import UNKNOWN, segments_of
+from soundpost_trainer.datasets.scene_lists import find_scenes
 from soundpost_trainer.evaluation import streams
-from soundpost_trainer.training.scene_lists import find_scenes
 from soundpost_trainer.training.scenes import fit_scenes, with_tags
 
 

@@ -1,4 +1,4 @@
-"""Naming, grouping, ignoring and holding, on real sounds through the pipeline. Prints Markdown for docs/sounds.md.
+"""Naming, grouping, ignoring and holding, on real sounds through the pipeline. Prints Markdown for docs/review.md.
 
     python -m tests.benchmarks.sounds CORPUS
 
@@ -18,20 +18,20 @@ import soundfile
 import soxr
 from scipy import signal
 
-from soundpost.detection import likeness
-from soundpost.detection.taught import TaughtSounds
 from soundpost.features.extractor import extract
 from soundpost.features.layout import RATE
 from soundpost.model.model import Model
-from soundpost.model.sounds import Summary
 from soundpost.pipeline import Pipeline
 from soundpost.results import EventEnd
+from soundpost.sounds import embedding
+from soundpost.sounds.examples import Summary
+from soundpost.sounds.lasting import TaughtSounds
+from soundpost_trainer.adaptation.teaching import teach
+from soundpost_trainer.datasets.recordings import UNLABELLED, Recording
 from soundpost_trainer.evaluation.synthesis import to_samples
 from soundpost_trainer.training.grouping import group_events
-from soundpost_trainer.training.recordings import UNLABELLED, Recording
 from soundpost_trainer.training.site import train_site
 from soundpost_trainer.training.sounds import train_sounds
-from soundpost_trainer.training.teaching import teach
 
 UNHEARD, BED_RMS, LEAD_S, SLOT_S, TICK = 0.6, 0.005, 60, 16, RATE // 20
 A_WEIGHTING = signal.zpk2sos(
@@ -187,7 +187,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.weights:
-        likeness.shipped_weights().update(safetensors.numpy.load_file(args.weights))
+        embedding.shipped_weights().update(safetensors.numpy.load_file(args.weights))
     classes = args.classes or sorted(path.name for path in (args.corpus / "esc10").iterdir())
     shares = defaultdict(list)
     for number, background in enumerate(sorted(args.corpus.glob("backgrounds/*.ogg"))):

@@ -1,4 +1,4 @@
-"""Times each stage beside its fastest peer, and the sensor as a whole. Prints the tables of docs/performance.md.
+"""Times each stage beside its fastest peer, and the sensor as a whole. Prints the tables of docs/figures.md.
 
     python -m tests.benchmarks.stages YAMNET.tflite
 
@@ -35,7 +35,7 @@ from soundpost.features.kernels.lanes import kernel, offset, scratch
 from soundpost.features.kernels.second import CENTRED_SIZE, centre_frames, write_atoms, write_spectral
 from soundpost.features.layout import FRAMES, HOP, RATE, WIDTH
 from soundpost.features.native import Kernel
-from soundpost.model import mixture
+from soundpost.gmm import mixture
 from soundpost.model.file import load, save
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift

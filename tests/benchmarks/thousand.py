@@ -20,12 +20,14 @@ from pathlib import Path
 import numpy as np
 from paho.mqtt import client as mqtt
 
-from soundpost.link import messages
-from soundpost.link.signing import Trust
-from soundpost.link.topics import FROM_TRAINER, ONLINE, RETAINED, Topic, Topics
 from soundpost.model.file import dumps
-from soundpost_trainer.fleet import changes, keys, mosquitto, review, sensors, versions
-from soundpost_trainer.fleet.registry import Registry
+from soundpost.protocol import messages
+from soundpost.protocol.signing import Trust
+from soundpost.protocol.topics import FROM_TRAINER, ONLINE, RETAINED, Topic, Topics
+from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.changes import review
+from soundpost_trainer.fleet.registry import changes, keys, sensors, versions
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import Process, Trainer, Voice
 from tests.support.sites import heard, trained_model
 from tests.support.waiting import free_port

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from soundpost.features.layout import RATE
-from soundpost.link import messages
-from soundpost.link.topics import FROM_SENSOR, Topics
+from soundpost.protocol import messages
+from soundpost.protocol.topics import FROM_SENSOR, Topics
 from soundpost_trainer.evaluation.synthesis import SOUNDS, breeze, hum, to_samples
 from tests.support.mosquitto import Listener, Mosquitto
 from tests.support.sensors import NAME, HandTrainer, Process, model_bytes, write_config
@@ -26,7 +26,7 @@ from tests.support.waiting import wait_until
 PIECE_S = 240
 PIECES_AN_HOUR = 3_600 // PIECE_S
 # At this speed one commit would hold several alerts. In the field each has its own, which writes more.
-ONE_AT_A_TIME = "import soundpost.sensor.inbox as inbox; inbox._MOST_AT_ONCE = 0"
+ONE_AT_A_TIME = "import soundpost.sensor.handoff as inbox; inbox._MOST_AT_ONCE = 0"
 
 
 def pieces(hours):

@@ -3,7 +3,7 @@
 import gzip
 from pathlib import Path
 
-from soundpost_trainer.fleet import mosquitto
+from soundpost_trainer.broker import mosquitto
 from tests.support.commands import soundpost
 from tests.support.waiting import free_port
 

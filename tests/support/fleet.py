@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from soundpost.features import layout
-from soundpost.link import messages
-from soundpost.link.fields import pack_rows
-from soundpost.link.topics import Topic
-from soundpost_trainer.fleet import intake, line
+from soundpost.protocol import messages
+from soundpost.protocol.fields import pack_rows
+from soundpost.protocol.topics import Topic
+from soundpost_trainer.fleet.changes import applying
+from soundpost_trainer.fleet.service import intake
 from tests.support.waiting import DEADLINE_S, wait_until
 
 SOUNDPOST = [sys.executable, "-m", "soundpost"]
@@ -72,8 +73,8 @@ def tell(registry, *sent):
     replies = []
     for message in sent:
         replies += intake.take(registry, message.sensor, messages.topic_of(message), messages.encode(message))
-    while change := line.next_queued(registry):
-        line.advance(registry, change.sensor, change.id)
+    while change := applying.next_queued(registry):
+        applying.advance(registry, change.sensor, change.id)
     return replies
 
 

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from soundpost.link.broker import Broker, Connection
+from soundpost.mqtt.connection import Broker, Connection
 from tests.support.waiting import DEADLINE_S, free_port, listening, wait_until
 
 

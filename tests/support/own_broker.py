@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from soundpost.link import messages
-from soundpost.link.broker import Connection
-from soundpost_trainer.fleet import mosquitto
+from soundpost.mqtt.connection import Connection
+from soundpost.protocol import messages
+from soundpost_trainer.broker import mosquitto
 from tests.support.fleet import Process, Voice
 from tests.support.waiting import DEADLINE_S, listening, wait_until
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from soundpost.features.extractor import extract
 from soundpost.features.layout import RATE
-from soundpost.model.scenes import segments_of
+from soundpost.scenes.mixtures import segments_of
 from soundpost_trainer.evaluation.synthesis import BED_RMS, breeze, engine, hum, knock, to_samples, whistle
 from soundpost_trainer.training.scenes import fit_scenes
 from tests.support.sites import write_wav

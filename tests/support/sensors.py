@@ -17,12 +17,12 @@ import yaml
 from msgspec.structs import replace
 
 from soundpost.features.layout import RATE
-from soundpost.link import messages
-from soundpost.link.broker import Broker, Connection
-from soundpost.link.signing import SigningKey, save_public_key
-from soundpost.link.topics import Topic, Topics
 from soundpost.model.file import dumps
 from soundpost.model.model import Step
+from soundpost.mqtt.connection import Broker, Connection
+from soundpost.protocol import messages
+from soundpost.protocol.signing import SigningKey, save_public_key
+from soundpost.protocol.topics import Topic, Topics
 from soundpost_trainer.evaluation.synthesis import breeze, soundscape, to_samples, whistle
 from tests.support.sites import trained_model
 from tests.support.waiting import DEADLINE_S, wait_until

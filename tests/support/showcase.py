@@ -6,15 +6,17 @@ from datetime import UTC, datetime
 import numpy as np
 from msgspec.structs import replace
 
+from soundpost.background.profile import profile_of
 from soundpost.drift.signature import POWER, signature_of
 from soundpost.drift.words import describe
 from soundpost.features import layout
-from soundpost.link.topics import OFFLINE, ONLINE, Topic
 from soundpost.model.file import dumps
 from soundpost.model.model import Step
-from soundpost.model.profile import profile_of
-from soundpost_trainer.fleet import changes, history, intake, review, rollouts, sensors, versions
-from soundpost_trainer.fleet.limits import DAY_S
+from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
+from soundpost_trainer.fleet.changes import review, rollouts
+from soundpost_trainer.fleet.registry import changes, history, sensors, versions
+from soundpost_trainer.fleet.registry.limits import DAY_S
+from soundpost_trainer.fleet.service import intake
 from tests.support.fleet import Voice, tell
 from tests.support.sites import heard, trained_model
 from tests.support.sounds import events_of

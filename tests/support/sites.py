@@ -11,8 +11,8 @@ from soundpost.features.layout import RATE
 from soundpost.model.model import Model, Step
 from soundpost.pipeline import Pipeline
 from soundpost.results import Second
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, Recording
 from soundpost_trainer.evaluation.synthesis import soundscape, to_samples
-from soundpost_trainer.training.recordings import BACKGROUND, FOREGROUND, Recording
 from soundpost_trainer.training.site import train_site
 
 

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 from msgspec.structs import replace
 
+from soundpost.background.profile import profile_of, spectrum
 from soundpost.features import layout
-from soundpost.model.profile import profile_of, spectrum
-from soundpost.model.sounds import Summary
-from soundpost_trainer.training.recordings import BACKGROUND, FOREGROUND
+from soundpost.sounds.examples import Summary
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND
 from soundpost_trainer.training.sounds import train_sounds
 from tests.support.sites import heard, recording, trained_model
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-from soundpost.link.topics import FROM_SENSOR, Topic, Topics
+from soundpost.protocol.topics import FROM_SENSOR, Topic, Topics
 
 SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
 

@@ -10,7 +10,7 @@ import jinja2
 import pytest
 
 from soundpost.features.layout import RATE
-from soundpost_trainer.fleet import mosquitto
+from soundpost_trainer.broker import mosquitto
 from tests.support import cards, own_broker, sensors
 from tests.support.commands import soundpost
 from tests.support.fleet import Process, Voice

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from soundpost.features.native import load_kernel
-from soundpost_trainer.fleet import mosquitto
+from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.provisioning import software
 from tests.support import cards, own_broker, sensors
 from tests.support.mosquitto import Listener

@@ -8,8 +8,8 @@ import pytest
 from soundpost.features.layout import RATE
 from soundpost.model.file import dumps
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.fleet import changes, history, keys, versions
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import changes, history, keys, versions
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.commands import soundpost
 from tests.support.fleet import Trainer
 from tests.support.mosquitto import Listener, Mosquitto

@@ -6,10 +6,11 @@ from pathlib import Path, PurePosixPath
 import pytest
 
 from soundpost.errors import SoundpostError
-from soundpost.link.broker import Broker, Connection
-from soundpost.link.topics import FROM_SENSOR, FROM_TRAINER, Topics
-from soundpost_trainer.fleet import history, mosquitto, mosquitto_files
-from soundpost_trainer.fleet.registry import Registry
+from soundpost.mqtt.connection import Broker, Connection
+from soundpost.protocol.topics import FROM_SENSOR, FROM_TRAINER, Topics
+from soundpost_trainer.broker import mosquitto, mosquitto_files
+from soundpost_trainer.fleet.registry import history
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.commands import soundpost
 from tests.support.fleet import Process, Trainer, Voice, send
 from tests.support.mosquitto import Listener

@@ -9,14 +9,16 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from soundpost.link import messages
-from soundpost.link.broker import Broker
-from soundpost.link.signing import Trust, load_public_key
-from soundpost.link.topics import Topic, Topics
 from soundpost.model.file import dumps, loads
-from soundpost_trainer.fleet import changes, history, inbox, keys, kinds, registry, sensors, settings, versions
-from soundpost_trainer.fleet.registry import Registry
-from soundpost_trainer.fleet.service import Service
+from soundpost.mqtt.connection import Broker
+from soundpost.protocol import messages
+from soundpost.protocol.signing import Trust, load_public_key
+from soundpost.protocol.topics import Topic, Topics
+from soundpost_trainer.fleet.changes import kinds
+from soundpost_trainer.fleet.registry import changes, database, history, keys, sensors, settings, versions
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.service import inbox
+from soundpost_trainer.fleet.service.runner import Service
 from tests.support.commands import soundpost
 from tests.support.fleet import Process, Trainer, Voice, send, sha256
 from tests.support.mosquitto import Listener, Mosquitto
@@ -122,7 +124,7 @@ def test_alerts_sent_while_the_trainer_is_off_reach_its_history(fleet, broker):
 
 
 def test_nothing_is_acknowledged_until_it_is_stored(fleet, broker, monkeypatch, caplog):
-    monkeypatch.setattr(registry, "_BUSY_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(database, "_BUSY_TIMEOUT_S", 0.1)
     voice = Voice()
     with Listener(broker.url, filters=FROM_TRAINER) as client, closing(sqlite3.connect(fleet.path)) as blocker:
         with serving(fleet, broker):

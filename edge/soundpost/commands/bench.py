@@ -15,9 +15,10 @@ import typer
 from soundpost.arrays import Floats
 from soundpost.audio.convert import Converter
 from soundpost.commands import new_app
+from soundpost.detection.detector import MethodName
 from soundpost.errors import SoundpostError
 from soundpost.model.file import load
-from soundpost.pipeline import MethodName, Pipeline
+from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd
 
 app = new_app()

@@ -7,17 +7,17 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.clips import read_clips
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.archive.reading import find_sources
-from soundpost.archive.wording import printable
+from soundpost.batch.clips import read_clips
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.reading import find_sources
+from soundpost.batch.wording import printable
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
-from soundpost.detection.scenes import Naming, name_scene
 from soundpost.errors import SoundpostError
 from soundpost.model.file import load
-from soundpost.model.scenes import UNKNOWN, Scenes
+from soundpost.scenes.classifier import Naming, name_scene
+from soundpost.scenes.mixtures import UNKNOWN, Scenes
 from soundpost.tagger.model import TaggerModel
 
 app = new_app()

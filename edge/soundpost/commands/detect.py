@@ -8,16 +8,16 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive import plot as plots
-from soundpost.archive.destination import Destination
-from soundpost.archive.jobs import Workers
-from soundpost.archive.lines import Table, summary
-from soundpost.archive.progress import Progress
-from soundpost.archive.reading import Source, find_sources
-from soundpost.archive.recorders import by_recorder
-from soundpost.archive.search import Finished, Search
-from soundpost.archive.tagging import working_tagger
-from soundpost.archive.wording import counted
+from soundpost.batch import plot as plots
+from soundpost.batch.destination import Destination
+from soundpost.batch.jobs import Workers
+from soundpost.batch.lines import Table, summary
+from soundpost.batch.progress import Progress
+from soundpost.batch.reading import Source, find_sources
+from soundpost.batch.recorders import by_recorder
+from soundpost.batch.search import Finished, Search
+from soundpost.batch.tagging import working_tagger
+from soundpost.batch.wording import counted
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError

@@ -27,7 +27,7 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print each finding as a line of JSON.")] = False,
 ) -> None:
     """Check the microphone, clock, disk, model, keys and broker, and say how to fix each. Exits 1 if a check fails."""
-    logging.getLogger("soundpost.link").setLevel(logging.ERROR)
+    logging.getLogger("soundpost.mqtt").setLevel(logging.ERROR)
     config_path = config_path or options.installed_config()
     config = options.configure(
         config_path, url=url, ca_file=ca_file, device=device, id=name, model=model, state_dir=state_dir, trust=trust

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from soundpost.archive.wording import counted, printable
+from soundpost.background.profile import Q
+from soundpost.batch.wording import counted, printable
 from soundpost.commands import new_app
 from soundpost.features import layout
 from soundpost.features.dictionary import gabor_dictionary
 from soundpost.model.file import FORMAT_VERSION, FeatureSettings, load
-from soundpost.model.profile import Q
 from soundpost.model.site import Site
 
 app = new_app()

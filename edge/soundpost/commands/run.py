@@ -18,7 +18,7 @@ from soundpost.commands import new_app
 from soundpost.commands import sensor_options as options
 from soundpost.config import Config, exposed_secrets
 from soundpost.errors import SoundpostError
-from soundpost.link import messages
+from soundpost.protocol import messages
 from soundpost.sensor.feed import Feed, MicrophoneFeed, RecordingFeed
 from soundpost.sensor.service import Sensor
 from soundpost.tagger.settings import TaggerConfig

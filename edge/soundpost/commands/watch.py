@@ -13,12 +13,12 @@ from typing import Annotated, Final, NamedTuple
 import msgspec
 import typer
 
-from soundpost.archive.wording import printable
+from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.link import messages
-from soundpost.link.broker import Broker, Connection
-from soundpost.link.topics import DEFAULT_PREFIX, OFFLINE, ONLINE, Topic, Topics
+from soundpost.mqtt.connection import Broker, Connection
+from soundpost.protocol import messages
+from soundpost.protocol.topics import DEFAULT_PREFIX, OFFLINE, ONLINE, Topic, Topics
 
 log = logging.getLogger(__name__)
 app = new_app()

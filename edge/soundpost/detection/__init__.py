@@ -1,1 +1,1 @@
-"""From feature rows to verdicts and events."""
+"""Which seconds stand out, and the events that they make."""

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundpost.arrays import Floats, Rows
+from soundpost.background.profile import BAND_WEIGHTING_DB, Q, distances_db, profile_of
 from soundpost.detection.recurrence import Recurrence
 from soundpost.features import layout
-from soundpost.model.profile import BAND_WEIGHTING_DB, Q, distances_db, profile_of
 from soundpost.model.site import Site
 
 HISTORY_S: Final = 300

@@ -7,12 +7,12 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.detection.hush import Heard, Hush
-from soundpost.detection.sounds import Namer
+from soundpost.background.profile import Q, spectrum
 from soundpost.features import layout
-from soundpost.model.profile import Q, spectrum
-from soundpost.model.sounds import Sounds
 from soundpost.results import EventEnd, EventStart
+from soundpost.sounds.examples import Sounds
+from soundpost.sounds.ignore import Heard, IgnoreFilter
+from soundpost.sounds.matcher import Namer
 
 PAUSE_S: Final = 4
 """The barks of one dog are one event."""
@@ -59,18 +59,18 @@ class EventTracker:
     def __init__(self, sounds: Sounds | None = None) -> None:
         self._event: _Event | None = None
         self._shapes = np.zeros((0, layout.BANDS), np.float32)
-        self._hush = Hush()
+        self._ignore = IgnoreFilter()
         self.switch(sounds)
 
     def switch(self, sounds: Sounds | None) -> None:
         self._namer = Namer(sounds) if sounds else None
-        self._hush.namer = self._namer if sounds and sounds.ignored else None
+        self._ignore.namer = self._namer if sounds and sounds.ignored else None
 
     def update(self, t: int, row: Rows, log_odds: float, background: Floats) -> list[EventStart | EventEnd]:
-        return [r for second in self._hush.update(Heard(t, row, log_odds, background)) for r in self._track(second)]
+        return [r for second in self._ignore.update(Heard(t, row, log_odds, background)) for r in self._track(second)]
 
     def close(self) -> list[EventStart | EventEnd]:
-        return [r for second in self._hush.flush() for r in self._track(second)] + self._end()
+        return [r for second in self._ignore.flush() for r in self._track(second)] + self._end()
 
     def _track(self, second: Heard) -> list[EventStart | EventEnd]:
         (t, row, log_odds, background, ignored), event = second, self._event

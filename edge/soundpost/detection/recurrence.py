@@ -5,8 +5,8 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Floats
+from soundpost.background.profile import Q
 from soundpost.features import layout
-from soundpost.model.profile import Q
 
 STRETCH_S: Final = 15
 _GROUPS = 12

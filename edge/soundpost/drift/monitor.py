@@ -13,7 +13,7 @@ from soundpost.drift.reference import WINDOW_S, Reference
 from soundpost.drift.signature import POWER, SIZE, apart, fall, resembles, rise, signature_of
 from soundpost.drift.words import describe
 from soundpost.features import layout
-from soundpost.model.rows import thin
+from soundpost.features.rows import thin
 from soundpost.model.site import Site
 from soundpost.results import Drift, Evidence
 

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from soundpost.arrays import Floats, Rows
+from soundpost.background.profile import profile_of
 from soundpost.drift import signature
 from soundpost.features import layout
-from soundpost.model.profile import profile_of
 
 KEPT_S: Final = 440
 BLOCK_S: Final = 30

@@ -9,9 +9,9 @@ from msgspec import Struct
 from soundpost.arrays import Floats, Rows
 from soundpost.drift.kd3 import total_variation
 from soundpost.drift.recent import QUICK_BLOCKS, typical
-from soundpost.model.mixture import maximise
+from soundpost.gmm.mixture import maximise
+from soundpost.gmm.vectors import VARIANCE_FLOOR, Normalisation
 from soundpost.model.site import Site
-from soundpost.model.vectors import VARIANCE_FLOOR, Normalisation
 
 MOST_BLOCKS: Final = 90
 """A quarter of an hour, so that the sway of a few minutes averages out."""

@@ -8,8 +8,8 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Flags, Floats
+from soundpost.background.profile import Q
 from soundpost.features import layout
-from soundpost.model.profile import Q
 
 _B = layout.BANDS
 FLOOR, POWER, LEVELS, _SPREAD = slice(0, _B), slice(_B, 2 * _B), slice(0, 2 * _B), slice(2 * _B, 3 * _B)

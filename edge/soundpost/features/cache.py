@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from soundpost.files import write_atomically
+from soundpost.storage.files import write_atomically
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

@@ -7,7 +7,7 @@ import numpy as np
 from soundpost.arrays import Floats, Rows
 
 VERSION: Final = 1
-"""Rises whenever the same samples would give other bits. A model works only with the version that it was made on."""
+"""Rises when the row gains columns at its end. A column that exists never changes."""
 
 RATE: Final = 16_000
 FRAME: Final = 480
@@ -42,7 +42,9 @@ The spectra are those of the second's ten tenths, and the ten results are averag
 """
 LEVEL: Final = 133
 """A-weighted level of the second."""
-WIDTH: Final = 134
+WIDTHS: Final = {1: 134}
+"""Of each version."""
+WIDTH: Final = WIDTHS[VERSION]
 
 TONALITY_BINS: Final = (4, 16, 32, 48, 72, 104, 144, 192, 240)
 

@@ -1,1 +1,1 @@
-"""Gaussian mixtures and the model file."""
+"""What the trainer has learned for one sensor, and its file."""

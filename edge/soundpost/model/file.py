@@ -1,4 +1,4 @@
-"""The model file: one safetensors file, which docs/model-file.md describes."""
+"""The model file: one safetensors file, which docs/formats.md describes."""
 
 from functools import cache
 from pathlib import Path
@@ -12,9 +12,9 @@ from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.dictionary import gabor_dictionary
 from soundpost.features.extractor import extract
-from soundpost.files import write_atomically
 from soundpost.model.model import Model
-from soundpost.model.packing import pack, unpack
+from soundpost.storage.files import write_atomically
+from soundpost.storage.packing import pack, unpack
 
 FORMAT_VERSION = 1
 MAX_BYTES = 32 * 2**20

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from soundpost.model.scenes import Scenes
 from soundpost.model.site import Site
-from soundpost.model.sounds import Sounds
+from soundpost.scenes.mixtures import Scenes
+from soundpost.sounds.examples import Sounds
 
 
 class Step(Struct, frozen=True):

@@ -4,10 +4,11 @@ import numpy as np
 from msgspec import Struct, field
 
 from soundpost.arrays import Floats, Rows
+from soundpost.background.profile import Q
 from soundpost.features import layout
-from soundpost.model.em_lambda import Classes
-from soundpost.model.profile import Q
-from soundpost.model.vectors import DIMENSIONS, Normalisation
+from soundpost.gmm.em_lambda import Classes
+from soundpost.gmm.paper import Prior
+from soundpost.gmm.vectors import DIMENSIONS, Normalisation
 
 
 def _no_rows() -> Rows:
@@ -36,6 +37,11 @@ class Site(Struct, frozen=True, eq=False):
         samples = self.background_rows, self.foreground_rows, self.found_rows, self.fault_rows
         if any(rows.shape[1:] != (layout.WIDTH,) for rows in samples) or not len(self.background_rows):
             raise ValueError("the sample rows do not fit the features")
+
+    @property
+    def prior(self) -> Prior:
+        events = np.vstack([self.foreground_rows, self.found_rows])
+        return Prior(self.normalisation, self.classes, events, self.background_rows)
 
     @property
     def background_vectors(self) -> Floats:

@@ -9,17 +9,17 @@ from typing import Final
 
 from soundpost import results
 from soundpost.arrays import Floats
-from soundpost.detection.notify import Budget
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
-from soundpost.link import messages
-from soundpost.link.fields import MAX_LABEL, MAX_TEXT, pack_rows
-from soundpost.link.stamps import Stamper
-from soundpost.link.store import Store
+from soundpost.mqtt.stamps import Stamper
+from soundpost.protocol import messages
+from soundpost.protocol.fields import MAX_LABEL, MAX_TEXT, pack_rows
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.clips import Clips
+from soundpost.sensor.notify import Budget
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.uplink import Uplink
+from soundpost.storage.store import Store
 from soundpost.tagger.events import Tagged
 from soundpost.tagger.rules import matches, may_hold, unknown
 

@@ -11,9 +11,9 @@ from soundpost.arrays import Samples
 from soundpost.audio.conditioning import Conditioner
 from soundpost.audio.health import CAUSES
 from soundpost.features.layout import RATE
-from soundpost.link import messages
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
+from soundpost.protocol import messages
 from soundpost.results import Drift, Evidence, Result
 from soundpost.sensor.feed import Block, End, Feed, Gap, Item, Outage
 from soundpost.tagger.events import Tagged

@@ -18,18 +18,18 @@ from soundpost.audio.convert import Converter
 from soundpost.audio.devices import NoMicrophone
 from soundpost.audio.health import CAUSES, CHUNKS_PER_S, find_defect
 from soundpost.audio.microphone import Microphone
+from soundpost.clock import Clock
 from soundpost.config import Config, exposed_secrets
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.extractor import extract
 from soundpost.features.native import load_kernel
-from soundpost.link import messages
-from soundpost.link.broker import Connection
-from soundpost.link.clock import Clock
-from soundpost.link.signing import fingerprint
-from soundpost.link.stamps import Stamper
-from soundpost.link.topics import Topic, Topics
 from soundpost.model.file import load
+from soundpost.mqtt.connection import Connection
+from soundpost.mqtt.stamps import Stamper
+from soundpost.protocol import messages
+from soundpost.protocol.signing import fingerprint
+from soundpost.protocol.topics import Topic, Topics
 from soundpost.sensor.settings import configured_trust
 
 LISTEN_S: Final = 3
@@ -39,15 +39,15 @@ _LOUD_DBFS: Final = -15.0
 _LOW_DISK_MB: Final = 100
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     check: str
     result: Literal["ok", "warning", "failed"]
     detail: str
     fix: str = ""
 
 
-def examine(config: Config, config_path: Path | None, *, microphone: bool = True) -> Iterator[Finding]:
-    checks: list[tuple[str, Callable[[Config], Iterator[Finding]], str]] = [
+def examine(config: Config, config_path: Path | None, *, microphone: bool = True) -> Iterator[Diagnosis]:
+    checks: list[tuple[str, Callable[[Config], Iterator[Diagnosis]], str]] = [
         ("microphone", _microphone, "Set `microphone.device` to a name that is found."),
         ("clock", _clock, "Check `clock_synced_file`."),
         ("disk", _disk, "Free some space, or set `state_dir` to a folder that this user can write."),
@@ -56,17 +56,17 @@ def examine(config: Config, config_path: Path | None, *, microphone: bool = True
         ("broker", _broker, "Correct the `broker` section of the config."),
     ]
     for path in exposed_secrets(config, config_path):
-        yield Finding("secrets", "failed", f"other users can read {path}", f"Run: chmod 600 {path}")
+        yield Diagnosis("secrets", "failed", f"other users can read {path}", f"Run: chmod 600 {path}")
     for name, check, fix in checks if microphone else checks[1:]:
         try:
             yield from check(config)
         except SoundpostError as error:
-            yield Finding(name, "failed", str(error), fix)
+            yield Diagnosis(name, "failed", str(error), fix)
         except OSError as error:
-            yield Finding(name, "failed", f"{error.filename or config.folder}: {error.strerror}", fix)
+            yield Diagnosis(name, "failed", f"{error.filename or config.folder}: {error.strerror}", fix)
 
 
-def _microphone(config: Config) -> Iterator[Finding]:
+def _microphone(config: Config) -> Iterator[Diagnosis]:
     wanted = config.microphone
     blocks: list[Floats] = []
     try:
@@ -75,15 +75,15 @@ def _microphone(config: Config) -> Iterator[Finding]:
                 blocks.append(microphone.read()[0])
     except NoMicrophone as error:
         fix = "Plug it in, join the `audio` group, and stop a sensor that has it open: sudo systemctl stop soundpost"
-        yield Finding("microphone", "failed", str(error), fix)
+        yield Diagnosis("microphone", "failed", str(error), fix)
         return
-    yield Finding("microphone", "ok", f"{microphone.name}, {microphone.rate} Hz, {microphone.channels} channels")
+    yield Diagnosis("microphone", "ok", f"{microphone.name}, {microphone.rate} Hz, {microphone.channels} channels")
     gain = Gain(channel=wanted.channel, gain_db=wanted.gain_db)
     chunks = [gain.update(chunk) for chunk in np.array_split(np.concatenate(blocks), LISTEN_S * CHUNKS_PER_S)]
     defect, _ = Counter(map(find_defect, chunks)).most_common(1)[0]
     if defect:
         cause, _, fix = CAUSES[defect].partition(": ")
-        yield Finding("level", "failed", cause, f"{fix.capitalize()} (`microphone.gain_db`, alsamixer).")
+        yield Diagnosis("level", "failed", cause, f"{fix.capitalize()} (`microphone.gain_db`, alsamixer).")
         return
     converter = Converter(microphone.rate, chunks[0].shape[1])
     samples = np.concatenate([*map(converter.update, chunks), converter.finish()])
@@ -91,67 +91,67 @@ def _microphone(config: Config) -> Iterator[Finding]:
     detail = f"{level:.0f} dBFS, A-weighted"
     if level < _QUIET_DBFS:
         more = 6 * math.ceil((_QUIET_DBFS + 15 - level) / 6)
-        yield Finding(
+        yield Diagnosis(
             "level", "warning", f"{detail}: faint sounds will be lost", f"Add {more} to `microphone.gain_db`."
         )
     elif level > _LOUD_DBFS:
-        yield Finding("level", "warning", f"{detail}: loud sounds will clip", "Lower the gain in alsamixer.")
+        yield Diagnosis("level", "warning", f"{detail}: loud sounds will clip", "Lower the gain in alsamixer.")
     else:
-        yield Finding("level", "ok", detail)
+        yield Diagnosis("level", "ok", detail)
 
 
-def _clock(config: Config) -> Iterator[Finding]:
+def _clock(config: Config) -> Iterator[Diagnosis]:
     clock = Clock(config.clock_synced_file)
     now = f"{clock.now():%Y-%m-%d %H:%M:%S} UTC"
     if clock.synced():
-        yield Finding("clock", "ok", f"{now}, synchronised")
+        yield Diagnosis("clock", "ok", f"{now}, synchronised")
     else:
         detail = f"{now}, not synchronised: alerts say so, and certificates' dates are not checked"
-        yield Finding("clock", "warning", detail, "Let it reach a time server: sudo timedatectl set-ntp true")
+        yield Diagnosis("clock", "warning", detail, "Let it reach a time server: sudo timedatectl set-ntp true")
 
 
-def _disk(config: Config) -> Iterator[Finding]:
+def _disk(config: Config) -> Iterator[Diagnosis]:
     folder = next(path for path in (config.folder.absolute(), *config.folder.absolute().parents) if path.exists())
     with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
         probe.write(bytes(65_536))
     free_mb = shutil.disk_usage(folder).free // 10**6
     if free_mb < _LOW_DISK_MB:
         fix = "Free some space: the outbox and three models can need 100 MB."
-        yield Finding("disk", "warning", f"only {free_mb} MB free for {config.folder}", fix)
+        yield Diagnosis("disk", "warning", f"only {free_mb} MB free for {config.folder}", fix)
     else:
-        yield Finding("disk", "ok", f"{free_mb} MB free for {config.folder}")
+        yield Diagnosis("disk", "ok", f"{free_mb} MB free for {config.folder}")
 
 
-def _model(config: Config) -> Iterator[Finding]:
+def _model(config: Config) -> Iterator[Diagnosis]:
     if not load_kernel().linked:
         fix = "Install binutils, and delete the kernel from Soundpost's cache folder."
-        yield Finding("features", "warning", "built without a linker, which costs 55 MB of memory", fix)
+        yield Diagnosis("features", "warning", "built without a linker, which costs 55 MB of memory", fix)
     pulled = sorted((config.folder / "models").glob("*.model"))
     for path in pulled:
         if hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
-            yield Finding("model", "failed", f"{path} is damaged", "Restart the sensor, which pulls it again.")
+            yield Diagnosis("model", "failed", f"{path} is damaged", "Restart the sensor, which pulls it again.")
         else:
             load(path)
-            yield Finding("model", "ok", f"the pulled model {path.stem[:12]} gives its known answer")
+            yield Diagnosis("model", "ok", f"the pulled model {path.stem[:12]} gives its known answer")
     if config.model:
         load(config.model)
-        yield Finding("model", "ok", f"{config.model} gives its known answer")
+        yield Diagnosis("model", "ok", f"{config.model} gives its known answer")
     elif not pulled:
-        yield Finding("model", "ok", "none yet: the sensor detects without one")
+        yield Diagnosis("model", "ok", "none yet: the sensor detects without one")
 
 
-def _keys(config: Config) -> Iterator[Finding]:
+def _keys(config: Config) -> Iterator[Diagnosis]:
     trust = configured_trust(config)
     if trust.keys:
-        yield Finding("keys", "ok", f"trusts {', '.join(map(fingerprint, trust.keys))}")
+        yield Diagnosis("keys", "ok", f"trusts {', '.join(map(fingerprint, trust.keys))}")
     else:
-        yield Finding("keys", "warning", "none is trusted, so no update is taken", "Set `trust` to trainer.pub.")
+        yield Diagnosis("keys", "warning", "none is trusted, so no update is taken", "Set `trust` to trainer.pub.")
 
 
-def _broker(config: Config) -> Iterator[Finding]:
+def _broker(config: Config) -> Iterator[Diagnosis]:
     broker = config.broker.resolve()
     if broker is None:
-        yield Finding("broker", "warning", "none is set, so alerts are only printed", "Set `broker.url`.")
+        yield Diagnosis("broker", "warning", "none is set, so alerts are only printed", "Set `broker.url`.")
         return
     clock, topics = Clock(config.clock_synced_file), Topics(config.broker.prefix)
     path, echo = topics.of(config.name, Topic.PROBE), threading.Event()
@@ -169,20 +169,20 @@ def _broker(config: Config) -> Iterator[Finding]:
             return
         refusal = connection.deliver(path, probe)
         echoed = refusal is None and echo.wait(_ECHO_S)
-    yield Finding("broker", "ok", f"{broker}, MQTT {connection.protocol}")
+    yield Diagnosis("broker", "ok", f"{broker}, MQTT {connection.protocol}")
     fix = f"In the broker's ACL, let {broker.username or 'it'} write and read under {path.removesuffix('probe')}"
     if refusal:
-        yield Finding("credentials", "failed", f"the broker refuses a message on {path}: {refusal}", fix)
+        yield Diagnosis("credentials", "failed", f"the broker refuses a message on {path}: {refusal}", fix)
     elif not echoed:
-        yield Finding("credentials", "failed", f"a message sent on {path} did not come back", fix)
+        yield Diagnosis("credentials", "failed", f"a message sent on {path} did not come back", fix)
     else:
-        yield Finding("credentials", "ok", f"a message sent on {path} came back")
+        yield Diagnosis("credentials", "ok", f"a message sent on {path} came back")
 
 
-def _refusal(error: str) -> Finding:
+def _refusal(error: str) -> Diagnosis:
     if "refused us" in error:
-        return Finding("credentials", "failed", error, "Check `broker.username` and the password.")
+        return Diagnosis("credentials", "failed", error, "Check `broker.username` and the password.")
     if "certificate was refused" in error:
         fix = "Set `broker.ca_file` to the CA of the broker's certificate, which must be in date and name this host."
-        return Finding("broker", "failed", error, fix)
-    return Finding("broker", "failed", error, "Check the network, the host and port, and that the broker runs.")
+        return Diagnosis("broker", "failed", error, fix)
+    return Diagnosis("broker", "failed", error, "Check the network, the host and port, and that the broker runs.")

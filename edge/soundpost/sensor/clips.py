@@ -15,7 +15,7 @@ import numpy as np
 from soundpost.arrays import Samples
 from soundpost.config import ClipsConfig
 from soundpost.features.layout import RATE
-from soundpost.files import write_atomically
+from soundpost.storage.files import write_atomically
 
 _MARGIN_S: Final = 1.0
 _RECENT_S: Final = 30.0

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Final
 
 from soundpost.errors import SoundpostError
-from soundpost.files import write_atomically
-from soundpost.link.store import Store
 from soundpost.sensor.faults import Faults
+from soundpost.storage.files import write_atomically
+from soundpost.storage.store import Store
 
 _RETRY_S: Final = 3.0
 _PROBE_BYTES: Final = 256 * 1024

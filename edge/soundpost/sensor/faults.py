@@ -8,10 +8,10 @@ from typing import Final, Literal
 
 import msgspec
 
-from soundpost.link import messages
-from soundpost.link.fields import MAX_TEXT
-from soundpost.link.stamps import Stamper
-from soundpost.link.store import Store
+from soundpost.mqtt.stamps import Stamper
+from soundpost.protocol import messages
+from soundpost.protocol.fields import MAX_TEXT
+from soundpost.storage.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from soundpost.audio.devices import NoMicrophone, WrongMicrophone
 from soundpost.audio.input import AudioInput
 from soundpost.audio.microphone import STALL_S, Microphone, Stalled
 from soundpost.config import MicrophoneConfig
-from soundpost.link import messages
+from soundpost.protocol import messages
 
 log = logging.getLogger(__name__)
 

@@ -8,30 +8,30 @@ from functools import partial
 from typing import Final
 
 from soundpost.audio.conditioning import Conditioner
+from soundpost.clock import Clock
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
 from soundpost.features.native import load_kernel
-from soundpost.link import messages
-from soundpost.link.clock import Clock
-from soundpost.link.stamps import Stamper
-from soundpost.link.store import Store
-from soundpost.link.topics import Topic
+from soundpost.mqtt.stamps import Stamper
 from soundpost.pipeline import Pipeline
+from soundpost.protocol import messages
+from soundpost.protocol.topics import Topic
 from soundpost.results import Second
 from soundpost.sensor.alerts import Alerts
 from soundpost.sensor.analysis import Analysis, Batch
 from soundpost.sensor.clips import Clips
 from soundpost.sensor.disk import Disk
 from soundpost.sensor.feed import Feed
-from soundpost.sensor.inbox import Inbox, Lane
-from soundpost.sensor.models import Loaded, Shelf, load_local
-from soundpost.sensor.rollout import Rollout
+from soundpost.sensor.handoff import Handoff, Lane
 from soundpost.sensor.settings import ActiveSettings, configured_trust
 from soundpost.sensor.status import Status
 from soundpost.sensor.tagging import Tagging
-from soundpost.sensor.updates import Updates
+from soundpost.sensor.updates.active import ActiveModel
+from soundpost.sensor.updates.folder import Loaded, ModelFolder, load_local
+from soundpost.sensor.updates.offers import Updates
 from soundpost.sensor.uplink import Uplink
 from soundpost.sensor.watchdog import Watchdog
+from soundpost.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Sensor:
         broker, anchor, folder = config.broker.resolve(), configured_trust(config), config.folder
         load_kernel()  # The first time, this compiles for longer than any watchdog would wait.
         local, local_damage = _local_model(config, optional=model_optional)
-        self._config, self._inbox, self._watchdog = config, Inbox(), Watchdog()
+        self._config, self._inbox, self._watchdog = config, Handoff(), Watchdog()
         self._store = store = _open_store(config)
         stamp = Stamper(config.name, Clock(config.clock_synced_file), store)
         self.boot = stamp.boot
@@ -75,19 +75,19 @@ class Sensor:
             clips = Clips(config.clips, clips_folder, config.name, partial(uplink.drops.add, "clips"))
         else:
             uplink.faults.clear("clips", "they are turned off")
-        shelf = Shelf(folder)
-        self._rollout = rollout = Rollout(shelf, local, store, stamp, uplink, trial_s=config.trial_s)
-        if local_damage and rollout.running.model is None:
+        models = ModelFolder(folder)
+        self._active = active = ActiveModel(models, local, store, stamp, uplink, trial_s=config.trial_s)
+        if local_damage and active.running.model is None:
             uplink.faults.report("model", f"{local_damage}; the sensor runs without a model")
-        elif not rollout.damaged:
+        elif not active.damaged:
             uplink.faults.clear("model", "the model loads")
-        self._updates = updates = Updates(shelf, rollout, settings, stamp, uplink, self._disk)
+        self._updates = updates = Updates(models, active, settings, stamp, uplink, self._disk)
 
         pipeline = self._restored_pipeline()
         self._alerts = Alerts(
             store, stamp, uplink, settings, clips, review=config.review, pace=feed.pace, taught=self._taught
         )
-        self._status = Status(config, stamp, uplink, settings, rollout, self._alerts, pipeline)
+        self._status = Status(config, stamp, uplink, settings, active, self._alerts, pipeline)
         batches = Lane(self._inbox, depth=8)
 
         def on_batch(batch: Batch) -> None:
@@ -106,11 +106,11 @@ class Sensor:
             pipeline,
             Conditioner(channel=config.microphone.channel, gain_db=config.microphone.gain_db),
             feed,
-            model_sha256=rollout.running.sha256,
+            model_sha256=active.running.sha256,
             on_batch=tagging.take if tagging else on_batch,
             on_end=tagging.end if tagging else on_end,
         )
-        rollout.on_switch = self._switch
+        active.on_switch = self._switch
         settings.on_change += [lambda: self._analysis.set_sensitivity(settings.sensitivity), updates.keys_changed]
         uplink.on_birth = self._status.resend
         uplink.on_connect += [self._status.resend, updates.connected]
@@ -151,7 +151,7 @@ class Sensor:
             raise RuntimeError("a thread has ended") from self._error
 
     def _restored_pipeline(self) -> Pipeline:
-        model = self._rollout.running.model
+        model = self._active.running.model
         fresh = partial(Pipeline, model, sensitivity=self._settings.sensitivity, enrol_s=self._config.enrol_s)
         try:
             if snapshot := self._disk.read_snapshot():
@@ -193,7 +193,7 @@ class Sensor:
         self._status.take(batch)
         for second in batch.results:
             if isinstance(second, Second):
-                self._rollout.hear(second.row)
+                self._active.hear(second.row)
         if batch.snapshot:
             self._disk.keep_snapshot(batch.snapshot)
         if batch.cause:
@@ -215,7 +215,7 @@ class Sensor:
             self._watchdog.feed()
 
     def _taught(self) -> list[str]:
-        model = self._rollout.running.model
+        model = self._active.running.model
         return [*model.sounds.names, *model.sounds.ignored] if model and model.sounds else []
 
     def _switch(self, loaded: Loaded) -> None:
@@ -234,7 +234,7 @@ class Sensor:
     def _crashed(self, error: BaseException) -> None:
         self._error = self._error or error
         self._uplink.handlers.clear()  # They would wait for an analysis that may never answer.
-        self._rollout.abandon(f"the sensor crashed during its trial: {error!r}")
+        self._active.abandon(f"the sensor crashed during its trial: {error!r}")
         self._faults.report("audio", f"the sensor has crashed, and exits: {error!r}", kind="crash")
 
     def _deliver(self) -> None:
@@ -252,7 +252,7 @@ class Sensor:
                 break
         if self._ended and (batch := self._analysis.settle()):
             self._take(batch)
-        self._rollout.stop()
+        self._active.stop()
         uplink.drops.save(now=True)
         self._disk.flush(force=True)
         self._status.pump(force=True)

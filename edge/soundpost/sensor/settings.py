@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
-from soundpost.link.messages import Rules, Settings
-from soundpost.link.signing import Trust, fingerprint, load_public_key
-from soundpost.link.store import Store
+from soundpost.protocol.messages import Rules, Settings
+from soundpost.protocol.signing import Trust, fingerprint, load_public_key
 from soundpost.sensor.faults import Faults
+from soundpost.storage.store import Store
 
 log = logging.getLogger(__name__)
 

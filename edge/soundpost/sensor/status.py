@@ -5,21 +5,21 @@ from importlib.metadata import version
 from typing import Any, Final
 
 from soundpost.config import Config
-from soundpost.detection.scenes import SceneTracker
 from soundpost.features import layout
-from soundpost.link import messages
-from soundpost.link.fields import MAX_LABEL
-from soundpost.link.stamps import Stamper
-from soundpost.link.topics import Topic
 from soundpost.model.model import Model
-from soundpost.model.scenes import UNKNOWN
+from soundpost.mqtt.stamps import Stamper
 from soundpost.pipeline import Pipeline
+from soundpost.protocol import messages
+from soundpost.protocol.fields import MAX_LABEL
+from soundpost.protocol.topics import Topic
 from soundpost.results import Second
+from soundpost.scenes.classifier import SceneTracker
+from soundpost.scenes.mixtures import UNKNOWN
 from soundpost.sensor.alerts import Alerts
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.level import Leq
-from soundpost.sensor.rollout import Rollout
 from soundpost.sensor.settings import ActiveSettings
+from soundpost.sensor.updates.active import ActiveModel
 from soundpost.sensor.uplink import Uplink
 
 _LEAST_GAP_S: Final = 0.1
@@ -32,12 +32,12 @@ class Status:
         stamp: Stamper,
         uplink: Uplink,
         settings: ActiveSettings,
-        rollout: Rollout,
+        active: ActiveModel,
         alerts: Alerts,
         pipeline: Pipeline,
     ) -> None:
         self._config, self._stamp, self._uplink = config, stamp, uplink
-        self._settings, self._rollout, self._alerts = settings, rollout, alerts
+        self._settings, self._active, self._alerts = settings, active, alerts
         self._drift_active, self._enrolling = pipeline.drift_active, pipeline.enrolling
         self._software = version("soundpost")
         self._microphone: messages.Microphone = "starting"
@@ -47,7 +47,7 @@ class Status:
         self._sent_at = float("-inf")
         self._flying = False
         self._scenes: SceneTracker | None = None
-        self.switch(rollout.running.model)
+        self.switch(active.running.model)
 
     def switch(self, model: Model | None) -> None:
         scenes, before = model and model.scenes, self._scenes
@@ -84,7 +84,7 @@ class Status:
 
     def _news(self) -> dict[str, Any]:
         """The keys whose change is told at once."""
-        running, record, settings = self._rollout.running, self._rollout.record, self._settings
+        running, record, settings = self._active.running, self._active.record, self._settings
         unreviewed = running.model.unreviewed if running.model else ()
         hearing = self._microphone == "ok"
         return {

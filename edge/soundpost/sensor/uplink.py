@@ -8,17 +8,17 @@ from typing import Any, Final, Literal
 
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
-from soundpost.link import messages
-from soundpost.link.broker import Broker, Connection
-from soundpost.link.evidence import EvidenceBox
-from soundpost.link.home_assistant import BIRTH_TOPIC, Discovery
-from soundpost.link.outbox import Outbox
-from soundpost.link.session import LOST, Done
-from soundpost.link.stamps import Stamper
-from soundpost.link.store import Store
-from soundpost.link.topics import FROM_TRAINER, OFFLINE, ONLINE, RETAINED, Topic, Topics
+from soundpost.mqtt.connection import Broker, Connection
+from soundpost.mqtt.evidence import EvidenceBox
+from soundpost.mqtt.home_assistant import BIRTH_TOPIC, Discovery
+from soundpost.mqtt.outbox import Outbox
+from soundpost.mqtt.session import LOST, Done
+from soundpost.mqtt.stamps import Stamper
+from soundpost.protocol import messages
+from soundpost.protocol.topics import FROM_TRAINER, OFFLINE, ONLINE, RETAINED, Topic, Topics
 from soundpost.sensor.faults import Drops, Faults
-from soundpost.sensor.inbox import Inbox, Lane
+from soundpost.sensor.handoff import Handoff, Lane
+from soundpost.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _OUTBOX_RECOVERY_S: Final = 2.0
 class Uplink:
     """All but the connection's callbacks runs on the service's thread. With no broker, nothing is queued."""
 
-    def __init__(self, config: Config, broker: Broker | None, store: Store, stamp: Stamper, inbox: Inbox) -> None:
+    def __init__(self, config: Config, broker: Broker | None, store: Store, stamp: Stamper, inbox: Handoff) -> None:
         self._name, self._topics, self._inbox = stamp.sensor, Topics(config.broker.prefix), inbox
         self._lane = Lane(inbox, depth=32)
         self._refused: set[Topic] = set()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from soundpost.errors import SoundpostError
-from soundpost.link.fields import MAX_LABEL
+from soundpost.protocol.fields import MAX_LABEL
 
 MAX_NAMES_BYTES: Final = 4_000_000
 

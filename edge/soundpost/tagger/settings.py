@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from soundpost.link.fields import Share
+from soundpost.protocol.fields import Share
 
 
 class TaggerConfig(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from soundpost.arrays import Floats
-from soundpost.model.mixture import Mixture, fit
-from soundpost.model.vectors import VARIANCE_FLOOR
+from soundpost.gmm.mixture import Mixture, fit
+from soundpost.gmm.vectors import VARIANCE_FLOOR
 
 ROWS_A_COMPONENT = 30
 

@@ -5,11 +5,11 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from soundpost.arrays import Rows
-from soundpost.detection.standout import Standout
-from soundpost.detection.taught import TAUGHT_SHARE, TaughtSounds
+from soundpost.detection.scorer import Scorer
 from soundpost.features import layout
-from soundpost.model.rows import thin
+from soundpost.features.rows import thin
 from soundpost.model.site import Site
+from soundpost.sounds.lasting import TAUGHT_SHARE, TaughtSounds
 from soundpost_trainer.adaptation.overlay import overlay
 
 MOST_LOST: Final = 0.1
@@ -77,7 +77,7 @@ def _finds_events(new: Site, held_back: Rows, events: Rows) -> Finding:
     probes = thin(probes[probes[:, layout.LEVEL] > clear], MOST_PROBES)
     if len(probes) < 10:
         return Finding(check, True, f"not tested: only {len(probes)} s of known events are clearly louder than it")
-    method, found = Standout(new), 0
+    method, found = Scorer(new), 0
     for n, probe in enumerate(probes):
         method.context.rebase(held_back)
         heard = [*held_back.take([2 * n, 2 * n + 1], axis=0, mode="wrap"), probe]

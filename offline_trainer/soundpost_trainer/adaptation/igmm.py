@@ -3,7 +3,7 @@
 import numpy as np
 
 from soundpost.arrays import Floats
-from soundpost.model.mixture import Mixture, posterior
+from soundpost.gmm.mixture import Mixture, posterior
 
 
 def learn(

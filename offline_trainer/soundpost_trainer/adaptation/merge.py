@@ -9,8 +9,8 @@ from soundpost.arrays import Floats, Rows
 from soundpost.drift.signature import apart, signature_of
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
+from soundpost.features.rows import is_silent, thin
 from soundpost.model.model import Model, Step
-from soundpost.model.rows import is_silent, thin
 from soundpost.model.site import Site
 from soundpost_trainer.adaptation.cmgmm import combine
 from soundpost_trainer.adaptation.gate import Finding, examine

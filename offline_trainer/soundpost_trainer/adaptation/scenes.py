@@ -6,14 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from soundpost.arrays import Rows
-from soundpost.detection.scenes import judge
 from soundpost.errors import SoundpostError
-from soundpost.model.mixture import posterior
-from soundpost.model.rows import is_silent
-from soundpost.model.scenes import SEGMENT_S, VARIANCE_FLOOR, Examples, Scenes, evenly, segments_of
+from soundpost.features.rows import is_silent
+from soundpost.gmm.mixture import posterior
+from soundpost.scenes.classifier import judge
+from soundpost.scenes.mixtures import SEGMENT_S, VARIANCE_FLOOR, Examples, Scenes, evenly, segments_of
 from soundpost_trainer.adaptation.cmgmm import combine
 from soundpost_trainer.adaptation.gate import LEAST_RECALL, MOST_LOST, Finding
-from soundpost_trainer.training.scene_lists import scene_name
+from soundpost_trainer.datasets.scene_lists import scene_name
 from soundpost_trainer.training.scenes import KEPT_SEGMENTS
 
 MOST_COMPONENTS: Final = 24

@@ -7,11 +7,11 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.archive.reading import Piece, find_sources, read_rows, tracked
-from soundpost.archive.timeline import Settled, Timeline
-from soundpost.archive.wording import counted, hms, printable
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.reading import Piece, find_sources, read_rows, tracked
+from soundpost.batch.timeline import Settled, Timeline
+from soundpost.batch.wording import counted, hms, printable
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from soundpost.commands import new_app
+from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.commands.fleet_options import DataDir, say, stop_on_signals
-from soundpost_trainer.fleet import mosquitto
 
 app = new_app()
 

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.commands.classify import json_line
 from soundpost.errors import SoundpostError
-from soundpost.files import write_atomically
+from soundpost.storage.files import write_atomically
+from soundpost_trainer.datasets.scene_lists import find_scenes
 from soundpost_trainer.evaluation import comparison, streams
 from soundpost_trainer.evaluation import comparison_report as report
-from soundpost_trainer.training.scene_lists import find_scenes
 from soundpost_trainer.training.scenes import check_names
 
 app = new_app()

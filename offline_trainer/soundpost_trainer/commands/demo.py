@@ -14,20 +14,20 @@ import numpy as np
 import soundfile
 import typer
 
-from soundpost.archive.wording import counted, hms
 from soundpost.arrays import Samples
+from soundpost.batch.wording import counted, hms
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.features.layout import RATE
-from soundpost.link.broker import Broker, Connection
-from soundpost.link.topics import Topics
+from soundpost.mqtt.connection import Broker, Connection
+from soundpost.protocol.topics import Topics
 from soundpost_trainer.console.access import login_link
 from soundpost_trainer.demo import plot
 from soundpost_trainer.demo.listener import TOPICS, Listener
 from soundpost_trainer.demo.stage import PATIENCE_S, Command, cleared
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.fleet import changes
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import changes
+from soundpost_trainer.fleet.registry.database import Registry
 
 app = new_app()
 

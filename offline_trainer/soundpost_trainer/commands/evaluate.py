@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.archive.wording import counted, printable
 from soundpost.arrays import Rows
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.wording import counted, printable
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
@@ -18,8 +18,8 @@ from soundpost.model.file import load
 from soundpost.pipeline import Pipeline
 from soundpost.results import Result
 from soundpost_trainer.commands.recording_options import Tables
+from soundpost_trainer.datasets.recordings import read_recordings
 from soundpost_trainer.evaluation.metrics import Share, Sound, Tally
-from soundpost_trainer.training.recordings import read_recordings
 
 app = new_app()
 _BLOCK_S = 600

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.wording import counted
+from soundpost.batch.wording import counted
 from soundpost.commands import new_app
 from soundpost_trainer.commands.fleet_options import DataDir, say
 from soundpost_trainer.console import DEFAULT_PORT, access
-from soundpost_trainer.fleet import service
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.service import runner
 
 app = new_app()
 
@@ -51,7 +51,7 @@ def login(data_dir: DataDir) -> None:
     """Print a link that logs a browser in to the console."""
     registry = Registry(data_dir)
     print(access.login_link(registry))
-    say(_LASTS if service.is_running(registry) else "`soundpost serve` is not running, so the console is down.")
+    say(_LASTS if runner.is_running(registry) else "`soundpost serve` is not running, so the console is down.")
 
 
 @app.command()

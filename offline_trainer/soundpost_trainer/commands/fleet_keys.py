@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.wording import counted
+from soundpost.batch.wording import counted
 from soundpost.commands import new_app
-from soundpost.link.signing import fingerprint
+from soundpost.protocol.signing import fingerprint
 from soundpost_trainer.commands.fleet_options import DataDir, mention_if_idle, say
-from soundpost_trainer.fleet import backup, keys, sensors
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import backup, keys, sensors
+from soundpost_trainer.fleet.registry.database import Registry
 
 app, keys_app = new_app(), new_app()
 app.add_typer(keys_app, name="keys", help="Show, rotate or recover the signing key.", no_args_is_help=True)

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.wording import counted, printable
+from soundpost.batch.wording import counted, printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.files import write_atomically
+from soundpost.storage.files import write_atomically
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Json,
@@ -23,9 +23,10 @@ from soundpost_trainer.commands.fleet_options import (
     print_table,
     read_model_file,
 )
-from soundpost_trainer.fleet import changes, line, review, rollouts, sensors, versions
-from soundpost_trainer.fleet.records import Change, Rollout
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.changes import applying, review, rollouts
+from soundpost_trainer.fleet.registry import changes, sensors, versions
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Change, Rollout
 
 app = new_app()
 
@@ -83,7 +84,7 @@ def accept(
 @app.command()
 def undo(sensor: SensorName, data_dir: DataDir, change: ChangeId = None) -> None:
     """Take one change out of the model. Later changes are applied again."""
-    _judge(line.undo, Registry(data_dir), sensor, change)
+    _judge(applying.undo, Registry(data_dir), sensor, change)
 
 
 @app.command()

@@ -11,12 +11,13 @@ from typing import Annotated
 import msgspec
 import typer
 
-from soundpost.archive.wording import printable
-from soundpost.link.signing import fingerprint
+from soundpost.batch.wording import printable
 from soundpost.model.file import MAX_BYTES
-from soundpost_trainer.fleet import keys, service
-from soundpost_trainer.fleet.records import Version
-from soundpost_trainer.fleet.registry import Registry
+from soundpost.protocol.signing import fingerprint
+from soundpost_trainer.fleet.registry import keys
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Version
+from soundpost_trainer.fleet.service import runner
 
 DataDir = Annotated[
     Path, typer.Option(metavar="DIR", envvar="SOUNDPOST_DATA_DIR", help="The trainer's folder.", file_okay=False)
@@ -55,7 +56,7 @@ def say(text: str) -> None:
 
 
 def mention_if_idle(registry: Registry) -> None:
-    if not service.is_running(registry):
+    if not runner.is_running(registry):
         say("`soundpost serve` is not running: nothing is heard from sensors, or sent to them, until it starts.")
 
 

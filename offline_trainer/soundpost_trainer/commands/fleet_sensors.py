@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import typer
 
-from soundpost.archive.wording import printable
+from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.link.messages import Rules
-from soundpost.link.signing import fingerprint
+from soundpost.protocol.messages import Rules
+from soundpost.protocol.signing import fingerprint
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Json,
@@ -21,9 +21,10 @@ from soundpost_trainer.commands.fleet_options import (
     print_table,
     say,
 )
-from soundpost_trainer.fleet import changes, history, limits, review, sensors, settings, versions
-from soundpost_trainer.fleet.records import Standing
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.changes import review
+from soundpost_trainer.fleet.registry import changes, history, limits, sensors, settings, versions
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Standing
 
 app = new_app()
 

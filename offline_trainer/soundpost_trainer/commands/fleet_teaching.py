@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from soundpost.archive.wording import printable
+from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost_trainer.commands.fleet_options import (
@@ -16,8 +16,9 @@ from soundpost_trainer.commands.fleet_options import (
     print_offer,
     print_table,
 )
-from soundpost_trainer.fleet import teaching, versions
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.changes import teaching
+from soundpost_trainer.fleet.registry import versions
+from soundpost_trainer.fleet.registry.database import Registry
 
 app = new_app()
 

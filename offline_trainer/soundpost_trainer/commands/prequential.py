@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from soundpost.archive.clips import read_clips
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.archive.wording import counted
+from soundpost.batch.clips import read_clips
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.wording import counted
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.commands.classify import (
@@ -21,13 +21,13 @@ from soundpost.commands.classify import (
     scene_row,
     warn_of_missing_tagger,
 )
-from soundpost.detection.scenes import name_scene
 from soundpost.errors import SoundpostError
-from soundpost.model.scenes import Scenes
+from soundpost.scenes.classifier import name_scene
+from soundpost.scenes.mixtures import Scenes
 from soundpost_trainer.adaptation.scenes import find_scene
+from soundpost_trainer.datasets.scene_lists import Entry, read_list
 from soundpost_trainer.evaluation.detectors import Adwin, Detector, Every, Hddm, Kd3
 from soundpost_trainer.evaluation.prequential import Adaptor, Cmgmm, Igmm, Learner, macro_f1
-from soundpost_trainer.training.scene_lists import Entry, read_list
 
 app = new_app()
 _DETECTORS: dict[str, Detector] = {"kd3": Kd3(), "adwin": Adwin(), "hddm": Hddm()}

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from soundpost.commands import new_app
-from soundpost.link.topics import check_name
 from soundpost.model.file import loads
+from soundpost.protocol.topics import check_name
 from soundpost_trainer.commands.fleet_options import DataDir, open_or_create, print_offer, read_model_file, say
-from soundpost_trainer.fleet import versions
+from soundpost_trainer.fleet.registry import versions
 
 app = new_app()
 

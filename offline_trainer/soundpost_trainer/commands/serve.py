@@ -10,13 +10,14 @@ import typer
 
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.link.broker import Broker
-from soundpost.link.topics import DEFAULT_PREFIX, Topics
+from soundpost.mqtt.connection import Broker
+from soundpost.protocol.topics import DEFAULT_PREFIX, Topics
 from soundpost.sensor.watchdog import Watchdog
+from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.commands.fleet_console import ConsoleHost, ConsolePort, ConsoleUrl, invite
 from soundpost_trainer.commands.fleet_options import DataDir, open_or_create, say, stop_on_signals
 from soundpost_trainer.console.server import serving
-from soundpost_trainer.fleet import mosquitto, service
+from soundpost_trainer.fleet.service import runner
 
 app = new_app()
 
@@ -65,15 +66,15 @@ def serve(
     topics, stop = Topics(prefix or DEFAULT_PREFIX), stop_on_signals()
     registry = open_or_create(data_dir)
     with ExitStack() as stack:
-        stack.enter_context(service.claim(registry))
+        stack.enter_context(runner.claim(registry))
         if broker:
-            trainer = service.Service(registry, broker, topics)
+            trainer = runner.Service(registry, broker, topics)
         else:
-            from soundpost_trainer.fleet.embedded import EmbeddedBroker  # amqtt is slow to import.
+            from soundpost_trainer.broker.embedded import EmbeddedBroker  # amqtt is slow to import.
 
             embedded = stack.enter_context(EmbeddedBroker(1883 if port is None else port))
             logging.getLogger(Broker.__module__).setLevel(logging.WARNING)  # It would name the private port.
-            trainer = service.Service(registry, embedded.private, topics, on_connect=embedded.open)
+            trainer = runner.Service(registry, embedded.private, topics, on_connect=embedded.open)
             print(f"Broker: {embedded.public} (embedded; only this machine can reach it)", flush=True)
         stack.enter_context(
             serving(data_dir, host=console_host, port=console_port, url=console_url, outage=lambda: trainer.outage)

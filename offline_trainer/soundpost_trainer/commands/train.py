@@ -8,9 +8,9 @@ import numpy as np
 import typer
 from msgspec.structs import replace
 
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.archive.wording import counted, printable
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.wording import counted, printable
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
@@ -18,7 +18,7 @@ from soundpost.model.file import save
 from soundpost.model.model import Model, Step
 from soundpost.model.site import Site
 from soundpost_trainer.commands.recording_options import Output, Tables
-from soundpost_trainer.training.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording, read_recordings
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording, read_recordings
 from soundpost_trainer.training.scenes import train_scenes
 from soundpost_trainer.training.site import train_site
 from soundpost_trainer.training.sounds import train_sounds

@@ -8,8 +8,8 @@ import time
 from typing import Final, Literal, TypeAlias
 
 from soundpost.errors import SoundpostError
-from soundpost_trainer.fleet.limits import DAY_S
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.limits import DAY_S
 
 LINK_S: Final = 600
 SESSION_S: Final = 14 * DAY_S

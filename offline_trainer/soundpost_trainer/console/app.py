@@ -15,7 +15,7 @@ from soundpost_trainer.console.guard import HEADERS, Guard, check_form_token
 from soundpost_trainer.console.pages import drifts, fleet, models, sensor, session, teaching
 from soundpost_trainer.console.rendering import problem
 from soundpost_trainer.console.wording import sentence
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry.database import Registry
 
 
 def create_app(registry: Registry, origin: str | None, outage: Callable[[], str | None]) -> FastAPI:

@@ -5,9 +5,9 @@ import io
 import re
 
 from soundpost_trainer.console.wording import rfc3339
-from soundpost_trainer.fleet import history
-from soundpost_trainer.fleet.records import Entry
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import history
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Entry
 
 _DETAILS = ("label", "duration_s", "excess_db", "notify", "mean_dbfs", "highest_dbfs")
 # A spreadsheet that expects another separator begins a cell after each of these too, quoted or not.

@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from soundpost.errors import SoundpostError
 from soundpost_trainer.console import access
 from soundpost_trainer.console.rendering import problem, render
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry.database import Registry
 
 MOST_FORM_BYTES: Final = 32_768
 HEADERS: Final = {

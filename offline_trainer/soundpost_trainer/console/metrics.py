@@ -9,12 +9,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from soundpost.link.messages import State
+from soundpost.protocol.messages import State
 from soundpost_trainer.console.rendering import Fleet
 from soundpost_trainer.console.wording import ATTENTION
-from soundpost_trainer.fleet import sensors, tallies
-from soundpost_trainer.fleet.records import Standing
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import sensors, tallies
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Standing
 
 router = APIRouter()
 

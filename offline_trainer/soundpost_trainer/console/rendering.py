@@ -9,13 +9,13 @@ import jinja2
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from soundpost.archive.wording import counted
+from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
-from soundpost.link.fields import MAX_COUNT
+from soundpost.protocol.fields import MAX_COUNT
 from soundpost_trainer.console import access, wording
-from soundpost_trainer.fleet import sensors
-from soundpost_trainer.fleet.records import Standing
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import sensors
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Standing
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from soundpost.errors import SoundpostError
 from soundpost_trainer.console import DEFAULT_PORT, access
 from soundpost_trainer.console.app import create_app
 from soundpost_trainer.console.guard import origin_of
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry.database import Registry
 
 log = logging.getLogger(__name__)
 

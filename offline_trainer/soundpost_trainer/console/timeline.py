@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from soundpost_trainer.console.charts import LevelAxis, Tick
-from soundpost_trainer.fleet import history, limits, tallies
-from soundpost_trainer.fleet.limits import DAY_S
-from soundpost_trainer.fleet.records import Entry, Level, Sensor
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import history, limits, tallies
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.limits import DAY_S
+from soundpost_trainer.fleet.registry.records import Entry, Level, Sensor
 
 SpanName: TypeAlias = Literal["hour", "6-hours", "day", "week", "month"]
 Lane: TypeAlias = Literal["Drifts", "Models", "Faults"]

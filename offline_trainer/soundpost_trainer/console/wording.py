@@ -5,8 +5,8 @@ import time
 from datetime import UTC, datetime
 from typing import Final, Literal, NamedTuple
 
-from soundpost.archive.wording import counted
-from soundpost_trainer.fleet.records import (
+from soundpost.batch.wording import counted
+from soundpost_trainer.fleet.registry.records import (
     Attention,
     Change,
     ChangeStatus,

@@ -1,8 +1,8 @@
 """Follows the demo's MQTT traffic, as any consumer could, and tells it in words."""
 
-from soundpost.archive.wording import hms
-from soundpost.link import messages
-from soundpost.link.topics import Topic, Topics
+from soundpost.batch.wording import hms
+from soundpost.protocol import messages
+from soundpost.protocol.topics import Topic, Topics
 
 TOPICS = (Topic.STATE, Topic.EVENT, Topic.DRIFT, Topic.HEALTH, Topic.ACK, Topic.OFFER, Topic.CHUNK, Topic.REPORT)
 

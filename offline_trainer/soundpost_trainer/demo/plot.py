@@ -5,8 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from soundpost.archive.spectrogram import Spectrogram
 from soundpost.arrays import Samples
+from soundpost.batch.spectrogram import Spectrogram
 from soundpost.features.layout import RATE
 from soundpost_trainer.demo.listener import Listener
 

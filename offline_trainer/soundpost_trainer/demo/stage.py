@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from soundpost.errors import SoundpostError
-from soundpost_trainer.fleet import locks
+from soundpost_trainer import locks
 
 _MARK = ".soundpost-demo"
 _FOLDERS = ("recordings", "trainer", "sensor", "logs")

@@ -8,11 +8,11 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
 from soundpost.arrays import Flags
-from soundpost.detection.scenes import name_scene
-from soundpost.model.scenes import Scenes
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.scenes.classifier import name_scene
+from soundpost.scenes.mixtures import Scenes
 from soundpost_trainer.evaluation.detectors import Adwin, Detector, Every, Hddm, Kd3
 from soundpost_trainer.evaluation.prequential import Adaptor, Cmgmm, Igmm, Learner, macro_f1
 from soundpost_trainer.evaluation.streams import Stream, Streams

@@ -9,7 +9,7 @@ import numpy as np
 
 from soundpost.arrays import Floats
 from soundpost.results import EventEnd, Result, Second
-from soundpost_trainer.training.recordings import BACKGROUND, FOREGROUND, Recording
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, Recording
 
 TOLERANCE_S = 1.0
 """An alert and a label match if they come this near, since verdicts are whole seconds."""

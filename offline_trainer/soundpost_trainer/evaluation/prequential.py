@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from soundpost.arrays import Rows
-from soundpost.model.scenes import VARIANCE_FLOOR, Scenes
+from soundpost.scenes.mixtures import VARIANCE_FLOOR, Scenes
 from soundpost_trainer.adaptation import igmm
 from soundpost_trainer.adaptation.scenes import MOST_COMPONENTS, adapt_scene
 from soundpost_trainer.evaluation.detectors import Detector, Every, surprise

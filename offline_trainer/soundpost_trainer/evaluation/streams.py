@@ -9,16 +9,16 @@ from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
 from soundpost.arrays import Floats, Rows
 from soundpost.audio.files import find_audio, read_samples
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
 from soundpost.errors import SoundpostError
 from soundpost.features.extractor import extract
 from soundpost.features.layout import RATE
-from soundpost.model.scenes import SEGMENT_S
+from soundpost.scenes.mixtures import SEGMENT_S
+from soundpost_trainer.datasets.scene_lists import Entry
 from soundpost_trainer.evaluation.synthesis import to_samples
-from soundpost_trainer.training.scene_lists import Entry
 from soundpost_trainer.training.scenes import Segments
 
 SCENARIOS: Final = ("T1", "T2", "T3")

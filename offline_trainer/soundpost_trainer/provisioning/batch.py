@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from soundpost.errors import SoundpostError
-from soundpost.link.topics import check_name
+from soundpost.protocol.topics import check_name
 from soundpost_trainer.provisioning import profiles
 from soundpost_trainer.provisioning.identity import Order
 

@@ -11,11 +11,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from soundpost.errors import SoundpostError
-from soundpost.link.broker import Broker
-from soundpost.link.signing import load_public_key
-from soundpost.link.topics import DEFAULT_PREFIX, Topics, check_name
 from soundpost.model.file import MAX_BYTES, loads
-from soundpost_trainer.fleet import keys, mosquitto
+from soundpost.mqtt.connection import Broker
+from soundpost.protocol.signing import load_public_key
+from soundpost.protocol.topics import DEFAULT_PREFIX, Topics, check_name
+from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.registry import keys
 from soundpost_trainer.provisioning import profiles
 
 _NOT_MADE_YET: Final = "(made by the real run)"

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from soundpost.config import parse_config
 from soundpost.errors import SoundpostError
-from soundpost_trainer.fleet import mosquitto, sensors, versions
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.registry import sensors, versions
+from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.provisioning import card, hooks, identity, offline, profiles, software
 from soundpost_trainer.provisioning.identity import Fleet, Order
 from soundpost_trainer.provisioning.plan import FOLDER, Plan

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Final, Self
 
-from soundpost.archive.wording import printable
+from soundpost.batch.wording import printable
 from soundpost.errors import SoundpostError
-from soundpost.files import write_atomically
+from soundpost.storage.files import write_atomically
 from soundpost_trainer.provisioning import card
 
 FOLDER: Final = "soundpost"

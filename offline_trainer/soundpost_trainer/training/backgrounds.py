@@ -3,9 +3,9 @@
 import numpy as np
 
 from soundpost.arrays import Flags, Floats, Rows
-from soundpost.detection.standout import Standout
+from soundpost.background.profile import distances_db, profile_of
+from soundpost.detection.scorer import Scorer
 from soundpost.features import layout
-from soundpost.model.profile import distances_db, profile_of
 
 STRETCH_S = 40
 ALIKE_DB = 3.0
@@ -15,7 +15,7 @@ MOST_PROFILES = 48
 def standing_out(rows: Rows, *, block_s: int) -> Flags:
     """The default method's verdicts with no model, each block judged against the whole of itself."""
     flags: list[bool] = []
-    method = Standout(None)
+    method = Scorer(None)
     for start in range(0, len(rows), block_s):
         block = rows[start : start + block_s]
         method.rebase(rows[max(0, start + len(block) - block_s) : start + block_s])

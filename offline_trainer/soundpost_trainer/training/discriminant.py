@@ -3,7 +3,7 @@
 import numpy as np
 
 from soundpost.arrays import Floats
-from soundpost.model.scene_vectors import Linear
+from soundpost.scenes.vectors import Linear
 
 _LEAST_VARIANCE = 1e-4
 

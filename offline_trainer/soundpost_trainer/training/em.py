@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from soundpost.arrays import Floats
-from soundpost.model import em_lambda, mixture
-from soundpost.model.em_lambda import Classes, Weighted
-from soundpost.model.vectors import VARIANCE_FLOOR
+from soundpost.gmm import em_lambda, mixture
+from soundpost.gmm.em_lambda import Classes, Weighted
+from soundpost.gmm.vectors import VARIANCE_FLOOR
 
 ROWS_A_COMPONENT = 30
 MOST_STEPS = 60

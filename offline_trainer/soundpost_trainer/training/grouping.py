@@ -6,10 +6,10 @@ from typing import Final
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from soundpost.detection.likeness import distances, place_events
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
-from soundpost.model.sounds import Summary
+from soundpost.sounds.embedding import distances, embed_events
+from soundpost.sounds.examples import Summary
 
 ALIKE: Final = 0.9
 """The mean distance up to which two groups are one. Two sounds in one group do more harm than one sound in two."""
@@ -21,7 +21,7 @@ def group_events(events: Sequence[Summary]) -> list[list[int]]:
     check_events(events)
     if len(events) < 2:
         return [[0]] * len(events)
-    places = place_events(events)
+    places = embed_events(events)
     numbers = fcluster(linkage(places, "average"), ALIKE, "distance")
     groups = []
     for number in np.unique(numbers):

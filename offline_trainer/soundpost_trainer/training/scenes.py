@@ -9,20 +9,20 @@ from typing import Final, NamedTuple, TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from soundpost.archive.clips import read_clips
-from soundpost.archive.jobs import Workers
-from soundpost.archive.progress import Progress
-from soundpost.archive.wording import counted, printable
 from soundpost.arrays import Floats, Rows
-from soundpost.detection.scenes import judge, tag_features
+from soundpost.batch.clips import read_clips
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.wording import counted, printable
 from soundpost.errors import SoundpostError
-from soundpost.link.fields import MAX_LABEL
-from soundpost.model import mixture
-from soundpost.model.scene_vectors import colouring, describe
-from soundpost.model.scenes import UNKNOWN, VARIANCE_FLOOR, Examples, Scenes, TagWeights, evenly, segments_of
+from soundpost.gmm import mixture
+from soundpost.protocol.fields import MAX_LABEL
+from soundpost.scenes.classifier import judge, tag_features
+from soundpost.scenes.mixtures import UNKNOWN, VARIANCE_FLOOR, Examples, Scenes, TagWeights, evenly, segments_of
+from soundpost.scenes.vectors import colouring, describe
 from soundpost.tagger.model import TaggerModel
+from soundpost_trainer.datasets.scene_lists import find_scenes
 from soundpost_trainer.training import discriminant
-from soundpost_trainer.training.scene_lists import find_scenes
 
 DIMENSIONS: Final = 40
 MOST_SCENES: Final = 200

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.drift.enrolment import BLOCK_S
+from soundpost.background.enrolment import BLOCK_S
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
+from soundpost.features.rows import is_silent, thin
+from soundpost.gmm.vectors import Normalisation
 from soundpost.model.model import Model, Step
-from soundpost.model.rows import is_silent, thin
 from soundpost.model.site import Site
-from soundpost.model.vectors import Normalisation
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording
 from soundpost_trainer.training.backgrounds import find_profiles, standing_out
 from soundpost_trainer.training.em import fit_classes
-from soundpost_trainer.training.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording
 
 LEAST_BACKGROUND_S = 30
 LEAST_FOREGROUND_S = 5

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from soundpost.arrays import Rows
+from soundpost.background.profile import profile_of, spectrum
 from soundpost.detection.events import PAUSE_S, SUMMARY_ROWS
-from soundpost.detection.likeness import distances, place_events
 from soundpost.features import layout
-from soundpost.model.profile import profile_of, spectrum
-from soundpost.model.rows import is_silent
+from soundpost.features.rows import is_silent
 from soundpost.model.site import Site
-from soundpost.model.sounds import MOST_EXAMPLES, MOST_NAME_CHARACTERS, MOST_SOUNDS, Sound, Sounds, Summary
-from soundpost_trainer.training.recordings import FOREGROUND, Recording
+from soundpost.sounds.embedding import distances, embed_events
+from soundpost.sounds.examples import MOST_EXAMPLES, MOST_NAME_CHARACTERS, MOST_SOUNDS, Sound, Sounds, Summary
+from soundpost_trainer.datasets.recordings import FOREGROUND, Recording
 
 AROUND_S = 150
 LEAST_AROUND_S = 3
@@ -41,7 +41,7 @@ def varied(events: Sequence[Summary], most: int = MOST_EXAMPLES) -> list[Summary
     if len(events) <= most:
         return list(events)
     events = events[:: -(-len(events) // _MOST_CANDIDATES)]
-    places = place_events(events)
+    places = embed_events(events)
     apart = distances(places, places)
     chosen, nearest = [], np.full(len(events), apart.max())
     for _ in range(most):

@@ -11,8 +11,8 @@ from matplotlib.image import imread
 from soundpost.model.file import save
 from soundpost.pipeline import Pipeline
 from soundpost.results import EventEnd
+from soundpost_trainer.datasets.labels import read_labels
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.training.labels import read_labels
 from tests.support.commands import soundpost
 from tests.support.sites import trained_model, write_wav
 from tests.support.wav import wav_bytes

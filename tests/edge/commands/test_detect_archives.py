@@ -10,8 +10,8 @@ from functools import cache
 import pytest
 
 from soundpost.model.file import save
+from soundpost_trainer.datasets.labels import read_labels
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.training.labels import read_labels
 from tests.support.commands import soundpost
 from tests.support.sites import trained_model, write_wav
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from soundpost.detection.events import CLEAR, SUMMARY_ROWS, EventTracker
-from soundpost.detection.notify import DAY_S, Budget
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
+from soundpost.sensor.notify import DAY_S, Budget
 
 QUIET = np.zeros((5, layout.WIDTH), np.float32)
 

@@ -1,4 +1,4 @@
-"""The integer path against the floating-point oracle. docs/features.md states these bounds."""
+"""The integer path against the floating-point oracle. docs/formats.md states these bounds."""
 
 import numpy as np
 import pytest

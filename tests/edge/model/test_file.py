@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from soundpost.errors import SoundpostError
 from soundpost.model import file
 from soundpost.model.model import LINEAGE_STEPS, Model, Step
-from soundpost.model.packing import pack
+from soundpost.storage.packing import pack
 from tests.support.sites import trained_model
 
 

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 from soundpost_trainer.console import access
 from soundpost_trainer.console.server import serving
-from soundpost_trainer.fleet import changes, history, keys
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import changes, history, keys
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.certificates import Authority
 from tests.support.console import chromium, tab
 from tests.support.fleet import Voice, tell

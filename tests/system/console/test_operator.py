@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from soundpost.features.layout import RATE
 from soundpost.model.file import dumps
 from soundpost_trainer.evaluation.synthesis import BED_RMS, SOUNDS, breeze, hum, to_samples
-from soundpost_trainer.fleet import keys, versions
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import keys, versions
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.console import chromium, tab
 from tests.support.fleet import Trainer
 from tests.support.mosquitto import Listener, Mosquitto

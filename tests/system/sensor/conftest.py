@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from soundpost.link.topics import FROM_SENSOR
+from soundpost.protocol.topics import FROM_SENSOR
 from tests.support.mosquitto import Listener, Mosquitto
 from tests.support.pulse import Pulse
 from tests.support.sensors import NAME, HandTrainer, Process, write_config

@@ -83,7 +83,7 @@ def test_a_full_outbox_says_how_many_it_dropped(broker, listener, start):
 def test_a_refusal_by_the_acl_is_reported_and_the_alert_is_kept(tmp_path, start):
     rules = "topic read #\n" + "".join(f"topic write soundpost/pond/{t}\n" for t in ("status", "state", "health"))
     with Mosquitto(tmp_path / "strict", acl=rules) as strict, Listener(strict.url) as listener:
-        sensor = start(broker={"url": strict.url}, prelude="import soundpost.link.outbox as o; o._RETRY_REFUSED_S = 1")
+        sensor = start(broker={"url": strict.url}, prelude="import soundpost.mqtt.outbox as o; o._RETRY_REFUSED_S = 1")
         sensor.feed(eventful(1))
         assert "pond/event (Not authorized)" in listener.wait("health", component="broker", ok=False)["cause"]
         (strict.folder / "acl").write_text("topic readwrite #\n")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from soundpost.link import broker as connections
+from soundpost.mqtt import connection as connections
 from soundpost.sensor import checks
 from tests.support.commands import soundpost
 from tests.support.mosquitto import Mosquitto

@@ -14,7 +14,7 @@ import soxr
 
 from soundpost.features import layout
 from soundpost.features.layout import RATE
-from soundpost.link.fields import unpack_rows
+from soundpost.protocol.fields import unpack_rows
 from tests.support.mosquitto import Listener
 from tests.support.pulse import Pulse
 from tests.support.sensors import Process, eventful, quiet, write_config

@@ -9,13 +9,13 @@ import pytest
 
 from soundpost.features import layout
 from soundpost.features.extractor import extract
-from soundpost.link import messages
-from soundpost.link.topics import Topic
 from soundpost.model.file import dumps, loads
 from soundpost.model.model import Model
-from soundpost.model.scenes import segments_of
 from soundpost.pipeline import Pipeline
+from soundpost.protocol import messages
+from soundpost.protocol.topics import Topic
 from soundpost.results import EventEnd
+from soundpost.scenes.mixtures import segments_of
 from soundpost_trainer.evaluation.synthesis import soundscape
 from soundpost_trainer.training.scenes import fit_scenes
 from tests.support.commands import soundpost

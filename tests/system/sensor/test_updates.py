@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from soundpost.features.extractor import extract
-from soundpost.link import messages
-from soundpost.link.fields import MAX_COUNT
-from soundpost.link.signing import SigningKey, save_public_key
 from soundpost.model import file
 from soundpost.model.model import Model
+from soundpost.protocol import messages
+from soundpost.protocol.fields import MAX_COUNT
+from soundpost.protocol.signing import SigningKey, save_public_key
 from soundpost_trainer.evaluation.synthesis import soundscape
 from soundpost_trainer.training.site import enrol
 from tests.support.certificates import Authority
@@ -227,7 +227,7 @@ def test_a_model_that_crashes_the_sensor_rolls_back_and_is_not_pulled_again(list
 
 
 def test_power_cuts_during_a_trial_do_not_condemn_a_good_model(listener, trainer, start):
-    new_boot = "import os, soundpost.sensor.rollout as r; r._system_boot = lambda: str(os.getpid())"
+    new_boot = "import os, soundpost.sensor.updates.active as r; r._system_boot = lambda: str(os.getpid())"
     trainer.offer(model_bytes(), 1)
     for _ in range(4):
         sensor = start(prelude=new_boot, trial_s=10)

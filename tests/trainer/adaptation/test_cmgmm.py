@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from soundpost.model.mixture import Mixture, fit
+from soundpost.gmm.mixture import Mixture, fit
 from soundpost_trainer.adaptation.cmgmm import combine, reduce, runnalls_costs
 
 

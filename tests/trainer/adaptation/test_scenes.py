@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from soundpost.detection.scenes import name_scene
 from soundpost.errors import SoundpostError
-from soundpost.model.mixture import Mixture
+from soundpost.gmm.mixture import Mixture
+from soundpost.scenes.classifier import name_scene
 from soundpost_trainer.adaptation import igmm
 from soundpost_trainer.adaptation.scenes import MOST_COMPONENTS, adapt_scene, merge_scene
 from soundpost_trainer.training.scenes import KEPT_SEGMENTS

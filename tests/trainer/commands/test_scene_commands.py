@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from soundpost.detection.scenes import SceneTracker
 from soundpost.model.file import load, save
 from soundpost.model.model import Model
+from soundpost.scenes.classifier import SceneTracker
 from soundpost_trainer.evaluation.synthesis import SOUNDS, to_samples
 from tests.support.commands import soundpost
 from tests.support.scenes import TRAINED, scene_audio, scene_rows, trained_scenes, write_scene

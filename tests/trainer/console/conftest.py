@@ -5,8 +5,8 @@ import pytest
 
 from soundpost_trainer.console import access
 from soundpost_trainer.console.server import serving
-from soundpost_trainer.fleet import keys
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import keys
+from soundpost_trainer.fleet.registry.database import Registry
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from soundpost_trainer.commands.fleet_console import invite
 from soundpost_trainer.console import access, metrics, server
 from soundpost_trainer.console.guard import MOST_FORM_BYTES, origin_of
 from soundpost_trainer.console.pages import drifts, fleet, models, sensor, session, teaching
-from soundpost_trainer.fleet import history, keys, sensors
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.registry import history, keys, sensors
+from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.commands import soundpost
 
 ROUTES = [

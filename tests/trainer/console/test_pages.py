@@ -8,12 +8,13 @@ from datetime import datetime
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from soundpost.link.topics import OFFLINE
 from soundpost.model.file import dumps
 from soundpost.model.model import Model
+from soundpost.protocol.topics import OFFLINE
 from soundpost_trainer.console import access, timeline
-from soundpost_trainer.fleet import changes, history, review, rollouts, sensors, settings, teaching, versions
-from soundpost_trainer.fleet.limits import DAY_S
+from soundpost_trainer.fleet.changes import review, rollouts, teaching
+from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
+from soundpost_trainer.fleet.registry.limits import DAY_S
 from tests.support.fleet import Voice, tell
 from tests.support.showcase import Actor, add_levels, ago, fill
 from tests.support.sites import heard

@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from soundpost.detection.sounds import Match, Namer
 from soundpost.errors import SoundpostError
 from soundpost.model.file import dumps
-from soundpost_trainer.fleet import lessons, teaching, versions
-from soundpost_trainer.training.teaching import teach
+from soundpost.sounds.matcher import Match, Namer
+from soundpost_trainer.adaptation.teaching import teach
+from soundpost_trainer.fleet.changes import lessons, teaching
+from soundpost_trainer.fleet.registry import versions
 from tests.support.commands import soundpost
 from tests.support.showcase import Actor
 from tests.support.sites import trained_model

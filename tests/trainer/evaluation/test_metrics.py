@@ -6,8 +6,8 @@ from sklearn.metrics import recall_score
 
 from soundpost.features.layout import WIDTH
 from soundpost.results import EventEnd, Second
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording
 from soundpost_trainer.evaluation.metrics import Share, Tally
-from soundpost_trainer.training.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording
 
 
 def tally_of(labels, *, said=(), alerts=()):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from soundpost.detection.scenes import name_scene
-from soundpost.model.scenes import segments_of
+from soundpost.scenes.classifier import name_scene
+from soundpost.scenes.mixtures import segments_of
 from soundpost_trainer.evaluation.comparison import Method, run
 from soundpost_trainer.evaluation.detectors import Adwin, Every, Hddm, Kd3
 from soundpost_trainer.evaluation.prequential import Cmgmm, Igmm, Learner, macro_f1

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from soundpost.archive.reading import Source
+from soundpost.batch.reading import Source
 from soundpost.errors import SoundpostError
+from soundpost_trainer.datasets.scene_lists import Entry
 from soundpost_trainer.evaluation import streams
-from soundpost_trainer.training.scene_lists import Entry
 
 
 def groups(count, size):

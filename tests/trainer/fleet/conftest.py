@@ -6,9 +6,10 @@ from soundpost.errors import SoundpostError
 from soundpost.features.layout import WIDTH
 from soundpost.model.file import dumps, loads
 from soundpost.model.model import Model, Step
-from soundpost_trainer.fleet import changes, keys, kinds, versions
-from soundpost_trainer.fleet.records import Finding
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.changes import kinds
+from soundpost_trainer.fleet.registry import changes, keys, versions
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Finding
 from tests.support.fleet import Voice, tell
 
 
@@ -33,7 +34,7 @@ def toy_kinds(monkeypatch):
                 raise SoundpostError("the rows are silent")
             objects = action == "merge" and (rows[0, 0] >= 100 or Step("fault", sound) in model.lineage)
             findings = (Finding("taught sounds", not objects, f"sound {sound}"),)
-            return kinds.Outcome(replace(model, lineage=(*model.lineage, Step(action, sound))), findings)
+            return kinds.Applied(replace(model, lineage=(*model.lineage, Step(action, sound))), findings)
 
         return apply
 

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from soundpost_trainer.fleet import sensors
+from soundpost_trainer.fleet.registry import sensors
 from tests.support.commands import soundpost
 from tests.support.fleet import tell
 

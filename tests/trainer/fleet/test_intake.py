@@ -9,10 +9,12 @@ import pytest
 
 from soundpost.config import parse_config
 from soundpost.errors import SoundpostError
-from soundpost.link import messages
-from soundpost.link.topics import Topic, Topics
-from soundpost_trainer.fleet import changes, history, intake, limits, line, retention, review, sensors, versions
-from soundpost_trainer.fleet.inbox import BACKLOG, RATES, Inbox
+from soundpost.protocol import messages
+from soundpost.protocol.topics import Topic, Topics
+from soundpost_trainer.fleet.changes import applying, review
+from soundpost_trainer.fleet.registry import changes, history, limits, retention, sensors, versions
+from soundpost_trainer.fleet.service import intake
+from soundpost_trainer.fleet.service.inbox import BACKLOG, RATES, Inbox
 from tests.support.fleet import Voice, tell
 
 UNKNOWN = "f" * 64
@@ -233,7 +235,7 @@ def test_model_files_are_bounded_and_an_undo_still_works(registry, pond, monkeyp
     assert registry.value("PRAGMA page_count") < before / 2
     with pytest.raises(SoundpostError, match="no longer kept"):
         versions.roll_back(registry, "pond", 1)
-    line.undo(registry, "pond", made[-3])
+    applying.undo(registry, "pond", made[-3])
     assert pond.holds[-3:] == ["merge 9", "merge 11", "merge 12"]
     assert tell(registry, *pond.evidence("e1", pond.rows(1), pond.head.sha256))[0].complete
     assert pond.head.version == 14

@@ -4,10 +4,11 @@ import zipfile
 import pytest
 
 from soundpost.errors import SoundpostError
-from soundpost.link.messages import Rules, encode
-from soundpost.link.signing import SigningKey, Trust, load_public_key
-from soundpost_trainer.fleet import backup, keys, mosquitto, sensors, settings, versions
-from soundpost_trainer.fleet.registry import FORMAT_VERSION, Registry
+from soundpost.protocol.messages import Rules, encode
+from soundpost.protocol.signing import SigningKey, Trust, load_public_key
+from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.registry import backup, keys, sensors, settings, versions
+from soundpost_trainer.fleet.registry.database import FORMAT_VERSION, Registry
 from tests.support.fleet import tell
 
 

@@ -1,9 +1,10 @@
 import pytest
 
 from soundpost.errors import SoundpostError
-from soundpost.link.fields import MAX_COUNT
-from soundpost.link.messages import Outcome
-from soundpost_trainer.fleet import history, rollouts, sensors, versions
+from soundpost.protocol.fields import MAX_COUNT
+from soundpost.protocol.messages import Outcome
+from soundpost_trainer.fleet.changes import rollouts
+from soundpost_trainer.fleet.registry import history, sensors, versions
 from tests.support.fleet import sha256, tell
 
 OTHER = "f" * 64

@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 from soundpost.config import load_config
-from soundpost.link.signing import load_public_key
-from soundpost_trainer.fleet import keys, mosquitto, sensors, versions
-from soundpost_trainer.fleet.registry import Registry
+from soundpost.protocol.signing import load_public_key
+from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.registry import keys, sensors, versions
+from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.provisioning import card, hooks
 from tests.support import cards
 from tests.support.cards import contents, provision

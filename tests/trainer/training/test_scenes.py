@@ -4,7 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from soundpost.model.file import dumps
 from soundpost.model.model import Model
-from soundpost.model.scenes import segments_of
+from soundpost.scenes.mixtures import segments_of
 from soundpost_trainer.training import discriminant
 from soundpost_trainer.training.scenes import fit_scenes
 from tests.support.scenes import TRAINED, scene_rows, trained_scenes

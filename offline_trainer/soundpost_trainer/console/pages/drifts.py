@@ -5,13 +5,14 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from soundpost.archive.wording import counted
+from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost_trainer.console import charts, wording
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, Number, PageNumber, act, paged, render
-from soundpost_trainer.fleet import changes, review, sensors
-from soundpost_trainer.fleet.records import Change
-from soundpost_trainer.fleet.registry import Registry
+from soundpost_trainer.fleet.changes import review
+from soundpost_trainer.fleet.registry import changes, sensors
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Change
 
 router = APIRouter()
 

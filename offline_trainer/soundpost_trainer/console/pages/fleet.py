@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from soundpost_trainer.console.rendering import Fleet, PageNumber, paged, render
-from soundpost_trainer.fleet import history, sensors
-from soundpost_trainer.fleet.records import Attention
+from soundpost_trainer.fleet.registry import history, sensors
+from soundpost_trainer.fleet.registry.records import Attention
 
 router = APIRouter()
 

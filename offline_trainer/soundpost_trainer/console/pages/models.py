@@ -3,8 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, Number, PageNumber, act, paged, render
-from soundpost_trainer.fleet import changes, rollouts, sensors, versions
-from soundpost_trainer.fleet.records import Standing
+from soundpost_trainer.fleet.changes import rollouts
+from soundpost_trainer.fleet.registry import changes, sensors, versions
+from soundpost_trainer.fleet.registry.records import Standing
 
 router = APIRouter()
 

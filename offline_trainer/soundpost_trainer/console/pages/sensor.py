@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from soundpost_trainer.console import export, timeline, wording
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, act, render
 from soundpost_trainer.console.timeline import SpanName, Window
-from soundpost_trainer.fleet import history, sensors
+from soundpost_trainer.fleet.registry import history, sensors
 
 router = APIRouter(prefix="/sensors/{name}")
 

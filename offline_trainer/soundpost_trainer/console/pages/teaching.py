@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from soundpost_trainer.console import charts
 from soundpost_trainer.console.pages.drifts import carry_out, cases, outcome
 from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, act, paged, render
-from soundpost_trainer.fleet import teaching
+from soundpost_trainer.fleet.changes import teaching
 
 router = APIRouter(prefix="/sensors/{name}/teach")
 

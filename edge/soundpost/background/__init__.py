@@ -1,0 +1,1 @@
+"""A place's normal states, and which of them is in force."""

@@ -1,0 +1,115 @@
+"""A recording as feature rows, with what went wrong as data, so that it can come back from a worker."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import TypeAlias
+
+from soundpost.arrays import Rows, Samples
+from soundpost.audio.files import find_audio, open_audio
+from soundpost.batch.clock import start_time
+from soundpost.batch.progress import Progress
+from soundpost.batch.spectrogram import Spectrogram
+from soundpost.errors import SoundpostError
+from soundpost.features.extractor import FeatureExtractor
+from soundpost.features.layout import RATE
+
+_LOUDEST_SILENCE = 2
+"""Peak to peak, in 16-bit steps: no more than dither."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    """As the user gave it."""
+    path: Path
+    """Absolute, for workers elsewhere."""
+
+    @classmethod
+    def of(cls, name: str | Path) -> "Source":
+        return cls(str(name), Path("/dev/stdin" if name == "-" else name).absolute())
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    source: Source
+    started: datetime | None
+    duration_s: float | None
+
+
+@dataclass(slots=True)
+class Closed:
+    source: Source
+    duration_s: float = 0.0
+    """Of what was read."""
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    spectrogram: Spectrogram | None = None
+
+    def report(self, progress: Progress) -> None:
+        for warning in self.warnings:
+            progress.warn(f"{self.source.name}: {warning}")
+        if self.error:
+            progress.error(self.error)
+
+
+Piece: TypeAlias = Opened | Rows | Closed
+
+
+def find_sources(names: Iterable[str | Path], progress: Progress) -> list[Source]:
+    """Files as they are named, and the audio in folders."""
+    found: list[Source] = []
+    for name in names:
+        try:
+            found += map(Source.of, find_audio([Path(name)]) if Path(name).is_dir() else [name])
+        except SoundpostError as error:
+            progress.error(str(error))
+    return found
+
+
+def read_rows(
+    source: Source, *, spectrogram: bool = False, listener: Callable[[Samples], None] | None = None
+) -> Iterator[Piece]:
+    """`Opened` if it opens, then its rows, and always `Closed`. `listener` hears the audio before its rows."""
+    closed = Closed(source, spectrogram=Spectrogram() if spectrogram else None)
+    count, low, high = 0, 1 << 15, -(1 << 15)
+    try:
+        with open_audio(source.path, source.name) as audio:
+            yield Opened(source, start_time(source.path), audio.duration_s)
+            closed.warnings = audio.warnings
+            extractor = FeatureExtractor()
+            for samples in audio.samples():
+                count += len(samples)
+                if high - low <= _LOUDEST_SILENCE and len(samples):
+                    low, high = min(low, int(samples.min())), max(high, int(samples.max()))
+                if listener:
+                    listener(samples)
+                if closed.spectrogram:
+                    closed.spectrogram.update(samples)
+                if len(rows := extractor.update(samples)):
+                    yield rows
+    except SoundpostError as error:
+        closed.error = str(error)
+    except OSError as error:
+        closed.error = f"{source.name}: {error.strerror or error}"
+    closed.duration_s = count / RATE
+    if count and high - low <= _LOUDEST_SILENCE:
+        closed.warnings.append("it is silent")
+    if count < RATE and not closed.error:
+        closed.warnings.append("it is too short to judge: under one second")
+    yield closed
+
+
+def tracked(pieces: Iterable[Piece], progress: Progress) -> Iterator[Piece]:
+    """Moves the progress bar as the pieces pass."""
+    seconds, duration_s = 0, None
+    for piece in pieces:
+        if isinstance(piece, Opened):
+            seconds, duration_s = 0, piece.duration_s
+        elif isinstance(piece, Closed):
+            progress.next_file()
+        elif duration_s:
+            seconds += len(piece)
+            progress.within_file(seconds / duration_s)
+        yield piece

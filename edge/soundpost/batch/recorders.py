@@ -1,0 +1,43 @@
+"""Sorting an archive into one stream for each recorder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from soundpost.batch.clock import recorder_name, start_time
+from soundpost.batch.reading import Source
+
+_DATE = re.compile(r"(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d")
+
+
+def by_recorder(sources: Iterable[Source]) -> list[list[Source]]:
+    """Files are one recorder's if they share a folder, daily folders aside, and any name before their time."""
+    groups: dict[tuple[Path, str], dict[Source, datetime | None]] = defaultdict(dict)
+    for source in {source.path: source for source in sources}.values():
+        folder = source.path.parent
+        folder = folder.parent if _DATE.fullmatch(folder.name) else folder
+        groups[folder, recorder_name(source.path) or ""][source] = start_time(source.path)
+    return [_in_time_order(starts) for starts in groups.values()]
+
+
+def _in_time_order(starts: dict[Source, datetime | None]) -> list[Source]:
+    """Files with no time come last, by name."""
+    zoned = all(start.tzinfo for start in starts.values() if start)
+
+    def order(source: Source) -> tuple[datetime, list[str | int]]:
+        start = starts[source] or datetime.max.replace(tzinfo=UTC)
+        parts = re.split(r"([0-9]+)", str(source.path))  # So that 9.wav comes before 10.wav.
+        return start if zoned else start.replace(tzinfo=UTC), [int(p) if n % 2 else p for n, p in enumerate(parts)]
+
+    return sorted(starts, key=order)
+
+
+def gap_s(earlier: datetime | None, duration_s: float, later: datetime | None) -> float | None:
+    """From the end of one file to the start of the next, if both have a time."""
+    if earlier is None or later is None:
+        return None
+    if not (earlier.tzinfo and later.tzinfo):
+        earlier, later = earlier.replace(tzinfo=None), later.replace(tzinfo=None)
+    return (later - earlier).total_seconds() - duration_s

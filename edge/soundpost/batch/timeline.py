@@ -1,0 +1,123 @@
+"""Runs a pipeline over consecutive files, and gives each result back to the file that it came from."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from soundpost.batch.reading import Closed, Opened, Piece, Source
+from soundpost.batch.recorders import gap_s
+from soundpost.pipeline import Pipeline
+from soundpost.results import Drift, EventEnd, EventStart, Evidence, Result, Second
+
+_SEAMLESS_S = 2.0
+"""Recorders stamp whole seconds, and take a moment to open the next file."""
+_LATEST_ALERT_S = 120
+"""Far longer than any event takes to be announced."""
+
+
+@dataclass(eq=False)
+class Part:
+    """One file's place in a stream."""
+
+    source: Source
+    first: int
+    """The pipeline's time at its start."""
+    started: datetime | None = None
+    seconds: int = 0
+    closed: Closed | None = None
+
+    def clock(self, t: float) -> datetime | None:
+        """The clock's time, `t` seconds into the file."""
+        return self.started + timedelta(seconds=t) if self.started else None
+
+
+@dataclass(frozen=True, slots=True)
+class FileResult:
+    """A result, still in the pipeline's time. An event belongs to the file in which it starts."""
+
+    part: Part
+    result: Result
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """No more results will come for this file."""
+
+    part: Part
+    closed: Closed
+
+
+class Timeline:
+    """The pipeline counts only recorded seconds: a recorder that listens for 1 minute in 10 is judged by those minutes.
+
+    Across a gap, the background and the drift state carry over, but no event does.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._parts: list[Part] = []  # Those not yet settled.
+        self._latest: Part | None = None
+        self._judged = 0  # Results are complete up to this time, but for the open event.
+        self._open_event: float | None = None
+
+    def follow(self, pieces: Iterable[Piece]) -> Iterator[FileResult | Settled]:
+        """The pipeline is idle between any two items, so its model may be switched there."""
+        for piece in pieces:
+            if isinstance(piece, Opened):
+                yield from self._open(piece)
+            elif isinstance(piece, Closed):
+                if self._latest is None or self._latest.closed:
+                    self._add(piece.source, None)
+                self._parts[-1].closed = piece
+                if piece.error:
+                    yield from self._place(self._pipeline.skip(0))
+            else:
+                self._parts[-1].seconds += len(piece)
+                yield from self._place(self._pipeline.update_rows(piece))
+            yield from self._settle()
+        yield from self._place(self._pipeline.finish())
+        yield from (Settled(part, part.closed) for part in self._parts if part.closed)
+
+    def _open(self, opened: Opened) -> Iterator[FileResult]:
+        before, gap = self._latest, None
+        if before and before.closed:
+            gap = gap_s(before.started, before.closed.duration_s, opened.started)
+        if gap is not None and abs(gap) > _SEAMLESS_S:
+            yield from self._place(self._pipeline.skip(0))
+        self._add(opened.source, opened.started)
+
+    def _add(self, source: Source, started: datetime | None) -> None:
+        self._latest = Part(source, self._latest.first + self._latest.seconds if self._latest else 0, started)
+        self._parts.append(self._latest)
+
+    def _place(self, results: list[Result]) -> Iterator[FileResult]:
+        for result in results:
+            match result:
+                case Second():
+                    t: float = result.t
+                    self._judged = result.t
+                case EventStart():
+                    t = self._open_event = result.start
+                case EventEnd():
+                    t, self._open_event = result.start, None
+                case Drift():
+                    t = result.t
+                case Evidence():
+                    t = self._judged
+            yield FileResult(self._part_at(t), result)
+
+    def _part_at(self, t: float) -> Part:
+        index = max(bisect_right(self._parts, t, key=lambda part: part.first) - 1, 0)
+        while index and not self._parts[index].seconds:
+            index -= 1
+        return self._parts[index]
+
+    def _settle(self) -> Iterator[Settled]:
+        horizon = self._judged - _LATEST_ALERT_S
+        if self._open_event is not None:
+            horizon = min(horizon, int(self._open_event))
+        while len(self._parts) > 1 and self._parts[1].first <= horizon:
+            part = self._parts.pop(0)
+            assert part.closed
+            yield Settled(part, part.closed)

@@ -1,1 +1,0 @@
-"""MQTT: topics, messages, the outbox and model updates."""

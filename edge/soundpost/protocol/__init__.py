@@ -1,0 +1,1 @@
+"""Topics, messages and signatures, with no I/O."""

@@ -1,0 +1,30 @@
+"""A JSON Schema for each topic. `python -m soundpost.protocol.schemas FOLDER` writes them."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from soundpost.protocol.messages import TYPES
+from soundpost.protocol.topics import Topic
+
+
+def schema(topic: Topic) -> dict[str, Any]:
+    generated = msgspec.json.schema(TYPES[topic])
+    for definition in generated["$defs"].values():
+        # A default spares the writer's code; on the wire every key is always there.
+        definition["required"] = list(definition["properties"])
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"Soundpost {topic}", **generated}
+
+
+def schema_files() -> dict[str, str]:
+    texts = {f"{topic.replace('/', '-')}.json": json.dumps(schema(topic), indent=2) + "\n" for topic in TYPES}
+    # Only Python's `$` needs this lookahead, and some validators cannot read one.
+    return {name: text.replace(r"$(?!\\n)", "$") for name, text in texts.items()}
+
+
+if __name__ == "__main__":
+    for name, text in schema_files().items():
+        Path(sys.argv[1], name).write_text(text)

@@ -1,0 +1,129 @@
+"""Ed25519 signatures, key files, and which keys a sensor trusts. Nothing here reads the clock."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec.structs import replace
+
+from soundpost.errors import SoundpostError
+from soundpost.protocol.messages import KeyChange, Offer, Settings
+from soundpost.storage.files import write_atomically
+
+Signed = TypeVar("Signed", Offer, Settings, KeyChange)
+
+# A signature made for one kind of message is worthless on another.
+_DOMAINS = {Offer: b"soundpost offer 1\n", Settings: b"soundpost settings 1\n", KeyChange: b"soundpost keys 1\n"}
+
+
+class SigningKey:
+    """A private key. `public` is its public half in hex, the form that messages carry."""
+
+    def __init__(self, key: Ed25519PrivateKey) -> None:
+        self._key = key
+        self.public = key.public_key().public_bytes_raw().hex()
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(Ed25519PrivateKey.generate())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, Ed25519PrivateKey):
+            raise SoundpostError(f"{path} is not an unencrypted Ed25519 private key in PEM form")
+        return cls(key)
+
+    def save(self, path: Path) -> None:
+        pem = self._key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        write_atomically(path, pem, mode=0o600)
+
+    def sign(self, message: Signed) -> Signed:
+        # Signing what a reader will decode checks the limits, and turns a sensitivity of 1 into 1.0.
+        try:
+            plain = msgspec.json.encode(replace(message, key=self.public))
+            message = msgspec.json.decode(plain, type=type(message))
+        except msgspec.ValidationError as error:
+            raise SoundpostError(f"cannot sign the {type(message).__name__.lower()}: {error}") from error
+        return replace(message, signature=self._key.sign(_signed_bytes(message)).hex())
+
+
+def save_public_key(public: str, path: Path) -> None:
+    key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public))
+    write_atomically(
+        path, key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    )
+
+
+def load_public_key(path: Path) -> str:
+    pem = path.read_bytes()
+    if b"PRIVATE KEY" in pem:
+        raise SoundpostError(f"{path} is a private key, which must stay off the sensor: give the .pub file")
+    try:
+        key = serialization.load_pem_public_key(pem)
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PublicKey):
+        raise SoundpostError(f"{path} is not an Ed25519 public key in PEM form, such as the trainer's trainer.pub")
+    return key.public_bytes_raw().hex()
+
+
+def fingerprint(public: str) -> str:
+    """A key's short name, for people."""
+    return public[:12]
+
+
+def signed_by(message: Offer | Settings | KeyChange, keys: Iterable[str]) -> bool:
+    if message.key not in keys:
+        return False
+    try:
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(message.key))
+        key.verify(bytes.fromhex(message.signature), _signed_bytes(message))
+    except InvalidSignature:
+        return False
+    return True
+
+
+def _signed_bytes(message: Offer | Settings | KeyChange) -> bytes:
+    content = msgspec.to_builtins(message)
+    del content["signature"]
+    return _DOMAINS[type(message)] + msgspec.json.encode(content, order="sorted")
+
+
+class Trust(msgspec.Struct, frozen=True):
+    """The keys that a sensor obeys. A recovery key signs nothing but key changes."""
+
+    keys: tuple[str, ...] = ()
+    recovery_keys: tuple[str, ...] = ()
+    serial: int = 0
+    recovery_serial: int = 0
+    """Counted apart from `serial`, which a thief can raise to its limit."""
+
+    def follow(self, changes: Iterable[KeyChange]) -> "Trust":
+        """Walks the fleet's history of keys from wherever this sensor stands in it."""
+        trust = self
+        for change in changes:
+            if change.serial > trust.recovery_serial and signed_by(change, trust.recovery_keys):
+                recovery_keys = change.recovery_keys or trust.recovery_keys
+                trust = Trust(change.trusted_keys, recovery_keys, change.serial, change.serial)
+            elif change.serial > trust.serial and signed_by(change, trust.keys):
+                recovery_keys = trust.recovery_keys or change.recovery_keys
+                trust = Trust(change.trusted_keys, recovery_keys, change.serial, trust.recovery_serial)
+        return trust
+
+    def check(self, message: Offer | Settings) -> None:
+        if not self.keys:
+            raise SoundpostError("this sensor has no trusted key: give it the trainer's with --trust")
+        if message.key not in self.keys:
+            raise SoundpostError(f"its signature is by the key {fingerprint(message.key)}, which is not trusted")
+        if not signed_by(message, self.keys):
+            raise SoundpostError("its signature does not match its content")

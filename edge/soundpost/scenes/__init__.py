@@ -1,0 +1,1 @@
+"""Naming the kind of place."""

@@ -1,0 +1,1 @@
+"""From a signed offer to a confirmed model."""

@@ -1,0 +1,1 @@
+"""What an event is: its name, and whether it is ignored."""

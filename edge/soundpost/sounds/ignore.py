@@ -1,0 +1,65 @@
+"""Marks the seconds of ignored sounds, on their way to the event tracker.
+
+A sound's first second is often a faint scrap that resembles nothing. So a second that might be ignored waits for the
+next few, and any other passes at once.
+"""
+
+from collections import deque
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from soundpost.arrays import Floats, Rows
+from soundpost.background.profile import spectrum
+from soundpost.sounds.embedding import Embedded, embed_seconds
+from soundpost.sounds.matcher import Namer
+
+WAIT_S: Final = 3
+_BEFORE_S = 6
+
+
+class Heard(NamedTuple):
+    t: int
+    row: Rows
+    log_odds: float
+    background: Floats
+    """The running background's profile."""
+    ignored: bool = False
+
+
+class IgnoreFilter:
+    def __init__(self) -> None:
+        self.namer: Namer | None = None
+        """None if no sound is ignored. It may be changed at any time."""
+        self._waiting: deque[Heard] = deque()
+        """Each one that is marked `ignored` here is still to be decided."""
+        self._foreground: dict[int, Embedded] = {}
+
+    def update(self, second: Heard) -> list[Heard]:
+        """The seconds that are now decided, in order."""
+        if self.namer and second.log_odds > 0:
+            placed = embed_seconds(second.row[None], spectrum(second.background))
+            self._foreground = {t: p for t, p in self._foreground.items() if t >= second.t - WAIT_S - _BEFORE_S}
+            self._foreground[second.t] = placed
+            second = second._replace(ignored=bool(self.namer.may_ignore(placed)[0]))
+        if not (second.ignored or self._waiting):
+            return [second]
+        self._waiting.append(second._replace(background=second.background.copy()))
+        decided = []
+        while self._waiting and (not self._waiting[0].ignored or self._waiting[0].t <= second.t - WAIT_S):
+            decided.append(self._decide(self._waiting.popleft()))
+        return decided
+
+    def flush(self) -> list[Heard]:
+        """The audio stops here."""
+        decided = list(map(self._decide, self._waiting))
+        self._waiting.clear()
+        self._foreground.clear()
+        return decided
+
+    def _decide(self, second: Heard) -> Heard:
+        if not (second.ignored and self.namer):
+            return second._replace(ignored=False)
+        times = [t for t in self._foreground if t >= second.t - _BEFORE_S]
+        around = Embedded(*map(np.concatenate, zip(*(self._foreground[t] for t in times), strict=True)))
+        return second._replace(ignored=bool(self.namer.ignores(around)[times.index(second.t)]))

@@ -1,0 +1,1 @@
+"""Mosquitto with its certificates, and the embedded broker."""

@@ -1,0 +1,73 @@
+"""The text of Mosquitto's config, ACL and password file. deploy/mosquitto/ holds the first two with their defaults."""
+
+import base64
+import hashlib
+import secrets
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from soundpost.protocol.topics import FROM_SENSOR, FROM_TRAINER, Topic, Topics
+
+TRAINER = "trainer"
+CONSUMER = "consumer"
+HOME_ASSISTANT = "consumer.home-assistant"
+"""Further consumers are `consumer.<name>`. No sensor's name has a dot."""
+
+_FOR_CONSUMERS = (Topic.STATUS, Topic.STATE, Topic.EVENT, Topic.DRIFT, Topic.HEALTH, Topic.REPORT)
+_DISCOVERY = "homeassistant/device/{}/config"
+_BIRTH = "homeassistant/status"
+
+
+def config(folder: PurePath, *, port: int, bind: str, user: str) -> str:
+    return f"""\
+# Mosquitto for Soundpost: TLS only, no anonymous clients.
+user {user}
+allow_anonymous false
+password_file {folder / "passwords"}
+acl_file {folder / "acl"}
+
+# The trainer's session holds the alerts that are sent while it is off.
+persistence true
+persistence_location {folder}/
+autosave_interval 60
+persistent_client_expiration 35d
+max_queued_messages 1000000
+max_queued_bytes 268435456
+
+# No message of Soundpost's is over 100 KB.
+max_packet_size 131072
+set_tcp_nodelay true
+
+listener {f"{port} {bind}".strip()}
+certfile {folder / "server.crt"}
+keyfile {folder / "server.key"}
+# Otherwise one client could take another's id, and so cut it off and discard its session.
+use_username_as_clientid true
+"""
+
+
+def acl(topics: Topics, consumers: Iterable[str] = (CONSUMER, HOME_ASSISTANT)) -> str:
+    lines = ["# Mosquitto's ACL for Soundpost. A sensor's user name is its own name, and %u stands for that."]
+    lines += [f"pattern write {topics.prefix}/%u/{topic}" for topic in FROM_SENSOR]
+    lines += [f"pattern read {topics.prefix}/%u/{topic}" for topic in (*FROM_TRAINER, Topic.PROBE)]
+    lines += [f"pattern write {_DISCOVERY.format('%u')}", f"pattern read {_BIRTH}"]
+    lines += _user(TRAINER, topics)
+    lines += [f"topic read {topics.of_all(topic)}" for topic in FROM_SENSOR]
+    lines += [f"topic write {topics.of_all(topic)}" for topic in FROM_TRAINER]
+    for name in consumers:
+        lines += _user(name, topics)
+        lines += [f"topic read {topics.of_all(topic)}" for topic in _FOR_CONSUMERS]
+        lines += [f"topic read {_DISCOVERY.format('+')}", *[f"topic write {_BIRTH}"] * (name == HOME_ASSISTANT)]
+    return "\n".join(lines) + "\n"
+
+
+def _user(name: str, topics: Topics) -> list[str]:
+    # Patterns apply to every user, so these must be kept from acting as a sensor.
+    return ["", f"user {name}", f"topic deny {topics.prefix}/{name}/#", f"topic deny {_DISCOVERY.format(name)}"]
+
+
+def password_hash(password: str) -> str:
+    """As mosquitto_passwd makes it. The passwords are random, so its few rounds are enough."""
+    salt, rounds = secrets.token_bytes(12), 101
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, rounds)
+    return f"$7${rounds}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"

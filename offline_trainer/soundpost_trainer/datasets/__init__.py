@@ -1,0 +1,1 @@
+"""Recordings with their labels, as people and their tools save them."""

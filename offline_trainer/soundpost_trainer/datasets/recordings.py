@@ -1,0 +1,157 @@
+"""Recordings as feature rows, with what their labels say of each second."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soundpost.arrays import Floats, Rows
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress
+from soundpost.batch.reading import Closed, Opened, Source, find_sources, read_rows, tracked
+from soundpost.errors import SoundpostError
+from soundpost.features.layout import WIDTH
+from soundpost_trainer.datasets.labels import Label
+from soundpost_trainer.datasets.pairing import pair_labels
+
+UNLABELLED: Final = -1
+BACKGROUND: Final = 0
+FOREGROUND: Final = 1
+
+_HALF = 0.5 - 1e-9
+_END_TOLERANCE_S = 0.5
+"""Codecs and editors disagree a little on where a file ends."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    path: Path
+    rows: Rows
+    kinds: NDArray[np.int8]
+    """UNLABELLED, BACKGROUND or FOREGROUND for each second."""
+    names: list[str | None]
+    """The label of each foreground second, if it has one."""
+    labels: list[Label] | None
+    """None if it has no label file."""
+
+    @classmethod
+    def from_labels(cls, path: Path, rows: Rows, labels: Iterable[tuple[float, float, str]] | None) -> "Recording":
+        if labels is None:
+            return cls(path, rows, np.full(len(rows), UNLABELLED, np.int8), [None] * len(rows), None)
+        ordered = sorted({Label(*label) for label in labels})
+        return cls(path, rows, *_mark_seconds(ordered, len(rows)), ordered)
+
+
+def load_recordings(
+    paths: Iterable[Path], *, jobs: int = 1, tables: Iterable[Path] = (), progress: Progress | None = None
+) -> list[Recording]:
+    """With `progress`, a bad file is reported there and left out. Without, it is also an error at the end."""
+    told = progress or Progress()
+    recordings = list(read_recordings(paths, Workers(jobs), told, tables=tables))
+    if told.errors and not progress:
+        raise SoundpostError(f"{told.errors} of the files could not be used")
+    return recordings
+
+
+def read_recordings(
+    paths: Iterable[Path],
+    workers: Workers,
+    progress: Progress,
+    *,
+    tables: Iterable[Path] = (),
+    labelled_only: bool = False,
+) -> Iterator[Recording]:
+    """One at a time. `tables` are label files that lie elsewhere."""
+    paths = list(paths)
+    sources = list({source.path: source for source in find_sources(paths, progress)}.values())
+    folders = {path.absolute() for path in paths if path.is_dir()}
+    pairing = pair_labels(
+        [source.path for source in sources],
+        {folder for folder in folders if any(source.path.is_relative_to(folder) for source in sources)},
+        [table.absolute() for table in tables],
+        progress,
+    )
+    sources = [source for source in sources if source.path not in pairing.spoiled]
+    if labelled_only:
+        bare = {source for source in sources if source.path not in pairing.labels and source.path.exists()}
+        if bare:
+            first = min(source.name for source in bare)
+            progress.warn(f"{first}{f' and {len(bare) - 1} more' if len(bare) > 1 else ''}: no labels, so left out")
+        sources = [source for source in sources if source not in bare]
+    for closed, rows in _whole_files(sources, workers, progress):
+        files = pairing.labels.get(closed.source.path)
+        if all(_fit(labels, file, closed, progress) for file, labels in (files or {}).items()):
+            labels = [label for labels in files.values() for label in labels] if files else None
+            yield Recording.from_labels(Path(closed.source.name), rows, labels)
+
+
+def _whole_files(sources: Sequence[Source], workers: Workers, progress: Progress) -> Iterator[tuple[Closed, Rows]]:
+    blocks: list[Rows] = []
+    with progress.over(len(sources)):
+        for piece in tracked(workers.chain(read_rows, sources), progress):
+            if isinstance(piece, Closed):
+                rows, blocks = np.concatenate([np.empty((0, WIDTH), np.int16), *blocks]), []
+                piece.report(progress)
+                if not piece.error:
+                    yield piece, rows
+            elif not isinstance(piece, Opened):
+                blocks.append(piece)
+
+
+def _fit(labels: list[Label], file: Path, audio: Closed, progress: Progress) -> bool:
+    """A label that starts after the audio ends shows that they do not belong together, or that the unit is wrong."""
+    limit_s = audio.duration_s + _END_TOLERANCE_S
+    where = f"past the end of {audio.source.name}, which lasts {audio.duration_s:.1f} s"
+    if late := [label for label in labels if label.start > limit_s]:
+        progress.error(
+            f"{file}: {len(late)} of its labels lie {where}; the first starts at {late[0].start:g} s. "
+            "Check that they are for this recording, and in seconds"
+        )
+        return False
+    if (end := max((label.end for label in labels), default=0)) > limit_s:
+        progress.warn(f"{file}: a label runs to {end:g} s, {where}")
+    return True
+
+
+def _mark_seconds(labels: list[Label], seconds: int) -> tuple[NDArray[np.int8], list[str | None]]:
+    """Foreground if at least half covered, background if not touched, and otherwise unlabelled."""
+    events = [label for label in labels if not label.is_background]
+    covered = _coverage(events, seconds)
+    foreground = covered >= _HALF
+    names = np.full(seconds, None, object)
+    best = np.zeros(seconds)
+    for label in sorted(events, key=lambda label: label.end - label.start):  # The briefer sound wins a tie.
+        span, shares = _shares(label.start, label.end, seconds)
+        if len(shares) and shares.max() < _HALF:
+            foreground[span.start + shares.argmax()] = True
+        if label.name:
+            names[span][shares + 1e-9 > best[span]] = label.name
+            best[span] = np.maximum(best[span], shares + 2e-9)
+    names[~foreground] = None
+    background = covered == 0
+    if len(events) < len(labels):
+        background &= _coverage([label for label in labels if label.is_background], seconds) >= _HALF
+    kinds = np.select([foreground, background], [FOREGROUND, BACKGROUND], UNLABELLED).astype(np.int8)
+    return kinds, names.tolist()
+
+
+def _coverage(labels: list[Label], seconds: int) -> Floats:
+    """The share of each second that lies in any of the sorted labels."""
+    covered, reached = np.zeros(seconds), 0.0
+    for start, end, _ in labels:
+        if end > reached:
+            span, shares = _shares(max(start, reached), end, seconds)
+            covered[span] += shares
+            reached = end
+    return covered
+
+
+def _shares(start: float, end: float, seconds: int) -> tuple[slice, Floats]:
+    """The seconds that an interval touches, and how much of each it covers."""
+    first = min(int(start), seconds)
+    edges = np.arange(first, min(max(math.ceil(end), first + 1), seconds))
+    return slice(first, first + len(edges)), np.minimum(end, edges + 1) - np.maximum(start, edges)

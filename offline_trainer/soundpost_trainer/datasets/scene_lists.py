@@ -1,0 +1,205 @@
+"""Which recording is of which scene: one folder a scene, or a list such as TUT's meta.txt and TAU's meta.csv."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from soundpost.audio.coded import UNREADABLE_SUFFIXES
+from soundpost.audio.files import SUFFIXES, find_audio, walk
+from soundpost.batch.progress import Progress
+from soundpost.batch.reading import Source
+from soundpost.errors import SoundpostError
+
+MAX_BYTES: Final = 64 << 20
+_MOST_TITLE_ROWS = 30
+_DELIMITERS = "\t;,| "
+_FILE_HEADINGS = ("file", "filename", "filenameaudio", "filepath", "path")
+_SCENE_HEADINGS = ("scene", "scenelabel", "label")
+_NO_SCENE = frozenset({"", "na", "n/a", "nan", "null", "-"})
+_AUDIO = SUFFIXES | UNREADABLE_SUFFIXES
+_exists = os.path.exists  # Path.exists raises for a name that is too long.
+
+
+class Entry(NamedTuple):
+    source: Source
+    scene: str
+    place: str = ""
+    """Recordings that share one are not independent: TUT's original recording, or TAU's location."""
+
+
+class _Layout(NamedTuple):
+    line: int
+    delimiter: str
+    header: list[str]
+    """Empty if the list has none."""
+
+
+def scene_name(text: str) -> str:
+    """The same name whether a Mac's file system or a spreadsheet wrote it."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def find_scenes(path: Path, progress: Progress) -> list[Entry]:
+    """From a list, a folder that holds `meta` lists, or a folder of scene folders."""
+    if not path.is_dir():
+        entries = _downloaded(path, read_list(path), progress)
+    elif metas := _metas(path):
+        entries = [entry for meta in metas for entry in _downloaded(meta, read_list(meta, within=path), progress)]
+    else:
+        entries = list(by_folder(path, progress))
+    spellings: dict[str, str] = {}
+    found: dict[Path, Entry] = {}
+    for entry in entries:
+        entry = entry._replace(scene=spellings.setdefault(entry.scene.casefold(), entry.scene))
+        if (first := found.setdefault(entry.source.path, entry)).scene != entry.scene:
+            raise SoundpostError(f"{path}: {entry.source.name} is listed as both {first.scene!r} and {entry.scene!r}")
+    return sorted(found.values(), key=lambda entry: (entry.scene, entry.source.path))
+
+
+def by_folder(folder: Path, progress: Progress) -> Iterator[Entry]:
+    """Each audio file under the name of the subfolder that it lies in."""
+    loose = []
+    for file in find_audio([folder]):
+        first, *rest = file.relative_to(folder).parts
+        if rest:
+            yield Entry(Source.of(file), scene_name(first))
+        else:
+            loose.append(file)
+    if loose:
+        progress.warn(f"{loose[0]}{f' and {len(loose) - 1} more' * (len(loose) > 1)}: in no subfolder, so left out")
+
+
+def read_list(path: Path, *, within: Path | None = None) -> list[Entry]:
+    """Its rows in order. A data set's archives may each be unpacked to a folder of their own `within` one."""
+    text = _read_text(path)
+    base = path.absolute().parent
+    # The data sets' folds name their files from the folder above.
+    bases = [base, base.parent] if base.name == "evaluation_setup" else [base]
+
+    @cache
+    def by_name() -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for file in walk(within) if within else ():
+            files[file.name].append(file.absolute())
+        return files
+
+    def locate(name: str) -> Path:
+        relative = Path(name.replace("\\", "/"))
+        near = [folder / form for folder in bases for form in (name, relative)]
+        if found := next((file for file in near if _exists(file)), None):
+            return found
+        far = [
+            file for file in by_name().get(relative.name, ()) if file.parts[-len(relative.parts) :] == relative.parts
+        ]
+        return far[0] if len(far) == 1 else near[0]
+
+    try:
+        entries = [Entry(Source(file, locate(file)), *rest) for file, *rest in _parse(text, path)]
+    except csv.Error as error:
+        raise SoundpostError(f"{path}: broken quoting or an overlong cell ({error})") from error
+    if not entries:
+        raise SoundpostError(f"{path} lists no recordings")
+    return entries
+
+
+def _metas(folder: Path) -> list[Path]:
+    patterns = (f"{'*/' * depth}meta.{suffix}" for depth in range(3) for suffix in ("txt", "csv", "tsv"))
+    return sorted(meta for pattern in patterns for meta in folder.glob(pattern))
+
+
+def _downloaded(meta: Path, entries: list[Entry], progress: Progress) -> list[Entry]:
+    """The audio comes in many archives, and a user may have fetched only some."""
+    present = [entry for entry in entries if _exists(entry.source.path)]
+    if len(present) < len(entries):
+        first = next(entry.source.name for entry in entries if not _exists(entry.source.path))
+        if not present:
+            raise SoundpostError(
+                f"{meta}: none of its recordings is there, such as {first}. Unpack the audio beside it, "
+                "or give the folder that holds both"
+            )
+        progress.warn(
+            f"{meta}: {len(entries) - len(present):,} of its {len(entries):,} files are missing: {first}, ..."
+        )
+    return present
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SoundpostError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SoundpostError(f"{path}: not a list in UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8')")
+    if len(text) > MAX_BYTES:
+        raise SoundpostError(f"{path}: a list may hold at most {MAX_BYTES >> 20} MB")
+    return text
+
+
+def _parse(text: str, path: Path) -> Iterator[tuple[str, str, str]]:
+    first_line, delimiter, header = _layout(text, path)
+    columns = [_column(header, names) for names in (_FILE_HEADINGS, _SCENE_HEADINGS, ("identifier",))]
+    for line, cells in _rows(text, delimiter, strict=True):
+        if line < first_line or _headings(cells) == header:
+            continue
+        file, scene, place = (
+            cells[column] if column is not None and column < len(cells) else ""
+            for column in (columns if header else range(3))
+        )
+        if cells[0].startswith("#") and not _is_audio(file):
+            continue
+        if any("\n" in cell and _is_audio(cell.split("\n")[1].split(delimiter)[0]) for cell in cells):
+            raise SoundpostError(f"{path}: a quotation mark left open before line {line} swallows other rows")
+        if header and any(cells[len(header) :]):
+            raise SoundpostError(f"{path}, line {line}: more cells than columns. Quote names that hold {delimiter!r}")
+        if not file:
+            raise SoundpostError(f"{path}, line {line}: it names no file")
+        if scene.casefold() in _NO_SCENE:
+            raise SoundpostError(f"{path}, line {line}: {file[:100]!r} has no scene")
+        yield file, scene_name(scene), place
+
+
+def _layout(text: str, path: Path) -> _Layout:
+    """From the earliest row that is a header, or a recording with its scene."""
+    layouts = []
+    for delimiter in _DELIMITERS:
+        for line, cells in islice(_rows(text[: 1 << 16], delimiter, strict=False), _MOST_TITLE_ROWS):
+            header = _headings(cells)
+            if None not in (_column(header, _FILE_HEADINGS), _column(header, _SCENE_HEADINGS)):
+                layouts.append(_Layout(line, delimiter, header))
+            elif _is_audio(cells[0]) and any(cells[1:2]) and delimiter != " ":
+                if re.fullmatch(r"\d+[.,]\d+", cells[1]):
+                    raise SoundpostError(f"{path}, line {line}: {cells[1]} looks like an event's time, not a scene")
+                layouts.append(_Layout(line, delimiter, []))
+    if not layouts:
+        raise SoundpostError(f"{path}: no scenes found. It needs the columns `file` and `scene`")
+    return min(layouts, key=lambda layout: layout.line)
+
+
+def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    for row in reader:
+        if any(cells := [cell.strip() for cell in row]):
+            yield reader.line_num, cells
+
+
+def _headings(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
+
+
+def _column(header: list[str], names: tuple[str, ...]) -> int | None:
+    return next((header.index(name) for name in names if name in header), None)
+
+
+def _is_audio(name: str) -> bool:
+    return Path(name).suffix.lower() in _AUDIO

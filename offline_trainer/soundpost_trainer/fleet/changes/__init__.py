@@ -1,0 +1,1 @@
+"""Changes to sensors' models: merges, lessons, verdicts and rollouts."""

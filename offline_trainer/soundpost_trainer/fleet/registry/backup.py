@@ -1,0 +1,85 @@
+"""A whole trainer in one file: the registry, the signing key and the broker's set-up."""
+
+import os
+import secrets
+import shutil
+import sqlite3
+import time
+import zipfile
+import zlib
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from soundpost.errors import SoundpostError
+from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.registry import keys
+from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
+
+FORMAT_VERSION = 1
+_MARK = b"soundpost backup "
+
+
+def back_up(registry: Registry, path: Path) -> None:
+    """Safe while `serve` runs. The file holds secrets, so only its owner can read it."""
+    if path.exists():
+        raise SoundpostError(f"{path} exists already")
+    if not path.parent.is_dir():
+        raise SoundpostError(f"there is no folder {path.parent}")
+    with TemporaryDirectory(prefix=".backup-", dir=path.parent) as scratch:
+        key = keys.key_path(registry, keys.signing_key(registry).public)
+        with closing(sqlite3.connect(Path(scratch, FILE_NAME))) as copy:
+            registry.connection.backup(copy)
+        partial = Path(scratch, "partial")
+        partial.touch(mode=0o600)
+        with partial.open("wb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+                archive.comment = _MARK + str(FORMAT_VERSION).encode()
+                archive.write(Path(scratch, FILE_NAME), FILE_NAME)
+                # A rotation meanwhile has deleted this file, so a backup never pairs a registry with another key.
+                for member in (key, *mosquitto.files_to_back_up(registry.data_dir)):
+                    archive.write(member, member.relative_to(registry.data_dir))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    registry.record_action("backup", None, f"backed up to {path}")
+
+
+def restore(path: Path, data_dir: Path) -> Registry:
+    """Into a folder that is new or empty: nothing is ever overwritten."""
+    data_dir = data_dir.resolve()
+    if data_dir.exists() and any(data_dir.iterdir()):
+        raise SoundpostError(f"{data_dir} is not empty: restore into a new folder")
+    partial = data_dir / f".restoring-{secrets.token_hex(4)}"
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial.mkdir(mode=0o700)
+    try:
+        _unpack(path, partial)
+        registry = Registry(partial)
+        keys.ensure(registry)
+        registry.set_fact("restored", time.time())
+        registry.record_action("restore", None, f"restored from {path}")
+        registry.close()
+        for member in sorted(partial.iterdir(), key=lambda member: member.name == FILE_NAME):
+            member.replace(data_dir / member.name)
+    finally:
+        shutil.rmtree(partial)
+    mosquitto.relocate(data_dir)
+    return Registry(data_dir)
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            version = archive.comment.removeprefix(_MARK)
+            if not archive.comment.startswith(_MARK) or not version.isdigit():
+                raise SoundpostError(f"{path} is not a Soundpost backup")
+            if int(version) > FORMAT_VERSION:
+                raise SoundpostError(f"{path} has format {int(version)}, from a newer Soundpost. Upgrade this one")
+            if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(folder).free:
+                raise SoundpostError(f"there is no room for {path} in {folder.parent}")
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise SoundpostError(f"{path} is damaged, or is not a Soundpost backup: {error}") from error
+    for member in folder.rglob("*"):
+        member.chmod(0o700 if member.is_dir() else 0o600)

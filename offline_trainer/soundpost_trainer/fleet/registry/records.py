@@ -1,0 +1,190 @@
+"""What the fleet functions give back. Times are seconds since 1970. Text may come from a sensor: escape it."""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from soundpost.protocol.messages import Rules, State
+
+ChangeStatus: TypeAlias = Literal[
+    "collecting",  # The drift is alerted; its evidence has yet to come.
+    "queued",
+    "waiting",  # For a model that the trainer does not hold.
+    "held",  # For the operator: the gate stopped it, or the sensor's merges need consent.
+    "applied",  # It is in the head.
+    "undone",
+    "refused",
+    "failed",  # The sensor refused or rolled back the model that had it.
+    "replaced",  # A published model began a new line.
+    "unusable",
+]
+VersionStatus: TypeAlias = Literal[
+    "offered",
+    "installed",
+    "confirmed",
+    "refused",
+    "rolled_back",
+    "withdrawn",  # Its rollout stopped before the sensor took it.
+    "renumbered",  # The sensor had tried this number or a higher one, so it is offered under another.
+]
+Attention: TypeAlias = Literal["deaf", "offline", "fault", "update failed", "awaiting review", "waiting", "drifting"]
+"""The most urgent first."""
+
+
+class OperatorSettings(Struct, frozen=True):
+    """What the operator has set for a sensor. None leaves it to the sensor's own config."""
+
+    sensitivity: float | None = None
+    notify_per_day: int | None = None
+    rules: Rules | None = None
+    scene: str | None = None
+    manual_review: bool = False
+    accepted: tuple[str, ...] = ()
+
+
+class Sensor(Struct, frozen=True):
+    name: str
+    named: bool
+    """Whether an operator has named it in a command, as opposed to its only turning up."""
+    first_seen: float
+    last_seen: float | None
+    online: bool | None
+    """None until it first connects."""
+    state: State | None
+    """What it last said of itself."""
+    faults: dict[str, str]
+    """The cause for each component that has not recovered."""
+    failure: str | None
+    """Why its last update failed."""
+    wishes: OperatorSettings
+    settings_version: int
+    head: int | None
+    """The version that it should run, and that the next change builds on."""
+    refused: int
+    """How many of its messages the trainer refused; `refusal` is the latest cause."""
+    refusal: str | None
+    dropped: int
+    """How many rows of its history were dropped for their number, before their time."""
+    revision: int
+    """Rises whenever its line of changes, or what that depends on, changes."""
+
+    @property
+    def manual_review(self) -> bool:
+        return self.wishes.manual_review or (self.state is not None and self.state.review == "manual")
+
+
+class Standing(Struct, frozen=True):
+    sensor: Sensor
+    attention: tuple[Attention, ...]
+    to_review: int
+    """Merges that are held, or that were applied and await a person's word."""
+    waiting: int
+
+
+class Link(Struct, frozen=True, array_like=True):
+    change: int
+    parent_sha256: str | None
+
+
+class Version(Struct, frozen=True):
+    sensor: str
+    version: int
+    sha256: str
+    size: int
+    origin: str
+    """`publish`, `rollout`, `rollback`, `undo`, or the kind of the change that made it."""
+    note: str
+    copy_of: int | None
+    trial: bool
+    """False if a person ordered it, so that the sensor must not prefer the model before it."""
+    line: tuple[Link, ...]
+    """The changes in it since its line began, oldest first."""
+    unreviewed: tuple[str, ...]
+    status: VersionStatus
+    reason: str
+    created: float
+    kept: bool
+    """Whether its file is kept, so that it can be rolled back to."""
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    passed: bool
+    detail: str
+
+
+class Change(Struct, frozen=True):
+    id: int
+    sensor: str
+    kind: str
+    """A key of kinds.KINDS."""
+    episode: str
+    status: ChangeStatus
+    reason: str
+    summary: str
+    """For a drift, what changed in plain terms."""
+    details: dict[str, Any]
+    """For a drift: `onset`, `distance`, `before_db` and `after_db`. For an enrolment: `drifted`."""
+    findings: tuple[Finding, ...]
+    judged_by: str | None
+    consent: bool
+    overrule: bool
+    """The operator saw the gate's objection and wants it all the same."""
+    replaces: int | None
+    """The change that leaves the line when this one joins it."""
+    created: float
+
+
+class Event(Struct, frozen=True):
+    id: int
+    sensor: str
+    event_id: str
+    time: float
+    duration_s: float | None
+    """None until its end arrives."""
+    label: str | None
+    notify: bool
+    late: bool
+    excess_db: float
+    peak_dbfs: float | None
+
+
+class Entry(Struct, frozen=True):
+    """A line of a sensor's history."""
+
+    time: float
+    kind: Literal["event", "drift", "health", "status", "model", "change", "action"]
+    text: str
+    details: dict[str, Any] = {}
+
+
+class Level(Struct, frozen=True):
+    time: float
+    mean_dbfs: float
+    highest_dbfs: float
+
+
+class Member(Struct, frozen=True):
+    sensor: str
+    stage: int
+    version: int | None
+    status: Literal["pending", "offered", "confirmed", "failed", "skipped"]
+
+
+class Rollout(Struct, frozen=True):
+    id: int
+    sha256: str
+    note: str
+    unreviewed: tuple[str, ...]
+    status: Literal["running", "done", "stopped", "cancelled"]
+    reason: str
+    created: float
+    members: tuple[Member, ...] = ()
+
+
+class Action(Struct, frozen=True):
+    time: float
+    actor: str
+    sensor: str | None
+    action: str
+    text: str

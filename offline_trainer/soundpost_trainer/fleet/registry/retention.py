@@ -1,0 +1,90 @@
+"""Keeps the registry within limits.py."""
+
+import time
+
+from soundpost_trainer.fleet.registry import changes, limits, sensors, versions
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Sensor
+
+_TRIM_AFTER_ROWS = 100
+
+
+def trim_busy(registry: Registry) -> None:
+    """Trims the sensors that have stored much since their last trim, so that none can outrun the sweep."""
+    for sensor in registry.all(Sensor, "SELECT * FROM sensors WHERE untrimmed >= ?", _TRIM_AFTER_ROWS):
+        _trim(registry, sensor, time.time())
+
+
+def sweep(registry: Registry, now: float) -> None:
+    """Trims every sensor, and deletes the model files that nothing needs."""
+    registry.run(
+        """DELETE FROM sensors WHERE NOT named AND coalesce(last_seen, first_seen) < ?
+           AND name NOT IN (SELECT sensor FROM versions UNION SELECT sensor FROM evidence)""",
+        now - limits.HISTORY_S,
+    )
+    for sensor in registry.all(Sensor, "SELECT * FROM sensors"):
+        _trim(registry, sensor, now)
+    with registry.writing():
+        registry.run("DELETE FROM actions WHERE id <= (SELECT max(id) FROM actions) - ?", limits.ACTIONS)
+        sql = "DELETE FROM rollouts WHERE status != 'running' AND id <= (SELECT max(id) FROM rollouts) - ?"
+        registry.run(sql, limits.ROLLOUTS)
+    sweep_files(registry)
+
+
+def sweep_files(registry: Registry) -> None:
+    with registry.writing():
+        needed = set(registry.column("SELECT sha256 FROM rollouts WHERE status = 'running'"))
+        for sensor in registry.all(Sensor, "SELECT * FROM sensors"):
+            needed |= _needed(registry, sensor)[0]
+        for sha256 in set(registry.column("SELECT sha256 FROM models")) - needed:
+            registry.run("DELETE FROM models WHERE sha256 = ?", sha256)
+    registry.connection.executescript("PRAGMA incremental_vacuum(25000)")
+
+
+def _needed(registry: Registry, sensor: Sensor) -> tuple[set[str], set[int]]:
+    """The files of the versions that can be rolled back to, and the files and changes that undoing them takes."""
+    listed = versions.of_sensor(registry, sensor.name)
+    in_use = (sensor.head, sensor.state and sensor.state.model_version)
+    kept = listed[-limits.VERSIONS_WITH_FILES :] + [version for version in listed if version.version in in_use]
+    links = {link for version in kept for link in version.line[-limits.UNDO_DEPTH :]}
+    files = {version.sha256 for version in kept} | {link.parent_sha256 for link in links if link.parent_sha256}
+    return files, {link.change for link in links}
+
+
+def _trim(registry: Registry, sensor: Sensor, now: float) -> None:
+    name, allowance = sensor.name, sensors.allowance(sensor)
+    with registry.writing():
+        for table in ("events", "entries", "levels"):
+            registry.run(f"DELETE FROM {table} WHERE sensor = ? AND time < ?", name, now - limits.HISTORY_S)
+        sql = "DELETE FROM levels WHERE sensor = ? AND step_s = ? AND time < ?"
+        registry.run(sql, name, limits.FINE_STEP_S, now - limits.FINE_LEVELS_S)
+        registry.run("DELETE FROM parts WHERE sensor = ? AND created < ?", name, now - limits.PARTS_S)
+        dropped = _keep_latest(registry, "events", "time", name, allowance.events)
+        dropped += _keep_latest(registry, "entries", "time", name, allowance.entries)
+        _keep_latest(registry, "event_features", "event", name, allowance.events_with_features)
+        _trim_line(registry, sensors.find(registry, name) or sensor, now)
+        registry.run("UPDATE sensors SET dropped = dropped + ?, untrimmed = 0 WHERE name = ?", dropped, name)
+
+
+def _trim_line(registry: Registry, sensor: Sensor, now: float) -> None:
+    name, undoable = sensor.name, _needed(registry, sensor)[1]
+    _keep_latest(registry, "versions", "version", name, limits.RECORDS, f"version != {sensor.head or 0}")
+    settled = f"status NOT IN {changes.OPEN} AND id NOT IN ({', '.join(map(str, undoable))})"
+    _keep_latest(registry, "changes", "id", name, limits.RECORDS, settled)
+    registry.run(
+        "DELETE FROM evidence WHERE sensor = ?1 AND episode NOT IN (SELECT episode FROM changes WHERE sensor = ?1)",
+        name,
+    )
+    # The latest settled changes keep their rows, so that an operator can think again.
+    registry.run(
+        f"""UPDATE evidence SET rows = x'' WHERE sensor = ?1 AND length(rows) AND episode NOT IN (
+              SELECT episode FROM changes WHERE sensor = ?1 AND (NOT ({settled}) OR id IN (
+                SELECT id FROM changes WHERE sensor = ?1 AND status != 'unusable' AND created > ?2
+                ORDER BY id DESC LIMIT ?3)))""",
+        *(name, now - limits.HISTORY_S, limits.UNDO_DEPTH),
+    )
+
+
+def _keep_latest(registry: Registry, table: str, order: str, sensor: str, count: int, among: str = "1") -> int:
+    older = f"SELECT rowid FROM {table} WHERE sensor = ? AND {among} ORDER BY {order} DESC LIMIT -1 OFFSET ?"
+    return registry.run(f"DELETE FROM {table} WHERE rowid IN ({older})", sensor, count).rowcount

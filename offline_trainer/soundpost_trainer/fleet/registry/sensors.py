@@ -1,0 +1,127 @@
+"""The sensors that the trainer knows, and which of them need attention."""
+
+import time
+from typing import get_args
+
+from soundpost.errors import SoundpostError
+from soundpost.protocol.topics import check_name
+from soundpost_trainer.fleet.registry import limits
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Attention, Sensor, Standing
+
+_URGENCY: tuple[Attention, ...] = get_args(Attention)
+_SILENT_S = 600
+
+
+def find(registry: Registry, name: str) -> Sensor | None:
+    return registry.one(Sensor, "SELECT * FROM sensors WHERE name = ?", name)
+
+
+def get(registry: Registry, name: str) -> Sensor:
+    if sensor := find(registry, check_name(name)):
+        return sensor
+    raise SoundpostError(f"this trainer has no sensor named {name}; `soundpost fleet list` shows those that it has")
+
+
+def add(registry: Registry, name: str) -> Sensor:
+    """Makes the sensor one that the operator has named, whether or not it has turned up yet."""
+    with registry.writing():
+        _insert(registry, check_name(name))
+        registry.update("sensors", {"name": name}, named=True)
+        return get(registry, name)
+
+
+def admit(registry: Registry, name: str) -> Sensor:
+    """The sensor that a message came from. One that is new gets a place if there is room."""
+    if sensor := find(registry, name):
+        return sensor
+    if registry.value("SELECT count(*) FROM sensors WHERE NOT named") >= limits.UNNAMED_SENSORS:
+        raise SoundpostError(
+            f"{limits.UNNAMED_SENSORS} sensors that no operator has named are here already; "
+            "`soundpost fleet add` lets another in"
+        )
+    _insert(registry, check_name(name))
+    return get(registry, name)
+
+
+def _insert(registry: Registry, name: str) -> None:
+    # Settings carry the history of keys, which a sensor with an older trainer.pub needs first.
+    keyed = registry.fact("key_changes") is not None
+    registry.insert("sensors", name=name, named=False, first_seen=time.time(), settings_version=keyed, unsent=keyed)
+
+
+def forget(registry: Registry, name: str) -> None:
+    """Deletes its history and models. It comes back as a new sensor if it speaks again."""
+    with registry.writing():
+        get(registry, name)
+        registry.run("DELETE FROM sensors WHERE name = ?", name)
+        registry.record_action("forget", name, "deleted the sensor with its history and models")
+
+
+def dismiss_failure(registry: Registry, name: str) -> None:
+    """Takes a failed update off the list of what needs attention."""
+    with registry.writing():
+        if not (failure := get(registry, name).failure):
+            raise SoundpostError(f"{name} has no failed update to dismiss")
+        registry.update("sensors", {"name": name}, failure=None)
+        registry.record_action("dismiss", name, f"dismissed: {failure}")
+
+
+def touch(registry: Registry, name: str) -> None:
+    """Makes work on its line that is under way start again, since what it read has changed."""
+    registry.run("UPDATE sensors SET revision = revision + 1 WHERE name = ?", name)
+
+
+def count_refusals(registry: Registry, name: str, count: int, cause: str) -> None:
+    sql = "UPDATE sensors SET refused = refused + ?, refusal = ? WHERE name = ?"
+    if not registry.run(sql, count, cause, name).rowcount:
+        registry.set_fact("refused", refused_without_sensor(registry) + count)
+
+
+def refused_without_sensor(registry: Registry) -> int:
+    """How many refused messages came under a name that has no place here."""
+    return int(registry.fact("refused") or 0)
+
+
+def allowance(sensor: Sensor) -> limits.Allowance:
+    return limits.MEMBER if sensor.named or sensor.head else limits.STRANGER
+
+
+def standings(registry: Registry, name: str | None = None) -> list[Standing]:
+    """Every sensor, or the one named: the most urgent first, then by name."""
+    if name is not None:
+        get(registry, name)
+    counts = {
+        sensor: (to_review, waiting)
+        for sensor, to_review, waiting in registry.run(
+            """SELECT sensor, sum(status = 'held'), sum(status = 'waiting') FROM changes
+               WHERE status IN ('held', 'waiting') GROUP BY sensor"""
+        )
+    }
+    unreviewed: dict[str, list[str]] = dict(
+        registry.run("SELECT name, unreviewed FROM sensors JOIN versions ON sensor = name AND version = head")
+    )
+    now, found = time.time(), []
+    for sensor in registry.all(Sensor, "SELECT * FROM sensors WHERE name = coalesce(?, name)", name):
+        held, waiting = counts.get(sensor.name, (0, 0))
+        to_review = held + len(set(unreviewed.get(sensor.name, ())) - set(sensor.wishes.accepted))
+        found.append(Standing(sensor, _attention(sensor, to_review, waiting, now), to_review, waiting))
+    return sorted(found, key=lambda one: (min(map(_URGENCY.index, one.attention), default=99), one.sensor.name))
+
+
+def _attention(sensor: Sensor, to_review: int, waiting: int, now: float) -> tuple[Attention, ...]:
+    state = sensor.state
+    # A broker that crashes sends no last will, so long silence counts too.
+    silence_s = max(_SILENT_S, 3 * state.level_interval_s if state else 0)
+    offline = sensor.online is False or now - (sensor.last_seen or 0) > silence_s
+    deaf = "microphone" in sensor.faults or (state is not None and state.microphone not in ("ok", "starting"))
+    applies: dict[Attention, object] = {
+        "deaf": deaf and not offline,
+        "offline": offline,
+        "fault": sensor.faults.keys() - {"microphone"},
+        "update failed": sensor.failure,
+        "awaiting review": to_review or (state and state.needs_review),
+        "waiting": waiting,
+        "drifting": state and state.drift_active,
+    }
+    return tuple(reason for reason in _URGENCY if applies[reason])

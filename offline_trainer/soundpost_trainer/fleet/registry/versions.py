@@ -1,0 +1,226 @@
+"""Each sensor's numbered models. The head is the highest that has not failed, and is what the sensor should run."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+
+from soundpost.errors import SoundpostError
+from soundpost.model.file import loads
+from soundpost.protocol.messages import ModelStatus, State
+from soundpost_trainer.fleet.registry import changes, history, limits, sensors
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import ChangeStatus, Link, Version, VersionStatus
+
+_SELECT = 'SELECT *, sha256 IN (SELECT sha256 FROM models) AS "kept [BOOL]" FROM versions WHERE sensor = ?'
+_SOUND = "status IN ('offered', 'installed', 'confirmed')"
+
+# A report can arrive twice, and after the state that tells of a later one.
+_FOLLOWS: dict[ModelStatus, tuple[VersionStatus, ...]] = {
+    "installed": ("offered", "withdrawn", "refused"),
+    "confirmed": ("offered", "withdrawn", "refused", "installed"),
+    "refused": ("offered",),
+    "rolled_back": ("offered", "withdrawn", "installed", "confirmed"),
+}
+
+
+def of_sensor(registry: Registry, sensor: str, *, since: int = 0) -> list[Version]:
+    """Oldest first, from the version `since` on."""
+    return registry.all(Version, f"{_SELECT} AND version >= ? ORDER BY version", sensor, since)
+
+
+def find(registry: Registry, sensor: str, version: int | None) -> Version | None:
+    return registry.one(Version, f"{_SELECT} AND version = ?", sensor, version)
+
+
+def head(registry: Registry, sensor: str) -> Version | None:
+    return registry.one(Version, f"{_SELECT} AND version = (SELECT head FROM sensors WHERE name = sensor)", sensor)
+
+
+def get(registry: Registry, sensor: str, version: int | None = None) -> Version:
+    """That version, or the head."""
+    sensors.get(registry, sensor)
+    if found := head(registry, sensor) if version is None else find(registry, sensor, version):
+        return found
+    raise SoundpostError(f"{sensor} has no model here" if version is None else f"{sensor} has no version {version}")
+
+
+def latest_number(registry: Registry, sensor: str) -> int:
+    """0 if it has no version. Above the head's if a later one has failed."""
+    return int(registry.value("SELECT max(version) FROM versions WHERE sensor = ?", sensor) or 0)
+
+
+def knows(registry: Registry, sensor: str, sha256: str) -> bool:
+    """Whether this model has been one of the sensor's."""
+    return bool(registry.value("SELECT 1 FROM versions WHERE sensor = ? AND sha256 = ?", sensor, sha256))
+
+
+def store_file(registry: Registry, data: bytes) -> str:
+    sha256 = hashlib.sha256(data).hexdigest()
+    registry.insert("models", sha256=sha256, data=data)
+    return sha256
+
+
+def read_file(registry: Registry, sha256: str, offset: int = 0, length: int = -1) -> bytes:
+    # An open statement keeps its snapshot, so the row cannot be deleted and its number reused meanwhile.
+    for (rowid,) in registry.run("SELECT rowid FROM models WHERE sha256 = ? UNION ALL SELECT NULL", sha256):
+        if rowid is not None:
+            with registry.connection.blobopen("models", "data", rowid, readonly=True) as blob:
+                blob.seek(min(offset, len(blob)))
+                return blob.read(length)
+    raise SoundpostError(f"the file of the model {sha256[:12]} is no longer kept")
+
+
+def add(
+    registry: Registry,
+    sensor: str,
+    sha256: str,
+    *,
+    origin: str,
+    note: str,
+    trial: bool,
+    unreviewed: Sequence[str],
+    line: Sequence[Link] = (),
+    copy_of: int | None = None,
+    leaving: ChangeStatus | None = "replaced",
+) -> Version:
+    """Makes a stored file the head. Changes that the old head has and this one lacks get the status `leaving`."""
+    with registry.writing():
+        state = sensors.get(registry, sensor).state
+        highest = latest_number(registry, sensor)
+        tried = state.highest_version if state else 0
+        if tried > max(highest, limits.CREDIBLE_VERSION):
+            raise SoundpostError(f"{sensor} claims to have tried version {tried}; a key recovery resets its count")
+        number = max(highest, tried) + 1
+        size = registry.value("SELECT length(data) FROM models WHERE sha256 = ?", sha256)
+        if size is None:
+            raise SoundpostError(f"the file of the model {sha256[:12]} is no longer kept")
+        columns = {"origin": origin, "note": note, "trial": trial, "line": line, "unreviewed": unreviewed}
+        columns |= {"sha256": sha256, "size": size, "copy_of": copy_of, "created": time.time()}
+        registry.insert("versions", sensor=sensor, version=number, **columns)
+        history.note(registry, sensor, "model", f"version {number} offered ({origin}): {note}", version=number)
+        _choose_head(registry, sensor, leaving, f"by version {number}")
+        registry.run(
+            """UPDATE changes SET status = 'queued', reason = '' WHERE sensor = ? AND status = 'waiting'
+               AND (judged_by IS NULL OR judged_by IN (SELECT sha256 FROM versions WHERE sensor = changes.sensor))""",
+            sensor,
+        )
+        return get(registry, sensor, number)
+
+
+def _choose_head(registry: Registry, sensor: str, leaving: ChangeStatus | None, reason: str) -> None:
+    old = head(registry, sensor)
+    number = registry.value(
+        f"SELECT max(version) FROM versions WHERE sensor = ? AND {_SOUND} AND sha256 IN (SELECT sha256 FROM models)",
+        sensor,
+    )
+    if number == (old and old.version):
+        return
+    registry.update("sensors", {"name": sensor}, head=number, unsent=True)
+    sensors.touch(registry, sensor)
+    before, after = ({link.change for link in one.line} if one else set() for one in (old, head(registry, sensor)))
+    applied = set(registry.column("SELECT id FROM changes WHERE sensor = ? AND status = 'applied'", sensor))
+    if leaving:
+        changes.mark_all(registry, sensor, (before - after) & applied, leaving, reason)
+    changes.mark_all(registry, sensor, after - applied, "applied")
+
+
+def _set_status(registry: Registry, version: Version, status: VersionStatus, reason: str) -> None:
+    registry.update("versions", {"sensor": version.sensor, "version": version.version}, status=status, reason=reason)
+
+
+def publish(registry: Registry, sensor: str, data: bytes, *, name: str, trial: bool = True) -> Version:
+    """Begins a new line for the sensor with this model file, byte for byte."""
+    unreviewed = loads(data, name).unreviewed
+    with registry.writing():
+        sensors.add(registry, sensor)
+        sha256 = store_file(registry, data)
+        version = add(registry, sensor, sha256, origin="publish", note=name, trial=trial, unreviewed=unreviewed)
+        registry.record_action("publish", sensor, f"published {name} as version {version.version}")
+    return version
+
+
+def roll_back(registry: Registry, sensor: str, to: int | None = None) -> Version:
+    """Offers an old model under a new number. With no number given, each call goes one model further back."""
+    with registry.writing():
+        now = head(registry, sensor)
+        old = _previous(registry, get(registry, sensor)) if to is None else get(registry, sensor, to)
+        if now and old.sha256 == now.sha256:
+            raise SoundpostError(f"version {old.version} is the model that {sensor} should run already")
+        version = _copy(registry, old, origin="rollback", note=f"the model of version {old.version}", trial=False)
+        registry.record_action("rollback", sensor, f"rolled back to version {old.version}, as {version.version}")
+    return version
+
+
+def _previous(registry: Registry, now: Version) -> Version:
+    sql = f"{_SELECT} AND {_SOUND} AND version < ? AND sha256 != ? ORDER BY version DESC LIMIT 1"
+    if old := registry.one(Version, sql, now.sensor, now.copy_of or now.version, now.sha256):
+        return old
+    raise SoundpostError(f"{now.sensor} has no earlier model to go back to")
+
+
+def _copy(registry: Registry, old: Version, *, origin: str, note: str, trial: bool) -> Version:
+    return add(
+        registry,
+        old.sensor,
+        old.sha256,
+        origin=origin,
+        note=note,
+        trial=trial,
+        unreviewed=old.unreviewed,
+        line=old.line,
+        copy_of=old.copy_of or old.version,
+        leaving="undone",
+    )
+
+
+def withdraw(registry: Registry, version: Version, reason: str) -> None:
+    """Stops offering a version that the sensor has not taken."""
+    _set_status(registry, version, "withdrawn", reason)
+    history.note(registry, version.sensor, "model", f"version {version.version} withdrawn: {reason}")
+    _choose_head(registry, version.sensor, "failed", reason)
+
+
+def take_report(
+    registry: Registry, sensor: str, number: int, sha256: str, status: ModelStatus, reason: str, at: float
+) -> None:
+    """What the sensor says became of an offer."""
+    text = f"version {number} {status.replace('_', ' ')}{f': {reason}' if reason else ''}"
+    version = find(registry, sensor, number)
+    # A new card reports again what the old one did, but not in the same minute.
+    key = f"{number} {status} {sha256} {at // 60}"
+    if version is None or version.sha256 != sha256:
+        history.note(registry, sensor, "model", f"{text} (not this trainer's)", at=at, key=key, status=status)
+        return
+    if status == "refused" and reason.startswith("old"):
+        return  # Its number was refused, not the model: see `renumber_if_passed`.
+    if version.status != status:
+        history.note(registry, sensor, "model", text, at=at, key=key, version=number, status=status)
+    failed, is_news = status in ("refused", "rolled_back"), version.status in _FOLLOWS[status]
+    is_latest = number >= (sensors.get(registry, sensor).head or 0)
+    if is_latest and (is_news or (status == "refused" and version.status == "confirmed")):
+        registry.update("sensors", {"name": sensor}, failure=text if failed else None)
+    if is_news:
+        _set_status(registry, version, status, reason)
+        _choose_head(registry, sensor, "failed" if failed else "replaced", text)
+
+
+def renumber_if_passed(registry: Registry, sensor: str, state: State) -> None:
+    """Offers the head under a higher number if the sensor should run it, but the count has gone past it."""
+    now = head(registry, sensor)
+    if now is None or now.sha256 == state.model_sha256 or state.highest_version > limits.CREDIBLE_VERSION:
+        return
+    if now.version < latest_number(registry, sensor):
+        # A sensor that does not trust us would refuse this one too, and then each one before it.
+        passed = registry.fact("key") in state.trusted_keys
+    elif now.version == state.highest_version:
+        # It is most likely trying the head now; only another model under that number shows otherwise.
+        report = state.last_report
+        tried_another = report is not None and report.version == now.version and report.sha256 != now.sha256
+        passed = tried_another or state.model_version == now.version
+    else:
+        passed = now.version < state.highest_version
+    # What it runs is newer than the head if the trainer came from a backup. That must not be overwritten unasked.
+    is_new = now.status == "offered" and now.created > (registry.fact("restored") or 0)
+    if passed and (is_new or (state.model_version or 0) < now.version):
+        _set_status(registry, now, "renumbered", "a higher version had been offered or tried")
+        _copy(registry, now, origin=now.origin, note=now.note, trial=now.trial)

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from soundpost.errors import SoundpostError
+from soundpost.model.file import dumps, loads
+from soundpost.model.model import Model
+from soundpost.pipeline import Pipeline
+from soundpost.results import EventEnd
+from soundpost.sounds.examples import MOST_EXAMPLES, MOST_SOUNDS, Sound, Sounds, Summary
+from soundpost.sounds.matcher import Match, Namer
+from soundpost_trainer.adaptation.teaching import teach
+from soundpost_trainer.training.grouping import MOST_EVENTS, group_events
+from soundpost_trainer.training.site import enrol
+from soundpost_trainer.training.sounds import train_sounds
+from tests.support.sites import heard, recording, trained_model
+from tests.support.sounds import events_of, model_knowing
+
+
+def failed(merge):
+    return [finding.check for finding in merge.findings if not finding.passed]
+
+
+def test_labels_become_sounds_whatever_their_case_and_spacing():
+    rows, labels = heard(400, seed=1000)
+    spellings = {"whistle": ["Tin whistle", "tin  WHISTLE"], "knock": ["", " "], "engine": ["e" * 300] * 2}
+    labels = [(start, end, spellings[name][n % 2]) for n, (start, end, name) in enumerate(labels)]
+    sounds = train_sounds([recording(rows, labels)], trained_model().site)
+    assert sounds.names == ["Tin whistle", "e" * 200]
+    assert Namer(sounds).name(*events_of("knock")[0]) == Match()
+    assert train_sounds([recording(rows), recording(rows, [])], trained_model().site) is None
+
+
+def test_a_clip_that_is_all_event_is_set_against_the_sites_background():
+    clips = [recording(rows, [(0, len(rows), "knock")]) for rows, _ in events_of("knock")]
+    assert Namer(train_sounds(clips, trained_model().site)).name(*events_of("knock", 2)[0]) == Match("knock")
+
+
+def test_too_many_names_or_examples_are_bounded_and_a_rare_variant_stays():
+    rows, labels = heard(400, seed=1000)
+    knocks = [label for label in labels if label[2] == "knock"]
+    rare = next((start, end, "knock") for start, end, name in labels if name == "whistle")
+    notes = [(t, t + 1, f"note {t}") for t in range(100)]
+    recordings = [recording(rows, notes), recording(rows, [rare])] + [recording(rows, knocks)] * 20
+    sounds = train_sounds(recordings, trained_model().site)
+    assert len(sounds.taught) == MOST_SOUNDS
+    assert max(len(sound.rows) for sound in sounds.taught) <= MOST_EXAMPLES
+    assert Namer(sounds).name(*events_of("whistle")[0]).label in {"knock", *(name for *_, name in notes)}
+
+
+def test_similar_events_are_grouped():
+    named = [
+        (name, event) for seed in (1, 2) for name in ("whistle", "knock", "engine") for event in events_of(name, seed)
+    ]
+    groups = group_events([event for _, event in named])
+    assert sorted(n for group in groups for n in group) == list(range(len(named)))
+    assert all(len({named[n][0] for n in group}) == 1 for group in groups)
+    assert len(groups) <= 4  # The whistles differ in pitch.
+    assert (group_events([]), group_events(events_of("knock")[:1])) == ([], [[0]])
+    with pytest.raises(SoundpostError, match="too many"):
+        group_events(events_of("knock")[:1] * (MOST_EVENTS + 1))
+
+
+def test_an_enrolled_model_learns_a_name():
+    model = enrol(heard(200, seed=1001)[0])
+    merge = teach(model, events_of("knock"), name=" gate ", ignore=False)
+    taught = loads(dumps(merge.model))
+    assert failed(merge) == []
+    assert {Namer(taught.sounds).name(*event) for event in events_of("knock", 2)} == {Match("gate")}
+    assert (taught.site.normalisation.centre == model.site.normalisation.centre).all()
+    x = model.site.normalisation.vectors(np.vstack([rows for rows, _ in events_of("knock", 2)]))
+    assert (taught.site.classes.log_odds(x) > 0).all()
+    assert len(taught.site.foreground_rows) > len(model.site.foreground_rows) == 0
+    assert taught.lineage[-1].action == "teach"
+    assert dumps(teach(model, events_of("knock"), name="gate", ignore=False).model) == dumps(merge.model)
+
+
+def test_ignoring_keeps_the_taught_sounds_and_can_be_reversed():
+    merge = teach(model_knowing("whistle"), events_of("knock"), name="Gate", ignore=True)
+    assert failed(merge) == []
+    assert (merge.model.sounds.names, merge.model.sounds.ignored) == (["whistle"], ["Gate"])
+    assert all(Namer(merge.model.sounds).name(*event).ignored for event in events_of("knock", 2))
+    again = teach(merge.model, events_of("knock", 2), name="gate", ignore=False).model
+    assert Namer(again.sounds).name(*events_of("knock")[0]) == Match("Gate")
+
+
+def test_the_gate_refuses_to_ignore_a_taught_sound_under_another_name():
+    merge = teach(model_knowing("whistle"), events_of("whistle") + events_of("whistle", 2), name="kettle", ignore=True)
+    assert not merge.passed
+
+
+def test_the_gate_refuses_the_background_as_a_sound():
+    rows, background = heard(200, seed=1002, events=False)[0], events_of("knock")[0].background_db
+    merge = teach(trained_model(), [Summary(part, background) for part in np.split(rows, 25)], name="air", ignore=False)
+    assert failed(merge) == ["stands out"]
+
+
+def test_many_lessons_leave_the_model_bounded_and_the_first_sound_known():
+    model = model_knowing("whistle")
+    for lesson in range(20):
+        merge = teach(model, events_of("knock", 1 + lesson % 2), name="knock", ignore=False)
+        assert failed(merge) == []
+        model = merge.model
+    x = model.site.normalisation.vectors(np.vstack([rows for rows, _ in events_of("whistle")]))
+    assert (model.site.classes.log_odds(x) > 0).all()
+    assert len(dumps(model)) < len(dumps(model_knowing("whistle"))) + 200_000
+
+
+def test_what_cannot_be_taught_is_refused():
+    knocks, model = events_of("knock"), trained_model()
+    full = replace(model, sounds=Sounds(tuple(Sound.of(str(n), knocks[:1]) for n in range(MOST_SOUNDS))))
+    for given, events, name, cause in [
+        (model, knocks, " ", "1 to 200"),
+        (model, knocks, "a\x1b[0m", "printable"),
+        (model, [], "gate", "no event"),
+        (model, [Summary(knocks[0].rows[:0], np.zeros(0))], "gate", "no summary"),
+        (Model(), knocks, "gate", "no background"),
+        (full, knocks, "gate", "limit"),
+    ]:
+        with pytest.raises(SoundpostError, match=cause):
+            teach(given, events, name=name, ignore=False)
+
+
+def test_after_a_lesson_the_pipeline_alerts_on_all_but_the_ignored_sound():
+    model = teach(model_knowing("whistle"), events_of("knock"), name="gate", ignore=True).model
+    rows, labels = heard(300, seed=2)
+    pipeline = Pipeline(model)
+    events = [r for r in pipeline.update_rows(rows) + pipeline.finish() if isinstance(r, EventEnd)]
+    wanted = [(start, name) for start, _, name in labels if name != "knock"]
+    assert [event.label for event in events] == [name if name == "whistle" else None for _, name in wanted]
+    np.testing.assert_allclose([event.start for event in events], [start for start, _ in wanted], atol=1.5)
