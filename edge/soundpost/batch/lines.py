@@ -16,22 +16,29 @@ Change: TypeAlias = tuple[float, str]
 """When a drift was confirmed, and what changed."""
 
 
-def to_line(part: Part, result: Result) -> Line | None:
+def to_line(part: Part, result: Result, within: str | None) -> Line | None:
     line: Line
     match result:
         case Second():
             t = result.t - part.first
             line = {"type": "second", "file": part.source.name, "t": t, "foreground": bool(result.foreground)}
             line |= {"score": round(float(result.score), 3), "level_dbfs": round(float(result.level_dbfs), 1)}
+            line |= {"state": result.state and result.state.id}
         case EventEnd():
             start, end = float(result.start - part.first), float(result.end - part.first)
             line = {"type": "event", "file": part.source.name, "start": start, "end": end, "label": result.label}
             line |= {"score": round(float(result.score), 3), "excess_db": round(float(result.excess_db), 1)}
-            line |= {"peak_dbfs": round(float(result.peak_dbfs), 1)}
+            line |= {
+                "peak_dbfs": round(float(result.peak_dbfs), 1),
+                "id": part.event_id(result.start),
+                "within": within,
+            }
         case Drift():
             t, onset = round(result.t) - part.first, round(result.onset) - part.first
             line = {"type": "drift", "file": part.source.name, "t": t, "onset": onset}
-            line |= {"distance": round(float(result.distance), 3), "change": result.change}
+            line |= {"distance": round(float(result.distance), 3), "change": result.change, "kind": result.kind}
+            line |= {"peak_hz": result.peak_hz and round(float(result.peak_hz)), "label": result.label}
+            line |= {"state": result.state, "lasted_s": result.lasted_s}
         case _:
             return None
     if clock := part.clock(line["start" if "start" in line else "t"]):

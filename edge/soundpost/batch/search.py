@@ -112,7 +112,7 @@ class Search:
                 events.append((result.start, result.end, result.label))
             elif keep and isinstance(result, Drift):
                 drifts[part].append((result.t - part.first, result.change))
-            if line := to_line(part, result):
+            if line := to_line(part, result, item.within):
                 yield line | tags
 
     def _finish(

@@ -31,6 +31,10 @@ class Part:
         """The clock's time, `t` seconds into the file."""
         return self.started + timedelta(seconds=t) if self.started else None
 
+    def event_id(self, start: float) -> str:
+        """Of the event that starts in this file at that time of the pipeline."""
+        return f"{self.source.name}@{start - self.first:.10g}"
+
 
 @dataclass(frozen=True, slots=True)
 class FileResult:
@@ -38,6 +42,8 @@ class FileResult:
 
     part: Part
     result: Result
+    within: str | None = None
+    """The id of the longer event that an event sounds within, which may have begun in an earlier file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +64,8 @@ class Timeline:
         self._pipeline = pipeline
         self._parts: list[Part] = []  # Those not yet settled.
         self._latest: Part | None = None
-        self._judged = 0  # Results are complete up to this time, but for the open event.
-        self._open_event: float | None = None
+        self._judged = 0  # Results are complete up to this time, but for the open events.
+        self._open_events: dict[float, str | None] = {}  # By start: the id of the event that each is within.
 
     def follow(self, pieces: Iterable[Piece]) -> Iterator[FileResult | Settled]:
         """The pipeline is idle between any two items, so its model may be switched there."""
@@ -93,19 +99,21 @@ class Timeline:
 
     def _place(self, results: list[Result]) -> Iterator[FileResult]:
         for result in results:
+            within = None
             match result:
                 case Second():
                     t: float = result.t
                     self._judged = result.t
                 case EventStart():
-                    t = self._open_event = result.start
+                    t, outer = result.start, result.within
+                    within = self._open_events[t] = None if outer is None else self._part_at(outer).event_id(outer)
                 case EventEnd():
-                    t, self._open_event = result.start, None
+                    t, within = result.start, self._open_events.pop(result.start)
                 case Drift():
                     t = result.t
                 case Evidence():
                     t = self._judged
-            yield FileResult(self._part_at(t), result)
+            yield FileResult(self._part_at(t), result, within)
 
     def _part_at(self, t: float) -> Part:
         index = max(bisect_right(self._parts, t, key=lambda part: part.first) - 1, 0)
@@ -114,9 +122,7 @@ class Timeline:
         return self._parts[index]
 
     def _settle(self) -> Iterator[Settled]:
-        horizon = self._judged - _LATEST_ALERT_S
-        if self._open_event is not None:
-            horizon = min(horizon, int(self._open_event))
+        horizon = min([self._judged - _LATEST_ALERT_S, *self._open_events])
         while len(self._parts) > 1 and self._parts[1].first <= horizon:
             part = self._parts.pop(0)
             assert part.closed

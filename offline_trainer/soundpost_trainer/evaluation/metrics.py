@@ -69,17 +69,16 @@ class Tally:
         self._add_events(recording, np.reshape(alerts, (-1, 2)))
 
     def _add_events(self, recording: Recording, alerts: Floats) -> None:
-        """`alerts` has a start and an end in each row. They are in order, and do not overlap."""
+        """`alerts` has a start and an end in each row. They may nest and overlap."""
         matched = np.zeros(len(alerts), bool)
         for label in recording.labels or []:
             if label.is_background or label.start >= len(recording.kinds):
                 continue
-            first = np.searchsorted(alerts[:, 1], label.start - TOLERANCE_S, "right")
-            last = np.searchsorted(alerts[:, 0], label.end + TOLERANCE_S, "left")
-            matched[first:last] = True
-            self.foreground.events.add(bool(last > first), 1)
+            near = (alerts[:, 1] > label.start - TOLERANCE_S) & (alerts[:, 0] < label.end + TOLERANCE_S)
+            matched |= near
+            self.foreground.events.add(bool(near.any()), 1)
             if label.name:
-                self.by_name[label.name].events.add(bool(last > first), 1)
+                self.by_name[label.name].events.add(bool(near.any()), 1)
         self.alerts += len(alerts)
         for start, end in alerts[~matched]:
             known = recording.kinds[int(start) : math.ceil(end)] == BACKGROUND
