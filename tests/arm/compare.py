@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from soundpost.features.extractor import extract
-from soundpost.features.native import load_kernel
 from soundpost.model.file import load, save
+from soundpost.native.library import load_all
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd, Second
 from tests.edge.features import signals
@@ -52,13 +52,16 @@ def expect(claim, holds):
 def check_golden(*, linked):
     digest = hashlib.sha256(extract(signals.assorted())).hexdigest()
     yield expect("it runs on aarch64", platform.machine() == "aarch64")
-    yield expect(f"the kernels load {'with' if linked else 'without'} a linker", load_kernel().linked == linked)
+    yield expect(
+        f"the kernels load {'with' if linked else 'without'} a linker",
+        all(library.linked == linked for library in load_all()),
+    )
     yield expect("quiet, loud and extreme signals give the golden bits", digest == signals.GOLDEN_SHA256)
 
 
 def check(folder):
     yield from check_golden(linked=True)
-    from tests.edge.features.assembly import missing_instructions
+    from tests.edge.native.assembly import missing_instructions
 
     missing = missing_instructions()
     yield expect(f"each stage compiles to NEON (missing: {', '.join(missing) or 'none'})", not missing)

@@ -28,15 +28,13 @@ from sklearn.mixture import GaussianMixture
 from soundpost.audio.convert import Converter
 from soundpost.drift.kd3 import KD3
 from soundpost.features import layout
-from soundpost.features.build import build
 from soundpost.features.dictionary import PICKS, WINDOW, gabor_dictionary
 from soundpost.features.extractor import extract
-from soundpost.features.kernels.lanes import kernel, offset, scratch
-from soundpost.features.kernels.second import CENTRED_SIZE, centre_frames, write_atoms, write_spectral
 from soundpost.features.layout import FRAMES, HOP, RATE, WIDTH
-from soundpost.features.native import Kernel
 from soundpost.gmm import mixture
 from soundpost.model.file import load, save
+from soundpost.native.build import build
+from soundpost.native.library import Library
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift
 from soundpost_trainer.evaluation.synthesis import soundscape
@@ -45,22 +43,6 @@ from tests.support.sites import trained_model, write_wav
 
 SOUNDPOST = Path(sys.executable).with_name("soundpost")
 SECONDS, BLOCK_S, REPEATS = 1_200, 8, 5
-
-
-@kernel
-def spectra_alone(samples, seconds, opening, gram, rows, chosen):
-    centred, exponents = scratch(np.int32, CENTRED_SIZE), scratch(np.int64, FRAMES)
-    for second in range(seconds):
-        centre_frames(offset(samples, HOP + second * RATE), False, centred, exponents)
-        write_spectral(centred, exponents, offset(rows, second * WIDTH))
-
-
-@kernel
-def pursuit_alone(samples, seconds, opening, gram, rows, chosen):
-    centred, exponents = scratch(np.int32, CENTRED_SIZE), scratch(np.int64, FRAMES)
-    for second in range(seconds):
-        centre_frames(offset(samples, HOP + second * RATE), False, centred, exponents)
-        write_atoms(centred, gram, chosen, offset(rows, second * WIDTH))
 
 
 def cpu_us(*runs, per):
@@ -87,21 +69,24 @@ def blas_pursuit(samples, atoms, gram):
 def feature_stages(samples):
     samples = samples[: 120 * RATE]
     audio, floats = np.pad(samples, (HOP, 0)), samples.astype(np.float32) / 2**15
-    spectra, pursuit = (Kernel(entry.__name__, build(entry)) for entry in (spectra_alone, pursuit_alone))
+    halves = Library("stages", build("tests.benchmarks.stage_kernels"))
+    rows, chosen = np.empty((120, WIDTH), np.int16), np.empty((FRAMES, PICKS), np.int16)
     frames = {"n_fft": layout.FFT_SIZE, "win_length": layout.FRAME, "hop_length": HOP, "n_mels": layout.BANDS}
     yield (
         "MFCC (ours also gives band levels, flux and tonality)",
         "a second",
         "librosa",
         *cpu_us(
-            lambda: spectra.run(audio, opening=False),
+            lambda: halves["spectra_alone"](audio, 120, rows),
             lambda: librosa.feature.mfcc(y=floats, sr=RATE, n_mfcc=13, **frames),
             per=120,
         ),
     )
     atoms = np.ascontiguousarray(gabor_dictionary().T / np.float32(2**15))
     gram = atoms.T @ atoms
-    times = cpu_us(lambda: pursuit.run(audio, opening=False), lambda: blas_pursuit(samples, atoms, gram), per=120)
+    times = cpu_us(
+        lambda: halves["pursuit_alone"](audio, 120, rows, chosen), lambda: blas_pursuit(samples, atoms, gram), per=120
+    )
     yield "Matching pursuit", "a second", "OpenBLAS, float32, Gram updates", *times
 
 

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundpost.arrays import Floats
-from soundpost.features.kernels.lanes import Vector, bit_length, kernel
 from soundpost.features.layout import SILENCE_DB
+from soundpost.native.kernel import kernel
+from soundpost.native.lanes import Vector, bit_length
 
 COUNTS_PER_DB = 128
 """Levels are Q7 decibels, as in a row."""

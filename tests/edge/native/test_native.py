@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from soundpost.features import native
+from soundpost.native.compiled import target_cpu
 from tests.edge.features.signals import GOLDEN_SHA256
 
 PROGRAM = """
@@ -34,7 +34,7 @@ def outcome(process):
 
 
 def test_processes_that_find_a_damaged_cache_all_run_without_numba_and_a_broken_linker_stops_none(start, tmp_path):
-    name = f"kernel-{sys.platform}-{platform.machine()}-{native.target_cpu()}"
+    name = f"soundpost.features.kernels.rows-{sys.platform}-{platform.machine()}-{target_cpu()}"
     (tmp_path / name).write_bytes(b"what a power cut left")
     together = [start(SOUNDPOST_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT="1") for _ in range(3)]
     assert [outcome(process) for process in together] == [[GOLDEN_SHA256, []]] * 3
@@ -53,7 +53,7 @@ def test_without_a_child_it_compiles_here_to_the_same_bits_and_to_vector_code(py
 import sys
 sys.executable = "/no/such/python"
 {PROGRAM}
-from tests.edge.features.assembly import missing_instructions
+from tests.edge.native.assembly import missing_instructions
 assert not missing_instructions(), missing_instructions()
 """
     environment = os.environ | {"SOUNDPOST_CACHE_DIR": os.devnull}

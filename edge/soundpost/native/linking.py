@@ -1,10 +1,11 @@
-"""Brings object code into this process. Each way gives a function's address, and an owner that must outlive its use."""
+"""Brings object code into this process. Each way gives a look-up of addresses, which must outlive their use."""
 
 import ctypes
 import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -21,16 +22,16 @@ def link(code: bytes) -> bytes:
         return Path(folder, "kernel.so").read_bytes()
 
 
-def open_library(library: bytes, function: str) -> tuple[int, object]:
+def open_library(library: bytes) -> Callable[[str], int]:
     """Loads from memory: these are the very bytes that were checked, and the cache may be mounted `noexec`."""
     descriptor = os.memfd_create("soundpost-kernel")  # Stays open, since the loader knows a library by its path.
     with open(descriptor, "wb", closefd=False) as file:
         file.write(library)
     loaded = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
-    return ctypes.cast(loaded[function], ctypes.c_void_p).value or 0, loaded
+    return lambda symbol: ctypes.cast(loaded[symbol], ctypes.c_void_p).value or 0
 
 
-def open_object(code: bytes, function: str) -> tuple[int, object]:
+def open_object(code: bytes) -> Callable[[str], int]:
     """Lets LLVM do the linking. That needs no tool, but about 55 MB more."""
     import llvmlite.binding as llvm
 
@@ -40,4 +41,4 @@ def open_object(code: bytes, function: str) -> tuple[int, object]:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return engine.get_function_address(function), engine
+    return lambda symbol: engine.get_function_address(symbol)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from soundpost.features import cache
-from soundpost.features.cache import cached
+from soundpost.native import cache
+from soundpost.native.cache import cached
 
 
 class Maker:

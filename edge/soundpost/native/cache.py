@@ -11,13 +11,13 @@ from soundpost.storage.files import write_atomically
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def cached(name: str, key: bytes, make: Callable[[], bytes]) -> bytes:
+def cached(name: str, key: bytes, make: Callable[[], bytes], is_current: Callable[[bytes], bool] = bool) -> bytes:
     """What `make` gives, from a file that was written whole and under the same `key` if there is one."""
     paths = [folder / name for folder in _folders()]
-    if content := _read(paths, key):
+    if content := _read(paths, key, is_current):
         return content
     with _turn(paths):
-        if content := _read(paths, key):
+        if content := _read(paths, key, is_current):
             return content
         content = make()
         for path in paths:
@@ -44,11 +44,11 @@ def _digest(key: bytes, content: bytes) -> bytes:
     return digest.digest()
 
 
-def _read(paths: list[Path], key: bytes) -> bytes | None:
+def _read(paths: list[Path], key: bytes, is_current: Callable[[bytes], bool]) -> bytes | None:
     for path in paths:
         with suppress(OSError), path.open("rb") as file:
             digest, content = file.read(_DIGEST_BYTES), file.read()
-            if digest == _digest(key, content):
+            if digest == _digest(key, content) and is_current(content):
                 return content
     return None
 

@@ -3,8 +3,8 @@
 import platform
 import re
 
-from soundpost.features.build import optimised
-from soundpost.features.native import target_cpu
+from soundpost.native.build import optimised
+from soundpost.native.compiled import target_cpu
 
 # For each stage: a pattern, and how often one pass of its inner loop holds it.
 X86 = {
@@ -26,7 +26,7 @@ ARM = {
 def missing_instructions():
     """The stages that have no such loop."""
     wanted, cpu = (X86, "x86-64-v3") if platform.machine() == "x86_64" else (ARM, target_cpu())
-    module, machine = optimised(cpu)
+    module, machine, _ = optimised("soundpost.features.kernels.rows", cpu)
     blocks = re.split(r"\n\.?LBB", machine.emit_assembly(module))
     return [
         stage

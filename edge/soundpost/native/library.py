@@ -1,0 +1,109 @@
+"""Runs compiled kernels through ctypes, so that numba's 100 MB are needed only by a child that compiles them."""
+
+import ctypes
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from soundpost.native.cache import cached
+from soundpost.native.compiled import PREFIX, SOURCES, Signature, decode, digest, target_cpu
+from soundpost.native.linking import link, open_library, open_object
+
+_C_TYPES = {
+    "void": None,
+    "ptr": ctypes.c_void_p,
+    "i8": ctypes.c_bool,
+    "i32": ctypes.c_int32,
+    "i64": ctypes.c_int64,
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+}
+_SETTINGS = {"NUMBA_OPT": "0"}
+"""`build` optimises once, at the end. numba would also do it for each function, which takes several times as long."""
+
+
+class Entry:
+    """A compiled function of numbers and C-contiguous arrays. It checks their types, but cannot know their lengths."""
+
+    def __init__(self, function: Callable[..., Any], dtypes: list[str | None], held: object) -> None:
+        self._function, self._dtypes = function, dtypes
+        self._held = held  # Whatever `function` has the address of.
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*map(_passed, arguments, self._dtypes))
+
+    def bind(self, *arguments: Any) -> "Entry":
+        """With its first arguments fixed, so that a call no longer pays a microsecond for each of those arrays."""
+        function = partial(self._function, *map(_passed, arguments, self._dtypes))
+        return Entry(function, self._dtypes[len(arguments) :], (self._held, arguments))
+
+
+def _passed(argument: Any, dtype: str | None) -> Any:
+    if dtype is None:
+        return argument
+    if argument.dtype.str != dtype or not argument.flags.c_contiguous:
+        raise TypeError(f"the kernel takes a contiguous array of {np.dtype(dtype)}, not this one of {argument.dtype}")
+    return argument.ctypes.data
+
+
+class Library:
+    """A module's entries, by name. `linked` says whether they run as a shared library, which takes least memory."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        compiled = decode(content)
+        code = compiled.code
+        try:
+            self._find = open_library(cached(f"{name}.library", code, lambda: link(code)))
+            self.linked = True
+        except OSError:
+            self._find = open_object(code)
+            self.linked = False
+        self._entries = {entry: self._open(entry, signature) for entry, signature in compiled.entries.items()}
+
+    def __getitem__(self, entry: str) -> Entry:
+        return self._entries[entry]
+
+    def _open(self, entry: str, signature: Signature) -> Entry:
+        kinds: list[Any] = [_C_TYPES[kind] for kind in (signature.result, *signature.parameters)]
+        function = ctypes.CFUNCTYPE(*kinds)(self._find(PREFIX + entry))
+        tables = zip(signature.tables, signature.dtypes, strict=False)
+        # The copy is aligned, and lets the rest of the cache's content go.
+        return Entry(function, signature.dtypes, self._find).bind(*(np.frombuffer(*table).copy() for table in tables))
+
+
+@cache
+def load(module: str) -> Library:
+    """Takes milliseconds from the cache, and otherwise compiles: seconds on a workstation, minutes on a small board."""
+    name = f"{module}-{sys.platform}-{platform.machine()}-{target_cpu()}"
+    key = digest("native/compiled.py")  # Another version's content could not be decoded.
+    return Library(name, cached(name, key, lambda: _compile(module), lambda content: decode(content).is_current()))
+
+
+def load_all() -> list[Library]:
+    """Every module under a `kernels` folder that has entries. After this, nothing waits for a compilation."""
+    paths = [path for path in sorted(SOURCES.glob("*/kernels/*.py")) if b"\n@entry(" in path.read_bytes()]
+    return [load(".".join(path.relative_to(SOURCES.parent).with_suffix("").parts)) for path in paths]
+
+
+def _compile(module: str) -> bytes:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print(f"Compiling {module}. This happens once, and can take minutes on a Pi.", file=sys.stderr)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {**_SETTINGS, "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    command = [sys.executable, "-P", "-m", "soundpost.native.build", module]
+    try:
+        child = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        decode(child.stdout)  # A start-up hook that prints must not get its text into the cache.
+    except (OSError, subprocess.CalledProcessError, msgspec.DecodeError):
+        os.environ |= _SETTINGS
+        from soundpost.native.build import build
+
+        return build(module)  # Costs memory, but works, or else shows the true error.
+    return child.stdout
