@@ -1,0 +1,37 @@
+"""How the place has sounded, minute by minute. The console's day picture and trends are drawn from it."""
+
+from typing import Annotated, Final
+
+from msgspec import Meta, Struct
+
+from soundpost.features.layout import BANDS
+from soundpost.protocol.fields import Id, Seconds
+from soundpost.protocol.messages import Background, FromSensor
+
+STRETCH_S: Final = 60
+MOST_STRETCHES: Final = 10
+"""With a message each five minutes, this keeps a day's under 1 MB however often the state changes."""
+STEP_DB: Final = 1 / 128
+
+
+class Stretch(Struct, frozen=True, array_like=True):
+    """The seconds of one minute that were in one state."""
+
+    ago_s: Annotated[Seconds, Meta(description="How long before `time` the first of them was heard.")]
+    seconds: Annotated[int, Meta(ge=1, le=STRETCH_S)]
+    state: Annotated[Id | None, Meta(description="Null until a state is known.")]
+    levels: Annotated[
+        bytes,
+        Meta(
+            min_length=2 * BANDS,
+            max_length=2 * BANDS,
+            description="The median level of each band, as little-endian int16 in 1/128 dBFS.",
+        ),
+    ]
+
+
+class BandLevels(FromSensor, frozen=True, kw_only=True):
+    """The band levels of the last five minutes of audio. For the trainer."""
+
+    stretches: Annotated[tuple[Stretch, ...], Meta(max_length=MOST_STRETCHES)]
+    states: Annotated[tuple[Background, ...], Meta(max_length=MOST_STRETCHES, description="Those of the stretches.")]

@@ -1,0 +1,67 @@
+"""Sums up the band levels of each minute and state, for the trainer."""
+
+import time
+from collections.abc import Callable
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from soundpost.arrays import Rows
+from soundpost.features import layout
+from soundpost.mqtt.stamps import Stamper
+from soundpost.protocol import messages
+from soundpost.protocol.bands import MOST_STRETCHES, STEP_DB, STRETCH_S, BandLevels, Stretch
+from soundpost.protocol.fields import MAX_LABEL
+from soundpost.results import InForce, Second
+from soundpost.sensor.analysis import Batch
+
+MESSAGE_S: Final = 5 * STRETCH_S
+
+
+class _Heard(NamedTuple):
+    at: float
+    """`time.monotonic()`, so that a step of the clock does no harm."""
+    rows: list[Rows]
+
+
+class BandLog:
+    def __init__(self, stamp: Stamper, publish: Callable[[messages.FromSensor], None]) -> None:
+        self._stamp, self._publish = stamp, publish
+        self._heard: dict[tuple[int, str | None], _Heard] = {}
+        """By minute and state."""
+        self._states: dict[str, InForce] = {}
+        self._seconds = 0
+
+    def take(self, batch: Batch) -> None:
+        for second in batch.results:
+            if isinstance(second, Second):
+                if state := second.state:
+                    self._states[state.id] = state
+                key = self._seconds // STRETCH_S, state.id if state else None
+                self._heard.setdefault(key, _Heard(batch.heard, [])).rows.append(second.row)
+                self._seconds += 1
+                if self._seconds == MESSAGE_S:
+                    self.flush()
+        if batch.microphone != "ok":  # The rest of these minutes may be long in coming.
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._heard:
+            return
+        longest = sorted(self._heard, key=lambda key: -len(self._heard[key].rows))[:MOST_STRETCHES]
+        stretches = tuple(_stretch(key[1], heard) for key, heard in self._heard.items() if key in longest)
+        named = {stretch.state for stretch in stretches}
+        states = tuple(background(state) for state in self._states.values() if state.id in named)
+        self._heard, self._states, self._seconds = {}, {}, 0
+        self._publish(BandLevels(**self._stamp(), stretches=stretches, states=states))
+
+
+def background(state: InForce) -> messages.Background:
+    return messages.Background(state.id, state.name[:MAX_LABEL] if state.name else None, state.standing)
+
+
+def _stretch(state: str | None, heard: _Heard) -> Stretch:
+    """The median, which the events within the minute do not move."""
+    levels_db = np.median(layout.decode(np.array(heard.rows))[:, layout.POWER], axis=0)
+    levels = np.round(levels_db / STEP_DB).astype("<i2").tobytes()
+    return Stretch(round(time.monotonic() - heard.at, 1), len(heard.rows), state, levels)

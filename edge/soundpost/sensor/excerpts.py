@@ -1,0 +1,87 @@
+"""The audio that is held in memory in case a clip is wanted of it."""
+
+from collections import deque
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from soundpost.arrays import Floats, Rows, Samples
+from soundpost.features import layout
+from soundpost.features.layout import RATE
+from soundpost.results import Second
+
+_RECENT_S: Final = 30.0
+"""An event is announced some seconds after it began."""
+SAMPLE_S: Final = 8
+MOST_SAMPLES: Final = 12
+"""3 MB."""
+
+
+class Tape:
+    """The last half minute, and the first `max_s` seconds from each mark that is open."""
+
+    def __init__(self, max_s: float) -> None:
+        self._max_s = max_s
+        self._recent: deque[tuple[float, Samples]] = deque()
+        self._marked: dict[float, list[tuple[float, Samples]]] = {}
+
+    def hear(self, t: float, samples: Samples) -> None:
+        self._recent.append((t, samples))
+        while self._recent[0][0] + len(self._recent[0][1]) / RATE < t - _RECENT_S:
+            self._recent.popleft()
+        for first, pieces in self._marked.items():
+            if t < first + self._max_s:
+                pieces.append((t, samples))
+
+    def mark(self, first: float) -> None:
+        self._marked[first] = list(self._recent)
+
+    def cut(self, first: float, last: float) -> Samples:
+        """Closes the mark at `first`. Without one, it gives what is still recent."""
+        if marked := self._marked.pop(first, None):
+            last = min(last, first + self._max_s)
+        pieces = [
+            samples[max(round((first - t) * RATE), 0) : max(round((last - t) * RATE), 0)]
+            for t, samples in marked or self._recent
+        ]
+        return np.concatenate([np.empty(0, np.int16), *pieces])
+
+
+class _Sample(NamedTuple):
+    start: float
+    levels_db: Floats
+    samples: Samples
+
+
+class BackgroundSamples:
+    """A few seconds of each way that the place has sounded, so that a drift has a "before" however slowly it came.
+
+    When it is full, the later of the two that sound most alike goes. The latest of all always stays.
+    """
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+        self._rows: list[Rows] = []
+        self._next = 0
+        self._samples: list[_Sample] = []
+
+    def hear(self, second: Second) -> None:
+        if second.t != self._next:
+            self._rows = []
+        self._rows.append(second.row)
+        self._next = second.t + 1
+        if len(self._rows) < SAMPLE_S:
+            return
+        # The mean in dB, so that a sample with an event in it is less like the background than one without.
+        levels_db, start = layout.decode(np.array(self._rows))[:, layout.POWER].mean(axis=0), self._next - SAMPLE_S
+        self._rows = []
+        if len(self._samples) == MOST_SAMPLES:
+            levels = np.array([sample.levels_db for sample in self._samples])
+            apart = np.linalg.norm(levels[:, None] - levels, axis=2)
+            del self._samples[1 + int(np.argmin([apart[n, :n].min() for n in range(1, MOST_SAMPLES)]))]
+        self._samples.append(_Sample(start, levels_db, self._tape.cut(start, self._next)))
+
+    def nearest(self, levels_db: Floats, *, since: float = -np.inf, until: float = np.inf) -> Samples | None:
+        """Of those that lie wholly within these times, the one that sounds most like these band levels."""
+        found = [sample for sample in self._samples if since <= sample.start <= until - SAMPLE_S]
+        return min(found, key=lambda one: np.linalg.norm(one.levels_db - levels_db)).samples if found else None

@@ -1,0 +1,49 @@
+"""Answers the trainer's orders for clips. Only the sensor's own config can allow that."""
+
+import hashlib
+import logging
+
+from soundpost.errors import SoundpostError
+from soundpost.mqtt.stamps import Stamper
+from soundpost.protocol import messages
+from soundpost.protocol.clips import ClipOrder, ClipPart
+from soundpost.protocol.topics import Topic
+from soundpost.sensor.recorder import Recorder
+from soundpost.sensor.settings import ActiveSettings
+from soundpost.sensor.uplink import Uplink
+
+log = logging.getLogger(__name__)
+
+
+class Sharing:
+    def __init__(self, recorder: Recorder, settings: ActiveSettings, stamp: Stamper, uplink: Uplink) -> None:
+        self._recorder, self._settings, self._stamp, self._uplink = recorder, settings, stamp, uplink
+        self._serial = 0
+
+    def obey(self, order: ClipOrder) -> None:
+        """An order that is forged, or was heard before, gets no answer: anyone could cause any number of those."""
+        try:
+            self._settings.trust.check(order)
+        except SoundpostError:
+            return self._uplink.drops.add("inbound")
+        if order.boot != self._stamp.boot or order.serial <= self._serial:
+            return self._uplink.drops.add("inbound")
+        self._serial = order.serial
+        return self._uplink.send(Topic.CLIP_PART, messages.encode(self._part(order)))
+
+    def _part(self, order: ClipOrder) -> ClipPart:
+        try:
+            data = self._recorder.share(order.subject, order.take)
+        except SoundpostError as error:
+            return ClipPart(**self._stamp(), subject=order.subject, take=order.take, refusal=str(error))
+        if not order.offset:
+            log.info("sending the trainer a clip: %s (%s)", order.subject, order.take)
+        return ClipPart(
+            **self._stamp(),
+            subject=order.subject,
+            take=order.take,
+            offset=order.offset,
+            size=len(data),
+            sha256=hashlib.sha256(data).hexdigest(),
+            data=data[order.offset : order.offset + messages.CHUNK_BYTES],
+        )
