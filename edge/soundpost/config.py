@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from pathlib import Path
-from typing import Annotated, Any, Final
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 import yaml
@@ -13,8 +13,9 @@ from msgspec import Meta, Struct, field, inspect
 
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker
-from soundpost.protocol.fields import Share
-from soundpost.protocol.messages import Review, Rules
+from soundpost.protocol.fields import Label, Share
+from soundpost.protocol.messages import Review
+from soundpost.protocol.settings import Rules, States
 from soundpost.protocol.topics import DEFAULT_PREFIX, Topics, check_name
 from soundpost.tagger.settings import TaggerConfig
 
@@ -87,6 +88,8 @@ class Config(_Section, frozen=True, kw_only=True):
     sensitivity: Share = 0.5
     notify_per_day: Annotated[int, Meta(ge=0, le=10_000)] = 10
     rules: Rules = Rules()
+    states: States = {}
+    method: Literal["default", "cm", "psm"] = "default"
     review: Review = "automatic"
     enrol_s: Annotated[int, Meta(ge=0, le=30 * 86_400)] = 86_400
     trial_s: Annotated[int, Meta(ge=10, le=86_400)] = 600
@@ -163,6 +166,8 @@ def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder
     if isinstance(kind, inspect.StructType):
         return _read_section(node, kind, key, folder)
     kind = kind.type if isinstance(kind, inspect.Metadata) else kind
+    if isinstance(kind, inspect.DictType):
+        return _read_named(node, kind, key, folder)
     is_list = isinstance(kind, inspect.VarTupleType)
     items = node.value if is_list and isinstance(node, yaml.SequenceNode) else [node]
     if not all(isinstance(item, yaml.ScalarNode) for item in items):
@@ -223,6 +228,22 @@ def _read_section(node: yaml.Node, kind: inspect.StructType, key: str, folder: P
         if not _is_null(value_node):
             values[name] = _read(value_node, kinds[name], annotations[name], full, folder)
     return kind.cls(**values)
+
+
+def _read_named(node: yaml.Node, kind: inspect.DictType, key: str, folder: Path) -> dict[str, Any]:
+    """Sections under names that the user chooses."""
+    assert isinstance(kind.value_type, inspect.StructType)
+    if not isinstance(node, yaml.MappingNode):
+        raise _BadKey(node, key, "expected names, each with lines of `key: value` under it")
+    if len(node.value) > (kind.max_length or len(node.value)):
+        raise _BadKey(node, key, f"expected at most {kind.max_length} names")
+    sections = {}
+    for name_node, value_node in node.value:
+        name = _read(name_node, kind.key_type, Label, key, folder)
+        if name in sections:
+            raise _BadKey(name_node, f"{key}.{name}", "given twice")
+        sections[name] = _read_section(value_node, kind.value_type, f"{key}.{name}", folder)
+    return sections
 
 
 def _is_null(node: yaml.Node) -> bool:

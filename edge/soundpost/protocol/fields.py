@@ -8,6 +8,7 @@ from msgspec import Meta
 from soundpost.arrays import Rows
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
+from soundpost.features.rows import widen
 from soundpost.protocol.topics import NAME_PATTERN
 
 MAX_COUNT: Final = 2**53 - 1
@@ -42,11 +43,17 @@ def pack_rows(rows: Rows) -> bytes:
     return rows.astype("<i2").tobytes()
 
 
-def unpack_rows(data: bytes, feature_version: int) -> Rows:
-    if feature_version != layout.VERSION:
+def row_bytes(feature_version: int) -> int:
+    if feature_version not in layout.WIDTHS:
         raise SoundpostError(
-            f"the rows have feature version {feature_version}, and this Soundpost has {layout.VERSION}"
+            f"the rows have feature version {feature_version}, and this Soundpost reads up to {layout.VERSION}"
         )
-    if len(data) % ROW_BYTES:
-        raise SoundpostError(f"{len(data)} bytes are not a whole number of rows of {ROW_BYTES} bytes")
-    return np.frombuffer(data, "<i2").astype(np.int16).reshape(-1, layout.WIDTH)
+    return 2 * layout.WIDTHS[feature_version]
+
+
+def unpack_rows(data: bytes, feature_version: int) -> Rows:
+    """Rows of any version up to today's, as today's."""
+    size = row_bytes(feature_version)
+    if len(data) % size:
+        raise SoundpostError(f"{len(data)} bytes are not a whole number of rows of {size} bytes")
+    return widen(np.frombuffer(data, "<i2").astype(np.int16).reshape(-1, size // 2))

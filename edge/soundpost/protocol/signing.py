@@ -1,4 +1,4 @@
-"""Ed25519 signatures, key files, and which keys a sensor trusts. Nothing here reads the clock."""
+"""Ed25519 signatures, and which keys a sensor trusts. Nothing here reads the clock."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import KeyChange, Offer, Settings
+from soundpost.protocol.signed import KeyChange, Offer, Settings
 from soundpost.storage.files import write_atomically
 
-Signed = TypeVar("Signed", Offer, Settings, KeyChange)
+T = TypeVar("T", Offer, Settings, KeyChange)
 
 # A signature made for one kind of message is worthless on another.
 _DOMAINS = {Offer: b"soundpost offer 1\n", Settings: b"soundpost settings 1\n", KeyChange: b"soundpost keys 1\n"}
@@ -24,37 +24,21 @@ class SigningKey:
     """A private key. `public` is its public half in hex, the form that messages carry."""
 
     def __init__(self, key: Ed25519PrivateKey) -> None:
-        self._key = key
+        self.private = key
         self.public = key.public_key().public_bytes_raw().hex()
 
     @classmethod
     def generate(cls) -> Self:
         return cls(Ed25519PrivateKey.generate())
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            key = None
-        if not isinstance(key, Ed25519PrivateKey):
-            raise SoundpostError(f"{path} is not an unencrypted Ed25519 private key in PEM form")
-        return cls(key)
-
-    def save(self, path: Path) -> None:
-        pem = self._key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        write_atomically(path, pem, mode=0o600)
-
-    def sign(self, message: Signed) -> Signed:
+    def sign(self, message: T) -> T:
         # Signing what a reader will decode checks the limits, and turns a sensitivity of 1 into 1.0.
         try:
             plain = msgspec.json.encode(replace(message, key=self.public))
             message = msgspec.json.decode(plain, type=type(message))
         except msgspec.ValidationError as error:
             raise SoundpostError(f"cannot sign the {type(message).__name__.lower()}: {error}") from error
-        return replace(message, signature=self._key.sign(_signed_bytes(message)).hex())
+        return replace(message, signature=self.private.sign(_signed_bytes(message)).hex())
 
 
 def save_public_key(public: str, path: Path) -> None:
@@ -94,8 +78,7 @@ def signed_by(message: Offer | Settings | KeyChange, keys: Iterable[str]) -> boo
 
 
 def _signed_bytes(message: Offer | Settings | KeyChange) -> bytes:
-    content = msgspec.to_builtins(message)
-    del content["signature"]
+    content = {key: value for key, value in message.sent.items() if key != "signature"}
     return _DOMAINS[type(message)] + msgspec.json.encode(content, order="sorted")
 
 

@@ -2,13 +2,17 @@
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import Rules, Settings
-from soundpost.protocol.signing import Trust, fingerprint, load_public_key
+from soundpost.key_files import load_public_key
+from soundpost.protocol.messages import REVISION, Settings
+from soundpost.protocol.settings import Rules, StateSettings
+from soundpost.protocol.signing import Trust, fingerprint
 from soundpost.sensor.faults import Faults
 from soundpost.storage.store import Store
 
@@ -65,6 +69,24 @@ class ActiveSettings:
         return signed.rules if signed and signed.rules is not None else self._config.rules
 
     @property
+    def states(self) -> dict[str, StateSettings]:
+        signed, states = self._record.signed, dict(self._config.states)
+        for key, remote in (signed.states if signed and signed.states else {}).items():
+            given = {name: value for name, value in asdict(remote).items() if value is not None}
+            states[key] = replace(states.get(key, remote), **given)
+        return states
+
+    def state_fields(self) -> dict[str, Any]:
+        """Its part of the `state` message."""
+        return {
+            "revision": REVISION,
+            "settings_version": self.version,
+            "sensitivity": self.sensitivity,
+            "trusted_keys": self.trust.keys,
+            "recovery_serial": self.trust.recovery_serial,
+        }
+
+    @property
     def accepted_merges(self) -> tuple[str, ...]:
         return self._record.signed.accepted_merges if self._record.signed else ()
 
@@ -81,7 +103,9 @@ class ActiveSettings:
                 if not signed or settings.version > signed.version or settings.key in trust.keys:
                     self._faults.report("settings", f"version {settings.version} was refused: {error}")
             else:
-                signed = settings if not signed or settings.version > signed.version else signed
+                # The same signature on other settings: an earlier release stored these without the keys it lacked.
+                if not signed or settings.version > signed.version or settings.signature == signed.signature:
+                    signed = settings
         if settings == signed:  # Anyone can repeat good settings, so repeats must not make the fault flap.
             wait_s = 60 if signed == before.signed else 0
             self._faults.clear("settings", f"version {settings.version} is in force", after_s=wait_s)

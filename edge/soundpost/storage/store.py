@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -13,8 +14,9 @@ import msgspec
 
 from soundpost.errors import SoundpostError
 from soundpost.storage.files import write_atomically
+from soundpost.storage.migrations import Schema, TooNew, migrate_tree
 
-FORMAT_VERSION: Final = 1
+_SCHEMA: Final = Schema(Path(__file__).with_name("schema"))
 _VITAL: Final = "vital/"
 _DAMAGE_CODES: Final = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -42,6 +44,9 @@ class Store:
         self._db: sqlite3.Connection | None = None
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite takes an empty file for a new database. The copy is only written once there has been one.
+            if self._copy.exists() and not (self._path.exists() and self._path.stat().st_size):
+                self.damage.append(f"{self._path.name} was emptied or removed, with any alerts that waited in it")
             self._open()
         except (OSError, sqlite3.Error) as error:
             if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EROFS, errno.EIO, errno.EDQUOT):
@@ -77,15 +82,23 @@ class Store:
             self._pending.pop(key, None)
 
     def load(self, key: str, kind: type[T]) -> T | None:
-        data = self.get(key)
+        """A record whose shape has changed lists its steps in the class variable `MIGRATIONS`."""
+        if (data := self.get(key)) is None:
+            return None
+        steps, mark = getattr(kind, "MIGRATIONS", ()), re.match(rb"v(\d+) ", data)
+        found, data = (int(mark[1]), data[mark.end() :]) if mark else (1, data)
+        if found > len(steps) + 1:
+            raise TooNew(f"the item {key} in {self._path}", found, len(steps) + 1)
         try:
-            return None if data is None else msgspec.json.decode(data, type=kind)
-        except msgspec.DecodeError:
+            tree = migrate_tree(msgspec.json.decode(data), found, steps)
+            return msgspec.json.decode(msgspec.json.encode(tree), type=kind)
+        except ValueError:
             self._damaged(key)
             return None
 
     def save(self, key: str, value: object) -> None:
-        self.put(key, msgspec.json.encode(value))
+        steps = getattr(value, "MIGRATIONS", ())
+        self.put(key, (b"v%d " % (len(steps) + 1) if steps else b"") + msgspec.json.encode(value))
 
     @property
     def dirty(self) -> bool:
@@ -143,16 +156,9 @@ class Store:
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 1024; PRAGMA journal_mode = WAL;"
                 "PRAGMA cache_size = -256; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 2000000;"
             )
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise SoundpostError(f"{self._path} was written by a newer Soundpost (format {version}): upgrade")
-            if version == 0:
-                db.executescript(
-                    "BEGIN; CREATE TABLE items (key TEXT PRIMARY KEY, value BLOB, checksum INTEGER) WITHOUT ROWID;"
-                    f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-                )
             if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError("it fails SQLite's check")
+            _SCHEMA.migrate(db, self._path)
             db.execute("SELECT key, value, checksum FROM items LIMIT 1").fetchall()
         except BaseException as error:
             db.close()

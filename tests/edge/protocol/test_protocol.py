@@ -11,16 +11,16 @@ from soundpost.features import layout
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
 from soundpost.protocol.fields import pack_rows, unpack_rows
-from soundpost.protocol.schemas import schema_files
 from soundpost.protocol.topics import Topic, Topics, check_name
 from tests.support.traffic import SCHEMAS
+from tools.schemas import schema_files
 
 ACK = {"sensor": "pond", "episode": "e1", "parts": [1]}
 
 
 def test_the_published_schemas_are_current():
     published = {path.name: path.read_text() for path in SCHEMAS.iterdir()}
-    assert published == schema_files(), "run: python -m soundpost.protocol.schemas docs/schemas"
+    assert published == schema_files(), "run: python tools/schemas.py docs/schemas"
 
 
 def test_every_topic_parses_back():

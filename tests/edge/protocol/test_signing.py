@@ -5,10 +5,11 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
+from soundpost.key_files import load_public_key, load_signing_key, save_public_key, save_signing_key
 from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_COUNT
-from soundpost.protocol.messages import KeyChange, Offer, Settings
-from soundpost.protocol.signing import SigningKey, Trust, load_public_key, save_public_key
+from soundpost.protocol.signed import KeyChange, Offer, Settings
+from soundpost.protocol.signing import SigningKey, Trust
 from soundpost.protocol.topics import Topic
 
 A, B, C, RECOVERY, THIEF = (SigningKey.generate() for _ in range(5))
@@ -70,11 +71,33 @@ def test_the_recovery_key_beats_a_thief_who_used_the_last_serial():
 
 
 def test_key_files(tmp_path):
-    A.save(tmp_path / "a.key")
+    save_signing_key(A, tmp_path / "a.key")
     save_public_key(A.public, tmp_path / "a.pub")
     assert (tmp_path / "a.key").stat().st_mode & 0o777 == 0o600
-    assert SigningKey.load(tmp_path / "a.key").public == load_public_key(tmp_path / "a.pub") == A.public
+    assert load_signing_key(tmp_path / "a.key").public == load_public_key(tmp_path / "a.pub") == A.public
     with pytest.raises(SoundpostError, match="is a private key"):
         load_public_key(tmp_path / "a.key")
     with pytest.raises(SoundpostError, match="not an unencrypted Ed25519 private key"):
-        SigningKey.load(tmp_path / "a.pub")
+        load_signing_key(tmp_path / "a.pub")
+
+
+def signed_by_hand(key, domain, content):
+    content = content | {"key": key.public}
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return content | {"signature": key.private.sign(f"soundpost {domain} 1\n{text}".encode()).hex()}
+
+
+def test_the_signature_is_over_what_was_sent():
+    rotation = signed_by_hand(A, "keys", {"serial": 1, "trusted_keys": [B.public], "later": 1})
+    content = {"sensor": "pond", "version": 1, "rules": {"later": [1.5]}, "later": None, "key_changes": [rotation]}
+    sent = signed_by_hand(B, "settings", content)
+
+    def check(message):
+        settings = messages.decode(Topic.SETTINGS, json.dumps(message, indent=1).encode(), sensor="pond")
+        START.follow(settings.key_changes).check(settings)
+
+    check(sent)
+    stripped = {key: value for key, value in sent.items() if key != "later"}
+    for forged in (stripped, sent | {"later": 2}, sent | {"more": 1}, sent | {"rules": {"later": []}}):
+        with pytest.raises(SoundpostError, match="does not match"):
+            check(forged)

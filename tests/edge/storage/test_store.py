@@ -62,8 +62,17 @@ def test_most_alerts_are_saved_from_a_bad_page(database):
 
 def test_a_newer_format_is_refused_and_left_alone(database):
     with closing(sqlite3.connect(database)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 999")
     before = database.read_bytes()
     with pytest.raises(SoundpostError, match="newer Soundpost"):
         Store(database.parent)
     assert database.read_bytes() == before
+
+
+def test_an_emptied_database_is_damage_once(database):
+    database.write_bytes(b"")
+    with closing(Store(database.parent)) as store:
+        assert (content(store), "was emptied" in store.damage[0]) == ({"vital/models": b"[1]"}, True)
+        store.commit()
+    with closing(Store(database.parent)) as store:
+        assert not store.damage

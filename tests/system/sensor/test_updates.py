@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from soundpost.features.extractor import extract
+from soundpost.key_files import save_public_key
 from soundpost.model import file
 from soundpost.model.model import Model
-from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_COUNT
-from soundpost.protocol.signing import SigningKey, save_public_key
+from soundpost.protocol.signed import KeyChange
+from soundpost.protocol.signing import SigningKey
 from soundpost_trainer.evaluation.synthesis import soundscape
 from soundpost_trainer.training.site import enrol
 from tests.support.certificates import Authority
@@ -42,7 +43,7 @@ def reports(listener):
 
 
 def key_change(signer, serial, new):
-    return signer.sign(messages.KeyChange(serial=serial, trusted_keys=(new.public,)))
+    return signer.sign(KeyChange(serial=serial, trusted_keys=(new.public,)))
 
 
 def test_a_pull_and_its_switch_drop_no_audio_of_a_fast_replay(tmp_path, listener, trainer, start):

@@ -4,11 +4,12 @@ import zipfile
 import pytest
 
 from soundpost.errors import SoundpostError
+from soundpost.key_files import load_public_key, save_signing_key
 from soundpost.protocol.messages import Rules, encode
-from soundpost.protocol.signing import SigningKey, Trust, load_public_key
+from soundpost.protocol.signing import SigningKey, Trust
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import backup, keys, sensors, settings, versions
-from soundpost_trainer.fleet.registry.database import FORMAT_VERSION, Registry
+from soundpost_trainer.fleet.registry.database import SCHEMA, Registry
 from tests.support.fleet import tell
 
 
@@ -43,7 +44,7 @@ def test_the_recovery_key_replaces_a_lost_key(registry, tmp_path):
     keys.key_path(registry, old.keys[0]).unlink()
     with pytest.raises(SoundpostError, match="is lost"):
         keys.ensure(registry)
-    SigningKey.generate().save(tmp_path / "other.key")
+    save_signing_key(SigningKey.generate(), tmp_path / "other.key")
     with pytest.raises(SoundpostError, match="not this fleet's"):
         keys.recover(registry, tmp_path / "other.key")
     keys.recover(registry, file)
@@ -146,7 +147,7 @@ def test_a_restore_overwrites_nothing_and_refuses_what_it_cannot_read(registry, 
 def test_a_registry_that_is_missing_damaged_or_newer_is_refused(registry, tmp_path):
     with pytest.raises(SoundpostError, match="holds no trainer"):
         Registry(tmp_path / "typo")
-    registry.run(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    registry.run(f"PRAGMA user_version = {SCHEMA.version + 1}")
     registry.close()
     with pytest.raises(SoundpostError, match="newer"):
         Registry(registry.data_dir)

@@ -2,7 +2,7 @@ import pytest
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_COUNT
-from soundpost.protocol.messages import Outcome
+from soundpost.protocol.messages import LastReport
 from soundpost_trainer.fleet.changes import rollouts
 from soundpost_trainer.fleet.registry import history, sensors, versions
 from tests.support.fleet import sha256, tell
@@ -45,7 +45,7 @@ def test_a_failed_model_stops_being_the_head_and_is_never_offered_again(registry
     tell(registry, pond.state(**running))
     if not report_is_lost:
         pond.says(status, reason="worse")
-    tell(registry, pond.state(**running, last_report=Outcome(2, bad.sha256, status, "worse")))
+    tell(registry, pond.state(**running, last_report=LastReport(2, bad.sha256, status, "worse")))
     assert (pond.head.version, pond.status(merge)) == (1, "failed")
     assert "update failed" in sensors.standings(registry)[0].attention
     assert sum("worse" in entry.text for entry in history.entries(registry, "pond") if entry.kind == "model") == 1

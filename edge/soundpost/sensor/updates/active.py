@@ -4,13 +4,14 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from soundpost.arrays import Rows
 from soundpost.errors import SoundpostError
+from soundpost.model.file import FORMAT_VERSION
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol.fields import MAX_TEXT
-from soundpost.protocol.messages import ModelStatus, Offer, Outcome, Report
+from soundpost.protocol.messages import LastReport, ModelStatus, Offer, Report
 from soundpost.sensor.updates.folder import Attempt, Loaded, ModelFolder, Record
 from soundpost.sensor.updates.trial import Trial
 from soundpost.sensor.uplink import Uplink
@@ -41,6 +42,17 @@ class ActiveModel:
         self.running = self._fallback()
         if self.record.attempt:
             self._resume(self.record.attempt)
+
+    def state_fields(self) -> dict[str, Any]:
+        """Its part of the `state` message."""
+        return {
+            "model_format": FORMAT_VERSION,
+            "model_version": self.running.version,
+            "model_sha256": self.running.sha256,
+            "on_trial": self.record.attempt is not None,
+            "highest_version": self.record.highest,
+            "last_report": self.record.last,
+        }
 
     def save(self) -> None:
         self._store.save(_KEY, self.record)
@@ -82,7 +94,7 @@ class ActiveModel:
 
     def conclude(self, offer: Offer, status: ModelStatus, reason: str = "") -> None:
         """Reports on a version that was tried."""
-        self.record.last = Outcome(offer.version, offer.sha256, status, reason[:MAX_TEXT])
+        self.record.last = LastReport(offer.version, offer.sha256, status, reason[:MAX_TEXT])
         self.report(offer, status, reason)
 
     def report(self, offer: Offer, status: ModelStatus, reason: str) -> None:

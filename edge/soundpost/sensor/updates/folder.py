@@ -12,7 +12,7 @@ from msgspec import Struct
 from soundpost.errors import SoundpostError
 from soundpost.model import file
 from soundpost.model.model import Model
-from soundpost.protocol.messages import Offer, Outcome
+from soundpost.protocol.messages import LastReport, Offer
 from soundpost.storage.files import sync_folder
 
 
@@ -37,7 +37,7 @@ class Record(Struct):
     """The last two, newest first."""
     attempt: Attempt | None = None
     highest: int = 0
-    last: Outcome | None = None
+    last: LastReport | None = None
     recovery_serial: int = 0
     refused: tuple[str, ...] = ()
     """Digests of the latest refusals, so that a retained offer is refused once."""

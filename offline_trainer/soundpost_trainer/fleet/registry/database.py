@@ -5,16 +5,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from soundpost.errors import SoundpostError
+from soundpost.storage.migrations import Schema
+from soundpost_trainer import locks
 
 FILE_NAME = "registry.db"
-FORMAT_VERSION = 1
+SERVE_LOCK = "serve.lock"
+SCHEMA = Schema(Path(__file__).with_name("schema"))
 _BUSY_TIMEOUT_S = 60
 
 T = TypeVar("T")
@@ -49,19 +51,14 @@ class Registry:
             ) from error
 
     def _prepare(self) -> None:
-        if not self.value("PRAGMA user_version"):
+        if not (found := self.value("PRAGMA user_version")):
             self.run("PRAGMA auto_vacuum = INCREMENTAL")
             self.run("PRAGMA journal_mode = WAL")
-            with self.writing():
-                if not self.value("PRAGMA user_version"):
-                    # executescript() would commit, and so let two first starts race.
-                    for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";\n"):
-                        self.run(statement)
-                    self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
-        if (found := self.value("PRAGMA user_version")) > FORMAT_VERSION:
+        elif found < SCHEMA.version and locks.is_held(self.data_dir / SERVE_LOCK):
             raise SoundpostError(
-                f"{self.path} has format {found}, from a newer Soundpost; this one reads {FORMAT_VERSION}. Upgrade it"
+                f"an older `soundpost serve` is using {self.data_dir}: restart it, so that this release takes over"
             )
+        SCHEMA.migrate(self.connection, self.path)
 
     @property
     def connection(self) -> sqlite3.Connection:

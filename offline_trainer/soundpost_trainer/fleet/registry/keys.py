@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import MAX_KEY_CHANGES, KeyChange
-from soundpost.protocol.signing import SigningKey, fingerprint, save_public_key
+from soundpost.key_files import load_signing_key, save_public_key, save_signing_key
+from soundpost.protocol.signed import MAX_KEY_CHANGES, KeyChange
+from soundpost.protocol.signing import SigningKey, fingerprint
 from soundpost_trainer.fleet.registry import settings
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
@@ -40,7 +41,7 @@ def ensure(registry: Registry) -> bool:
 def signing_key(registry: Registry) -> SigningKey:
     public = registry.fact("key") or ""
     path = key_path(registry, public)
-    if not path.exists() or (key := SigningKey.load(path)).public != public:
+    if not path.exists() or (key := load_signing_key(path)).public != public:
         raise SoundpostError(
             f"the signing key {path} is lost. Restore a backup, or replace it with `soundpost fleet keys recover`"
         )
@@ -67,7 +68,7 @@ def make_recovery_key(registry: Registry, path: Path) -> str:
         if old := recovery_key(registry):
             raise SoundpostError(f"the recovery key {fingerprint(old)} is set, and sensors let no other key replace it")
         key, recovery = signing_key(registry), SigningKey.generate()
-        recovery.save(path)
+        save_signing_key(recovery, path)
         registry.set_fact("recovery_key", recovery.public)
         _announce(registry, key, [key])
         registry.record_action("keys", None, f"made the recovery key {fingerprint(recovery.public)}")
@@ -86,7 +87,7 @@ def rotate(registry: Registry) -> str:
 
 def recover(registry: Registry, path: Path) -> str:
     """Replaces a lost or stolen signing key, on the word of the recovery key. The trainer may be a new one."""
-    recovery = SigningKey.load(path)
+    recovery = load_signing_key(path)
     with registry.writing():
         if recovery_key(registry) not in (None, recovery.public):
             raise SoundpostError(f"{path} is not this fleet's recovery key")
@@ -106,7 +107,7 @@ def _replace(registry: Registry, authority: SigningKey) -> str:
 
 
 def _install(registry: Registry, key: SigningKey) -> None:
-    key.save(key_path(registry, key.public))
+    save_signing_key(key, key_path(registry, key.public))
     registry.set_fact("key", key.public)
 
 

@@ -7,7 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import MAX_ACCEPTED_MERGES, KeyChange, Rules, Settings, State, encode
+from soundpost.protocol.messages import Rules, State, encode
+from soundpost.protocol.signed import MAX_ACCEPTED_MERGES, KeyChange, Settings
 from soundpost_trainer.fleet.registry import limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import OperatorSettings, Sensor
@@ -56,7 +57,7 @@ def accept_episodes(registry: Registry, name: str, episodes: Iterable[str]) -> N
 
 
 def _store(registry: Registry, sensor: Sensor, wishes: OperatorSettings) -> None:
-    registry.update("sensors", {"name": sensor.name}, wishes=wishes)
+    registry.update("sensors", {"name": sensor.name}, settings=wishes)
     sensors.touch(registry, sensor.name)
     reissue(registry, sensor, sensor.state)
 

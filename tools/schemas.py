@@ -1,4 +1,4 @@
-"""A JSON Schema for each topic. `python -m soundpost.protocol.schemas FOLDER` writes them."""
+"""A JSON Schema for each topic. `python tools/schemas.py docs/schemas` writes them."""
 
 import json
 import sys
@@ -14,8 +14,9 @@ from soundpost.protocol.topics import Topic
 def schema(topic: Topic) -> dict[str, Any]:
     generated = msgspec.json.schema(TYPES[topic])
     for definition in generated["$defs"].values():
-        # A default spares the writer's code; on the wire every key is always there.
-        definition["required"] = list(definition["properties"])
+        # A default spares the writer's code: on the wire the key is there. One that can be UNSET has no default here.
+        keys, required = definition["properties"], definition.get("required", ())
+        definition["required"] = [key for key in keys if key in required or "default" in keys[key]]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"Soundpost {topic}", **generated}
 
 

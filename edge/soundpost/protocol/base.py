@@ -1,0 +1,29 @@
+"""What every message begins with."""
+
+from datetime import datetime
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from soundpost.protocol.fields import Count, Id, Name
+
+Time: TypeAlias = Annotated[datetime, Meta(tz=True)]
+
+
+def doc(description: str) -> Meta:
+    """A key's description in docs/schemas/."""
+    return Meta(description=description)
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    schema: Annotated[Literal[1], doc("The version of the protocol.")] = 1
+    sensor: Annotated[Name, doc("The sensor's name, as in the topic.")]
+
+
+class FromSensor(Message, frozen=True, kw_only=True):
+    id: Annotated[Id, doc("Unique, and the same when the message is sent again.")]
+    time: Annotated[Time, doc("When the message was made, by the sensor's clock: RFC 3339, UTC.")]
+    clock_synced: Annotated[bool, doc("Whether that clock was synchronised then.")]
+    boot: Annotated[Id, doc("New each time the sensor's service starts.")]
+    seq: Annotated[Count, doc("One counter across all topics. It jumps ahead at a restart.")]
+    late: Annotated[bool, doc("True if the message waited in the backlog.")] = False
