@@ -16,13 +16,13 @@ SAME_SOURCE_WEIGHT = 2.0
 """The same dog matters more than another dog."""
 
 
-def _loss(places: torch.Tensor, kinds: torch.Tensor) -> torch.Tensor:
+def _loss(vectors: torch.Tensor, kinds: torch.Tensor) -> torch.Tensor:
     """Supervised contrastive (Khosla et al., 2020). One family at the next speed counts neither for nor against."""
     family, speed, source = kinds.T
-    itself, kin, octaves = torch.eye(len(places)).bool(), family[:, None] == family, (speed[:, None] - speed).abs()
+    itself, kin, octaves = torch.eye(len(vectors)).bool(), family[:, None] == family, (speed[:, None] - speed).abs()
     wanted = (kin & (octaves < 0.1) & ~itself) * (1 + SAME_SOURCE_WEIGHT * (source[:, None] == source))
     unsure = itself | (kin & (octaves > 0.1) & (octaves < 0.5))
-    log_shares = (places @ places.T / TEMPERATURE).masked_fill(unsure, -30).log_softmax(1)
+    log_shares = (vectors @ vectors.T / TEMPERATURE).masked_fill(unsure, -30).log_softmax(1)
     return -((log_shares * wanted).sum(1) / wanted.sum(1).clamp(min=1)).mean()
 
 
@@ -53,9 +53,9 @@ def main() -> None:
         batch = torch.cat([firsts, firsts + 1])
         # Often one second outweighs the others, as at an event's start.
         shares = sounding[batch] * (torch.rand(sounding[batch].shape) ** 3 + 1e-3)
-        places = normalize((normalize(network(x[batch]), dim=-1) * shares[..., None]).sum(1), dim=-1)
+        vectors = normalize((normalize(network(x[batch]), dim=-1) * shares[..., None]).sum(1), dim=-1)
         optimiser.zero_grad()
-        _loss(places, kinds[batch]).backward()
+        _loss(vectors, kinds[batch]).backward()
         optimiser.step()
         schedule.step()
     weights = {}

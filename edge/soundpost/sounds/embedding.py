@@ -1,7 +1,9 @@
-"""Places each second in a space where sounds of one kind lie close together, whatever their level and background.
+"""Gives each second a vector, so that sounds of one kind lie close together, whatever their level and background.
 
-Half of a place comes from a small network, which tools/embedding/ trains to tell kinds of sound apart. The other half
+Half of a vector comes from a small network, which tools/embedding/ trains to tell kinds of sound apart. The other half
 is the sound's plain spectrum and texture, which do as well as the network on kinds that it never heard.
+
+Only the columns of the first feature version are read, so examples that were stored without the later ones still match.
 """
 
 from collections.abc import Sequence
@@ -24,7 +26,7 @@ _RANGES = np.searchsorted(layout.TONALITY_BINS[1:-1], layout.BAND_CENTRES_HZ * l
 
 
 class Embedded(NamedTuple):
-    places: Floats  # (..., seconds, dimensions)
+    vectors: Floats  # (..., seconds, dimensions)
     excess_db: Floats  # (..., seconds): how far each stands over the background, in the mean over the bands
 
 
@@ -34,7 +36,7 @@ def shipped_weights() -> dict[str, Floats]:
 
 
 def describe(rows: Rows, background_db: Floats) -> tuple[Floats, Floats]:
-    """The network's inputs, each scaled to about ±1, and the plain half of the place."""
+    """The network's inputs, each scaled to about ±1, and the plain half of the vector."""
     x = layout.decode(rows)
     power, floor = x[:, layout.POWER], x[:, layout.FLOOR]
     excess = np.clip(power - background_db, 0, 150)
@@ -72,16 +74,22 @@ def embed_seconds(rows: Rows, background_db: Floats) -> Embedded:
     x, plain = describe(rows, background_db)
     for layer in range(LAYERS):
         x = (np.maximum(x, 0) if layer else x) @ weights[f"{layer}"] + weights[f"{layer}_bias"]
+    return Embedded(np.hstack([_unit(x), plain], dtype=np.float32), excess_db(rows, background_db))
+
+
+def excess_db(rows: Rows, background_db: Floats) -> Floats:
+    """The power that each second adds to the background, relative to it, in the mean over the bands."""
     above = 10 ** (np.clip(layout.decode(rows)[:, layout.POWER] - background_db, 0, 150) / 10) - 1
-    return Embedded(np.hstack([_unit(x), plain], dtype=np.float32), 10 * np.log10(above.mean(axis=1) + 0.01))
+    excess: Floats = 10 * np.log10(above.mean(axis=1) + 0.01)
+    return excess
 
 
 def pool(seconds: Embedded) -> Floats:
-    """An event's place. The more a second stands out, the more it counts."""
+    """An event's vector. The more a second stands out, the more it counts."""
     weights = 10 ** (seconds.excess_db[..., None] / 20)
-    place: Floats = (seconds.places * weights).sum(axis=-2) / weights.sum(axis=-2)
-    place[..., :LEARNED] = _unit(place[..., :LEARNED])
-    return place
+    vector: Floats = (seconds.vectors * weights).sum(axis=-2) / weights.sum(axis=-2)
+    vector[..., :LEARNED] = _unit(vector[..., :LEARNED])
+    return vector
 
 
 def embed_events(events: Sequence[Summary]) -> Floats:

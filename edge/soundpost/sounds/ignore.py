@@ -12,7 +12,7 @@ import numpy as np
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import spectrum
 from soundpost.sounds.embedding import Embedded, embed_seconds
-from soundpost.sounds.matcher import Namer
+from soundpost.sounds.matcher import Matcher
 
 WAIT_S: Final = 3
 _BEFORE_S = 6
@@ -29,19 +29,21 @@ class Heard(NamedTuple):
 
 class IgnoreFilter:
     def __init__(self) -> None:
-        self.namer: Namer | None = None
+        self.matcher: Matcher | None = None
         """None if no sound is ignored. It may be changed at any time."""
         self._waiting: deque[Heard] = deque()
         """Each one that is marked `ignored` here is still to be decided."""
         self._foreground: dict[int, Embedded] = {}
 
+    namer = property(lambda self: self.matcher, lambda self, matcher: setattr(self, "matcher", matcher))
+
     def update(self, second: Heard) -> list[Heard]:
         """The seconds that are now decided, in order."""
-        if self.namer and second.log_odds > 0:
-            placed = embed_seconds(second.row[None], spectrum(second.background))
+        if self.matcher and second.log_odds > 0:
+            embedded = embed_seconds(second.row[None], spectrum(second.background))
             self._foreground = {t: p for t, p in self._foreground.items() if t >= second.t - WAIT_S - _BEFORE_S}
-            self._foreground[second.t] = placed
-            second = second._replace(ignored=bool(self.namer.may_ignore(placed)[0]))
+            self._foreground[second.t] = embedded
+            second = second._replace(ignored=bool(self.matcher.may_ignore(embedded)[0]))
         if not (second.ignored or self._waiting):
             return [second]
         self._waiting.append(second._replace(background=second.background.copy()))
@@ -58,8 +60,8 @@ class IgnoreFilter:
         return decided
 
     def _decide(self, second: Heard) -> Heard:
-        if not (second.ignored and self.namer):
+        if not (second.ignored and self.matcher):
             return second._replace(ignored=False)
         times = [t for t in self._foreground if t >= second.t - _BEFORE_S]
         around = Embedded(*map(np.concatenate, zip(*(self._foreground[t] for t in times), strict=True)))
-        return second._replace(ignored=bool(self.namer.ignores(around)[times.index(second.t)]))
+        return second._replace(ignored=bool(self.matcher.ignores(around)[times.index(second.t)]))

@@ -32,15 +32,15 @@ class TaughtSounds:
         self._sounds: list[tuple[Floats, Floats]] = []
         self._loudest_db = 0.0
         # A labelled second may be only the pause between two barks, so it must stand out.
-        kinds = (site.foreground_rows, 0.0, TAUGHT_WITHIN), (site.fault_rows, -np.inf, FAULT_WITHIN)
+        kinds = ((site.foreground_rows, 0.0, TAUGHT_WITHIN),)
         for rows, least_db, within in kinds:
             places, excess_db = self._place(rows)
             if (kept := excess_db > least_db).any():
                 rows, places = rows[kept], places[kept]
-                apart = np.linalg.norm(places - self._place(_plain(rows, site.background_rows)).places, axis=1)
+                apart = np.linalg.norm(places - self._place(_plain(rows, site.background_rows)).vectors, axis=1)
                 self._sounds.append((places, np.clip(PLAIN_WITHIN + apart - _PLAIN_APART, PLAIN_WITHIN, within)))
                 self._loudest_db = max(self._loudest_db, float(excess_db.max()))
-        self._background = self._place(site.background_rows).places
+        self._background = self._place(site.background_rows).vectors
 
     def match(self, rows: Rows) -> Flags:
         """Which of these seconds (n, WIDTH) hold a taught sound or a known fault."""
@@ -68,7 +68,7 @@ class Hold:
         self.on = False
         self._sounds = TaughtSounds(site)
         # A fault may be there from the first second, and then it never stands out.
-        self._always_listens = bool(len(site.fault_rows))
+        self._always_listens = False
         self._rows: deque[Rows] = deque(maxlen=_CHECK_S)
         self._shares: deque[float] = deque(maxlen=_CHECKS)
         self._seconds = self._foreground_s = 0

@@ -1,25 +1,32 @@
-"""Names an event after the taught sound that it matches, and tells which seconds hold only an ignored sound."""
+"""Compares what is heard with a model's taught sounds: which one is it, is it ignored, and must it keep alerting?"""
 
+from functools import cached_property, lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from soundpost.arrays import Flags, Floats, Rows
+from soundpost.background.profile import profile_of, spectrum
 from soundpost.features import layout
-from soundpost.sounds.embedding import Embedded, distances, embed_seconds, pool
+from soundpost.features.rows import thin
+from soundpost.sounds.embedding import Embedded, distances, embed_seconds, excess_db, pool
 from soundpost.sounds.examples import EXAMPLE_S, Sound, Sounds
 
 NEIGHBOURS: Final = 2
 """The distance to a sound is the mean over this many of its nearest examples, so one stray example misleads less."""
 NAME_WITHIN: Final = 0.85
+TAUGHT_WITHIN: Final = 0.95
+"""Wider than for a name: a wrong name misleads, while a sound that is wrongly taken for a taught one only alerts."""
 IGNORE_WITHIN: Final = (0.65, 0.9)
 """The first for a sound whose examples are all alike, such as one beeper, and up to the second for a varied one."""
-IGNORE_NEARER: Final = 0.8
-"""Seconds are ignored only if they are this much nearer to an ignored sound than to any other that was taught."""
+NEARER: Final = 0.8
+"""How much nearer a sound must be to one kind of example than to its rival: ignored and taught, or taught and usual."""
 
 # One second is judged too, or a new sound could hide among the seconds of an ignored one.
 _SECOND_WITHIN, _FAINT_SECOND_WITHIN, _FAINT_DB = 1.15, 1.5, 3.0
 _SURELY_TAUGHT = 0.7
+_SLACK_A_DB, _MOST_SLACK = 0.015, 0.25
+_USUAL_S = 300
 
 
 class Match(NamedTuple):
@@ -28,15 +35,24 @@ class Match(NamedTuple):
     """All of it is ignored. An event that is only somewhat like an ignored sound has its label, and alerts."""
 
 
-class Namer:
-    def __init__(self, sounds: Sounds) -> None:
-        self._sounds = sounds.taught
-        placed = list(map(_place, self._sounds))
-        self._examples = list(map(pool, placed))
-        self._reach = list(map(_reach, self._examples))
-        self._wanted = np.array([not sound.ignored for sound in self._sounds])
-        self._seconds = np.vstack([np.concatenate(seconds.places) for seconds in placed])
-        self._wanted_seconds = self._wanted.repeat([EXAMPLE_S * len(sound.rows) for sound in self._sounds])
+class _Examples(NamedTuple):
+    events: list[Floats]
+    """For each sound, a vector for each example."""
+    ignored_within: list[float]
+    wanted: Flags
+    """Which sounds are not ignored."""
+    wanted_seconds: Floats
+    ignored_seconds: Floats
+    loudest_db: float
+    """How far the loudest wanted second stood over its background."""
+
+
+class Matcher:
+    """Keeps no state, and embeds the examples only when it first needs them."""
+
+    def __init__(self, sounds: Sounds, background_rows: Rows | None = None) -> None:
+        """`background_rows` is a sample of the site's usual seconds, which are never taken for a taught sound."""
+        self._sounds, self._background_rows = sounds, background_rows
 
     def name(self, rows: Rows, background_db: Floats, *, example_of: Sound | None = None) -> Match:
         """From one or more seconds of an event, and the level of each band of the background under it.
@@ -45,46 +61,94 @@ class Namer:
         """
         seconds = embed_seconds(rows, background_db)
         apart = self._apart(seconds, example_of)
-        ignored = self._sounds_ignored(apart) and (example_of is not None or bool(self.ignores(seconds).all()))
-        return Match(self._sounds[apart.argmin()].name if ignored or apart.min() <= NAME_WITHIN else None, ignored)
+        ignored = self._is_ignored(apart) and (example_of is not None or bool(self.ignores(seconds).all()))
+        named = ignored or apart.min() <= NAME_WITHIN
+        return Match(self._sounds.taught[apart.argmin()].name if named else None, ignored)
+
+    def taught(self, rows: Rows, background_db: Floats) -> Flags:
+        """Which seconds hold a taught sound that is not ignored, over one background (BANDS,) or one each."""
+        found: Flags = excess_db(rows, background_db) > 0
+        if not (found.any() and len(self._examples.wanted_seconds)):
+            return np.zeros(len(rows), bool)
+        x, excess = embed_seconds(rows, background_db)
+        apart = _nearest(distances(x, self._examples.wanted_seconds))
+        # From close by, a sound shows detail that the background hid when it was taught.
+        found &= apart < TAUGHT_WITHIN + np.clip(_SLACK_A_DB * (excess - self._examples.loudest_db), 0, _MOST_SLACK)
+        if found.any() and len(self._usual):
+            found &= apart < NEARER * _nearest(distances(x, self._usual))
+        return found
 
     def ignores(self, seconds: Embedded) -> Flags:
         """Which of these neighbouring seconds hold nothing but an ignored sound."""
         faint = seconds.excess_db < seconds.excess_db.max() - _FAINT_DB
         within = np.where(faint, _FAINT_SECOND_WITHIN, _SECOND_WITHIN)
-        return (self._from_ignored(seconds) <= within) & self._sounds_ignored(self._apart(seconds))
+        return (self._from_ignored(seconds) <= within) & self._is_ignored(self._apart(seconds))
 
     def may_ignore(self, seconds: Embedded) -> Flags:
         """False for a second that is not ignored whatever comes after it."""
         return self._from_ignored(seconds) <= _FAINT_SECOND_WITHIN
 
+    @cached_property
+    def _examples(self) -> _Examples:
+        return _embed_examples(self._sounds)
+
+    @cached_property
+    def _usual(self) -> Floats:
+        if self._background_rows is None:
+            return np.zeros(0)
+        rows = thin(self._background_rows, _USUAL_S)
+        return embed_seconds(rows, spectrum(profile_of(layout.decode(rows)))).vectors
+
     def _apart(self, seconds: Embedded, example_of: Sound | None = None) -> Floats:
-        place, apart = pool(seconds)[None], np.empty(len(self._sounds))
-        for n, examples in enumerate(self._examples):
-            own = int(self._sounds[n] is example_of and len(examples) > 1)
-            apart[n] = np.sort(distances(place, examples)[0])[own : own + NEIGHBOURS].mean()
+        """The event's distance from each sound."""
+        vector, apart = pool(seconds)[None], np.empty(len(self._sounds.taught))
+        for n, examples in enumerate(self._examples.events):
+            own = int(self._sounds.taught[n] is example_of and len(examples) > 1)
+            apart[n] = np.sort(distances(vector, examples)[0])[own : own + NEIGHBOURS].mean()
         return apart
 
-    def _sounds_ignored(self, apart: Floats) -> bool:
-        best = int(apart.argmin())
-        limit = min(self._reach[best], IGNORE_NEARER * apart[self._wanted].min(initial=np.inf))
-        return self._sounds[best].ignored and bool(apart[best] <= limit)
+    def _is_ignored(self, apart: Floats) -> bool:
+        best, examples = int(apart.argmin()), self._examples
+        limit = min(examples.ignored_within[best], NEARER * apart[examples.wanted].min(initial=np.inf))
+        return not examples.wanted[best] and bool(apart[best] <= limit)
 
     def _from_ignored(self, seconds: Embedded) -> Floats:
         """How far each is from the nearest ignored second: endlessly far if it is plainly a taught one."""
-        apart = distances(seconds.places, self._seconds)
         wanted, ignored = (
-            apart[:, of].min(axis=1, initial=np.inf) for of in (self._wanted_seconds, ~self._wanted_seconds)
+            distances(seconds.vectors, examples).min(axis=1, initial=np.inf)
+            for examples in (self._examples.wanted_seconds, self._examples.ignored_seconds)
         )
-        return np.where(wanted < np.minimum(_SURELY_TAUGHT, IGNORE_NEARER * ignored), np.inf, ignored)
+        return np.where(wanted < np.minimum(_SURELY_TAUGHT, NEARER * ignored), np.inf, ignored)
 
 
-def _place(sound: Sound) -> Embedded:
-    places, excess_db = embed_seconds(sound.rows.reshape(-1, layout.WIDTH), sound.backgrounds_db.repeat(EXAMPLE_S, 0))
-    return Embedded(places.reshape(len(sound.rows), EXAMPLE_S, -1), excess_db.reshape(-1, EXAMPLE_S))
+@lru_cache(maxsize=2)  # A batch makes a matcher for each file, and a trial runs two models.
+def _embed_examples(sounds: Sounds) -> _Examples:
+    embedded = list(map(_embed, sounds.taught))
+    events = list(map(pool, embedded))
+    wanted = np.array([not sound.ignored for sound in sounds.taught])
+    vectors, excess = (np.concatenate(np.concatenate(part)) for part in zip(*embedded, strict=True))
+    is_wanted = wanted.repeat([EXAMPLE_S * len(sound.rows) for sound in sounds.taught])
+    # A labelled second may be only the pause between two barks.
+    wanted_seconds = vectors[is_wanted & (excess > 0)]
+    within, loudest_db = list(map(_ignored_within, events)), float(excess[is_wanted].max(initial=0))
+    return _Examples(events, within, wanted, wanted_seconds, vectors[~is_wanted], loudest_db)
 
 
-def _reach(examples: Floats) -> float:
+def _embed(sound: Sound) -> Embedded:
+    vectors, excess = embed_seconds(np.concatenate(sound.rows), sound.backgrounds_db.repeat(EXAMPLE_S, 0))
+    return Embedded(vectors.reshape(len(sound.rows), EXAMPLE_S, -1), excess.reshape(-1, EXAMPLE_S))
+
+
+def _ignored_within(examples: Floats) -> float:
     """A good deal more than its examples typically lie from each other."""
     spread = np.median(distances(examples, examples).sum(axis=1)) / max(len(examples) - 1, 1)
     return float(np.clip(1.5 * spread, *IGNORE_WITHIN))
+
+
+def _nearest(apart: Floats) -> Floats:
+    count = min(NEIGHBOURS, apart.shape[1])
+    nearest: Floats = np.partition(apart, count - 1, axis=1)[:, :count].mean(axis=1)
+    return nearest
+
+
+Namer = Matcher

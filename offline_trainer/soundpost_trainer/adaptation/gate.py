@@ -1,41 +1,75 @@
-"""What a merge must show before it ships without a person."""
+"""What a merge or a lesson must show before it ships, unless a person overrules."""
 
-from typing import Final, NamedTuple
+from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
-from soundpost.arrays import Rows
-from soundpost.detection.scorer import Scorer
+from soundpost.arrays import Floats, Rows
+from soundpost.background.profile import spectrum
 from soundpost.features import layout
 from soundpost.features.rows import thin
+from soundpost.model.model import Model
 from soundpost.model.site import Site
-from soundpost.sounds.lasting import TAUGHT_SHARE, TaughtSounds
+from soundpost.pipeline import Pipeline
+from soundpost.results import Second
+from soundpost.sounds.examples import Sound, Sounds, Summary
+from soundpost.sounds.matcher import Match, Matcher
+from soundpost_trainer.adaptation.findings import Finding
 from soundpost_trainer.adaptation.overlay import overlay
 
 MOST_LOST: Final = 0.1
 LEAST_RECALL: Final = 0.6
+MOST_TAUGHT: Final = 0.5
+"""The share of a new background's seconds that may match a taught sound."""
+LEAST_RECOGNISED: Final = 0.5
 MOST_PROBES: Final = 40
-
-
-class Finding(NamedTuple):
-    check: str
-    passed: bool
-    detail: str
+_LEAD_S, _PAUSE_S = 30, 8
 
 
 def examine(old: Site, new: Site, seen: Rows, held_back: Rows, events: Rows) -> tuple[Finding, ...]:
+    return examine_merge(Model(site=old), new, seen, held_back, events)
+
+
+def examine_merge(old: Model, new: Site, seen: Rows, held_back: Rows, events: Rows) -> tuple[Finding, ...]:
     """The clean evidence that the merge has `seen`, the rest of it, and the `events` that were cleaned out of both."""
+    assert old.site
     return (
-        _fits_better(old, new, held_back),
-        _keeps_background(old, new),
-        _keeps_taught(old, new),
-        _is_not_taught(old, np.vstack([seen, held_back]), events),
+        _fits_better(old.site, new, held_back),
+        *_forgets_nothing(old.site, new),
+        _is_not_taught(old.site, old.sounds, np.vstack([seen, held_back]), events),
         _finds_events(new, held_back, events),
     )
 
 
+def examine_lesson(old: Model, new: Model, sound: Sound, events: Sequence[Summary]) -> tuple[Finding, ...]:
+    """`sound` is the one of the new model's that was taught from these events."""
+    assert old.site
+    assert new.site
+    assert new.sounds
+    return (
+        _recognises(new.sounds, sound, events),
+        _loses_no_event(old.sounds, new.sounds, sound),
+        *_forgets_nothing(old.site, new.site),
+        *(() if sound.ignored else (_stands_out(old.site, events),)),
+    )
+
+
 def _found(site: Site, rows: Rows) -> float:
+    """The share of these seconds that the mixtures call foreground."""
     return float((site.classes.log_odds(site.normalisation.vectors(rows)) > 0).mean())
+
+
+def _forgets_nothing(old: Site, new: Site) -> tuple[Finding, Finding]:
+    before, after = (1 - _found(site, old.background_rows) for site in (old, new))
+    detail = f"{after:.0%} of the old background is still recognised, from {before:.0%}"
+    background = Finding("keeps the old background", after >= before - MOST_LOST, detail)
+    check = "keeps the taught sounds"
+    if not len(old.foreground_rows):
+        return background, Finding(check, True, "nothing is taught")
+    before, after = (_found(site, old.foreground_rows) for site in (old, new))
+    detail = f"{after:.0%} of the taught seconds are still foreground, from {before:.0%}"
+    return background, Finding(check, after >= max(before - MOST_LOST, min(before, LEAST_RECALL)), detail)
 
 
 def _fits_better(old: Site, new: Site, held_back: Rows) -> Finding:
@@ -46,27 +80,23 @@ def _fits_better(old: Site, new: Site, held_back: Rows) -> Finding:
     return Finding("fits the new background", gain > 0 and share >= LEAST_RECALL, detail)
 
 
-def _keeps_background(old: Site, new: Site) -> Finding:
-    before, after = (1 - _found(site, old.background_rows) for site in (old, new))
-    detail = f"{after:.0%} of the old background is still recognised, from {before:.0%}"
-    return Finding("keeps the old background", after >= before - MOST_LOST, detail)
-
-
-def _keeps_taught(old: Site, new: Site) -> Finding:
-    check = "keeps the taught sounds"
-    if not len(old.foreground_rows):
+def _is_not_taught(site: Site, sounds: Sounds | None, clean: Rows, events: Rows) -> Finding:
+    check = "is no taught sound"
+    if sounds is None:
         return Finding(check, True, "nothing is taught")
-    before, after = (_found(site, old.foreground_rows) for site in (old, new))
-    detail = f"{after:.0%} of the taught seconds are still foreground, from {before:.0%}"
-    return Finding(check, after >= before - MOST_LOST and after >= min(before, LEAST_RECALL), detail)
-
-
-def _is_not_taught(old: Site, clean: Rows, events: Rows) -> Finding:
     # Also with the events: the revs of a chainsaw are cleaned out, and its idling alone may match nothing.
-    taught = TaughtSounds(old).match(np.vstack([clean, events]))
+    rows = np.vstack([clean, events])
+    taught = Matcher(sounds, site.background_rows).taught(rows, _background_under(site, rows))
     share = float(max(taught[: len(clean)].mean(), taught.mean()))
-    detail = f"{share:.0%} of its seconds match a taught sound or a known fault"
-    return Finding("is no taught sound", share < TAUGHT_SHARE, detail)
+    return Finding(check, share < MOST_TAUGHT, f"{share:.0%} of its seconds match a taught sound")
+
+
+def _background_under(site: Site, rows: Rows) -> Floats:
+    """For each second, the spectrum of the loudest known background that could lie under it."""
+    spectra = spectrum(site.profiles)
+    excess = layout.decode(rows)[:, None, layout.POWER] - spectra
+    under: Floats = spectra[np.maximum(excess, -4 * excess).sum(axis=2).argmin(axis=1)]
+    return under
 
 
 def _finds_events(new: Site, held_back: Rows, events: Rows) -> Finding:
@@ -77,11 +107,45 @@ def _finds_events(new: Site, held_back: Rows, events: Rows) -> Finding:
     probes = thin(probes[probes[:, layout.LEVEL] > clear], MOST_PROBES)
     if len(probes) < 10:
         return Finding(check, True, f"not tested: only {len(probes)} s of known events are clearly louder than it")
-    method, found = Scorer(new), 0
-    for n, probe in enumerate(probes):
-        method.context.rebase(held_back)
-        heard = [*held_back.take([2 * n, 2 * n + 1], axis=0, mode="wrap"), probe]
-        verdicts = [verdict for row in heard for verdict in method.update(row)] + method.flush()
-        found += verdicts[-1].log_odds > 0
-    share = found / len(probes)
+    share = float(np.mean([_foreground(new, held_back, probes[n::4]) for n in range(4)]))
     return Finding(check, share >= LEAST_RECALL, f"{share:.0%} of {len(probes)} s of events are found")
+
+
+def _foreground(site: Site, background: Rows, probes: Rows) -> float:
+    times = _LEAD_S + _PAUSE_S * np.arange(len(probes))
+    rows = np.resize(background, (times[-1] + _PAUSE_S, layout.WIDTH))
+    rows[times] = probes
+    pipeline = Pipeline(Model(site=site))
+    seconds = [one for one in pipeline.update_rows(rows) + pipeline.finish() if isinstance(one, Second)]
+    return float(np.mean([seconds[t].foreground for t in times]))
+
+
+def _recognises(sounds: Sounds, sound: Sound, events: Sequence[Summary]) -> Finding:
+    matcher = Matcher(sounds)
+    count = sum(matcher.name(*event) == Match(sound.name, sound.ignored) for event in events)
+    detail = f"{count} of the {len(events)} events are now {'ignored' if sound.ignored else 'named'}"
+    return Finding("learns the sound", count >= LEAST_RECOGNISED * len(events), detail)
+
+
+def _loses_no_event(old: Sounds | None, new: Sounds, taught: Sound) -> Finding:
+    """Each example of the other sounds is judged as a new event would be: by the other examples, not by itself."""
+    check, lost, total = "loses no taught event", [], 0
+    matchers = Matcher(old or new), Matcher(new)
+    for sound in new.taught:
+        if not (sound.ignored or sound is taught):
+            total += len(sound.rows)
+            for example in sound.examples:
+                before, after = (matcher.name(*example, example_of=sound).ignored for matcher in matchers)
+                lost += [sound.name or "events with no name"] * (after and not before)
+    if lost:
+        names = ", ".join(sorted(set(lost)))
+        return Finding(check, False, f"{len(lost)} of {total} taught events would be ignored: {names}")
+    return Finding(check, True, f"none of {total} taught events would be ignored" if total else "no other is taught")
+
+
+def _stands_out(site: Site, events: Sequence[Summary]) -> Finding:
+    """A name on what is always there would be on every false alert, and tell nobody anything."""
+    rows = np.vstack([event.rows for event in events])
+    fit = site.classes.background.log_likelihood
+    share = float((fit(site.normalisation.vectors(rows)) > np.quantile(fit(site.background_vectors), 0.25)).mean())
+    return Finding("stands out", share < 0.5, f"{share:.0%} of its seconds are typical of the background")

@@ -27,6 +27,7 @@ def overlay(sounds: Rows, background: Rows) -> Rows:
         (layout.PURSUIT, [0]),
         (layout.FLUX, [0, 8, 16, 24]),
         (layout.TONALITY, _TONALITY_BANDS),
+        (slice(layout.WIDTHS[1], None), [0]),
     ):
         weight = np.add.reduceat(share, firsts, axis=1) / np.diff(firsts, append=layout.BANDS)
         mixed[:, columns] = weight * a[:, columns] + (1 - weight) * b[:, columns]

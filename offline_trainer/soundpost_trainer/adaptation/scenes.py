@@ -12,7 +12,8 @@ from soundpost.gmm.mixture import posterior
 from soundpost.scenes.classifier import judge
 from soundpost.scenes.mixtures import SEGMENT_S, VARIANCE_FLOOR, Examples, Scenes, evenly, segments_of
 from soundpost_trainer.adaptation.cmgmm import combine
-from soundpost_trainer.adaptation.gate import LEAST_RECALL, MOST_LOST, Finding
+from soundpost_trainer.adaptation.findings import Finding
+from soundpost_trainer.adaptation.gate import LEAST_RECALL, MOST_LOST
 from soundpost_trainer.datasets.scene_lists import scene_name
 from soundpost_trainer.training.scenes import KEPT_SEGMENTS
 

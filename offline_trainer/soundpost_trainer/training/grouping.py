@@ -21,12 +21,12 @@ def group_events(events: Sequence[Summary]) -> list[list[int]]:
     check_events(events)
     if len(events) < 2:
         return [[0]] * len(events)
-    places = embed_events(events)
-    numbers = fcluster(linkage(places, "average"), ALIKE, "distance")
+    vectors = embed_events(events)
+    numbers = fcluster(linkage(vectors, "average"), ALIKE, "distance")
     groups = []
     for number in np.unique(numbers):
         members = np.flatnonzero(numbers == number)
-        from_centre = distances(places[members], places[members].mean(axis=0, keepdims=True))[:, 0]
+        from_centre = distances(vectors[members], vectors[members].mean(axis=0, keepdims=True))[:, 0]
         groups.append(members[from_centre.argsort(kind="stable")].tolist())
     return sorted(groups, key=lambda group: (-len(group), min(group)))
 

@@ -41,8 +41,8 @@ def varied(events: Sequence[Summary], most: int = MOST_EXAMPLES) -> list[Summary
     if len(events) <= most:
         return list(events)
     events = events[:: -(-len(events) // _MOST_CANDIDATES)]
-    places = embed_events(events)
-    apart = distances(places, places)
+    vectors = embed_events(events)
+    apart = distances(vectors, vectors)
     chosen, nearest = [], np.full(len(events), apart.max())
     for _ in range(most):
         chosen.append(int((np.minimum(apart, nearest) ** 2).sum(axis=1).argmin()))

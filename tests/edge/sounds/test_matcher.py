@@ -5,52 +5,79 @@ from msgspec.structs import replace
 from soundpost.features.extractor import extract
 from soundpost.model.file import dumps, loads
 from soundpost.sounds.examples import Sound, Sounds
-from soundpost.sounds.matcher import Match, Namer
+from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.evaluation import synthesis
 from tests.support.sounds import events_of, model_knowing
 
 
 def ignoring(name, *taught):
-    return Namer(Sounds(tuple(replace(s, ignored=s.name == name) for s in model_knowing(name, *taught).sounds.taught)))
+    return Matcher(
+        Sounds(tuple(replace(s, ignored=s.name == name) for s in model_knowing(name, *taught).sounds.taught))
+    )
 
 
 @pytest.mark.parametrize("seconds", [1, 2, 8])
 def test_taught_sounds_are_named_and_others_are_not(seconds):
-    namer = Namer(loads(dumps(model_knowing("whistle", "knock"))).sounds)
+    matcher = Matcher(loads(dumps(model_knowing("whistle", "knock"))).sounds)
     for name, label in ("whistle", "whistle"), ("knock", "knock"), ("engine", None):
-        assert {namer.name(rows[:seconds], background) for rows, background in events_of(name)} == {Match(label)}
+        assert {matcher.name(rows[:seconds], background) for rows, background in events_of(name)} == {Match(label)}
 
 
 @pytest.mark.parametrize(("gain", "hum"), [(0.1, 0), (4, 0), (1, 0.7)])
 def test_a_name_holds_at_another_gain_and_over_another_background(gain, hum):
     rng = np.random.default_rng(0)
-    namer = Namer(model_knowing(*synthesis.SOUNDS).sounds)
+    matcher = Matcher(model_knowing(*synthesis.SOUNDS).sounds)
     for name, make in synthesis.SOUNDS.items():
         audio = synthesis.breeze(6, rng) + hum * synthesis.hum(6, rng)
         audio[48_000:] += make(3, rng)
         rows = extract(synthesis.to_samples(audio * gain))
-        assert namer.name(rows[3:], rows[:3, 29:61].mean(axis=0) / 128) == Match(name)
+        assert matcher.name(rows[3:], rows[:3, 29:61].mean(axis=0) / 128) == Match(name)
 
 
 def test_only_the_ignored_sound_is_ignored():
-    namer = ignoring("knock", "whistle")
+    matcher = ignoring("knock", "whistle")
     for name, match in ("knock", Match("knock", True)), ("whistle", Match("whistle")), ("engine", Match()):
-        assert {namer.name(*event) for event in events_of(name)} == {match}
+        assert {matcher.name(*event) for event in events_of(name)} == {match}
 
 
 @pytest.mark.parametrize("intruder", ["whistle", "knock"])
 def test_one_second_of_another_sound_ends_the_ignoring(intruder):
-    namer, (rows, background) = ignoring("engine"), events_of("engine")[0]
-    assert namer.name(rows, background).ignored
-    assert not namer.name(np.vstack([rows[:7], events_of(intruder)[0].rows[:1]]), background).ignored
+    matcher, (rows, background) = ignoring("engine"), events_of("engine")[0]
+    assert matcher.name(rows, background).ignored
+    assert not matcher.name(np.vstack([rows[:7], events_of(intruder)[0].rows[:1]]), background).ignored
 
 
 def test_a_sound_that_is_both_taught_and_ignored_alerts():
     examples = model_knowing("knock").sounds.taught[0].examples
-    namer = Namer(Sounds((Sound.of("gate", examples, ignored=True), Sound.of(None, examples))))
-    assert not any(namer.name(*event).ignored for event in events_of("knock"))
+    matcher = Matcher(Sounds((Sound.of("gate", examples, ignored=True), Sound.of(None, examples))))
+    assert not any(matcher.name(*event).ignored for event in events_of("knock"))
 
 
 def test_examples_of_the_wrong_shape_are_refused():
     with pytest.raises(ValueError, match="do not fit"):
         Sound("dog", np.zeros((2, 4, 9), np.int16), np.zeros((2, 32)))
+
+
+def lasting(make=None, gain=1.0):
+    rng = np.random.default_rng(3)
+    return extract(synthesis.to_samples(synthesis.breeze(40, rng) + (gain * make(40, rng) if make else 0)))
+
+
+def taught(rows, *, ignored=False):
+    model = model_knowing("engine", "whistle")
+    sounds = Sounds(tuple(replace(sound, ignored=ignored) for sound in model.sounds.taught))
+    return Matcher(sounds, model.site.background_rows).taught(rows, events_of("engine")[0].background_db)
+
+
+@pytest.mark.parametrize("gain", [0.5, 1, 8, 20])
+def test_a_taught_sound_is_known_second_by_second_at_other_levels(gain):
+    assert taught(lasting(synthesis.engine, gain)).mean() > 0.9
+
+
+@pytest.mark.parametrize(("make", "gain"), [(None, 0), (synthesis.breeze, 30), (synthesis.hum, 1), (synthesis.hum, 30)])
+def test_the_background_and_untaught_sounds_are_not(make, gain):
+    assert not taught(lasting(make, gain)).any()
+
+
+def test_nor_is_an_ignored_sound():
+    assert not taught(lasting(synthesis.engine), ignored=True).any()

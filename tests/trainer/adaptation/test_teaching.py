@@ -8,7 +8,7 @@ from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import EventEnd
 from soundpost.sounds.examples import MOST_EXAMPLES, MOST_SOUNDS, Sound, Sounds, Summary
-from soundpost.sounds.matcher import Match, Namer
+from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.adaptation.teaching import teach
 from soundpost_trainer.training.grouping import MOST_EVENTS, group_events
 from soundpost_trainer.training.site import enrol
@@ -27,13 +27,13 @@ def test_labels_become_sounds_whatever_their_case_and_spacing():
     labels = [(start, end, spellings[name][n % 2]) for n, (start, end, name) in enumerate(labels)]
     sounds = train_sounds([recording(rows, labels)], trained_model().site)
     assert sounds.names == ["Tin whistle", "e" * 200]
-    assert Namer(sounds).name(*events_of("knock")[0]) == Match()
+    assert Matcher(sounds).name(*events_of("knock")[0]) == Match()
     assert train_sounds([recording(rows), recording(rows, [])], trained_model().site) is None
 
 
 def test_a_clip_that_is_all_event_is_set_against_the_sites_background():
     clips = [recording(rows, [(0, len(rows), "knock")]) for rows, _ in events_of("knock")]
-    assert Namer(train_sounds(clips, trained_model().site)).name(*events_of("knock", 2)[0]) == Match("knock")
+    assert Matcher(train_sounds(clips, trained_model().site)).name(*events_of("knock", 2)[0]) == Match("knock")
 
 
 def test_too_many_names_or_examples_are_bounded_and_a_rare_variant_stays():
@@ -45,7 +45,7 @@ def test_too_many_names_or_examples_are_bounded_and_a_rare_variant_stays():
     sounds = train_sounds(recordings, trained_model().site)
     assert len(sounds.taught) == MOST_SOUNDS
     assert max(len(sound.rows) for sound in sounds.taught) <= MOST_EXAMPLES
-    assert Namer(sounds).name(*events_of("whistle")[0]).label in {"knock", *(name for *_, name in notes)}
+    assert Matcher(sounds).name(*events_of("whistle")[0]).label in {"knock", *(name for *_, name in notes)}
 
 
 def test_similar_events_are_grouped():
@@ -66,7 +66,7 @@ def test_an_enrolled_model_learns_a_name():
     merge = teach(model, events_of("knock"), name=" gate ", ignore=False)
     taught = loads(dumps(merge.model))
     assert failed(merge) == []
-    assert {Namer(taught.sounds).name(*event) for event in events_of("knock", 2)} == {Match("gate")}
+    assert {Matcher(taught.sounds).name(*event) for event in events_of("knock", 2)} == {Match("gate")}
     assert (taught.site.normalisation.centre == model.site.normalisation.centre).all()
     x = model.site.normalisation.vectors(np.vstack([rows for rows, _ in events_of("knock", 2)]))
     assert (taught.site.classes.log_odds(x) > 0).all()
@@ -79,9 +79,9 @@ def test_ignoring_keeps_the_taught_sounds_and_can_be_reversed():
     merge = teach(model_knowing("whistle"), events_of("knock"), name="Gate", ignore=True)
     assert failed(merge) == []
     assert (merge.model.sounds.names, merge.model.sounds.ignored) == (["whistle"], ["Gate"])
-    assert all(Namer(merge.model.sounds).name(*event).ignored for event in events_of("knock", 2))
+    assert all(Matcher(merge.model.sounds).name(*event).ignored for event in events_of("knock", 2))
     again = teach(merge.model, events_of("knock", 2), name="gate", ignore=False).model
-    assert Namer(again.sounds).name(*events_of("knock")[0]) == Match("Gate")
+    assert Matcher(again.sounds).name(*events_of("knock")[0]) == Match("Gate")
 
 
 def test_the_gate_refuses_to_ignore_a_taught_sound_under_another_name():

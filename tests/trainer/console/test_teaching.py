@@ -5,7 +5,7 @@ import pytest
 
 from soundpost.errors import SoundpostError
 from soundpost.model.file import dumps
-from soundpost.sounds.matcher import Match, Namer
+from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.adaptation.teaching import teach
 from soundpost_trainer.fleet.changes import lessons, teaching
 from soundpost_trainer.fleet.registry import versions
@@ -31,7 +31,7 @@ def ids(registry):
 def heard_as(registry, sound):
     """On another recording."""
     sounds = teaching.known(registry, "pond")
-    return Namer(sounds).name(*events_of(sound, seed=2)[0]) if sounds else Match()
+    return Matcher(sounds).name(*events_of(sound, seed=2)[0]) if sounds else Match()
 
 
 def test_a_stored_lesson_teaches_what_its_events_would():

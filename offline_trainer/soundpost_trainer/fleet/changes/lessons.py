@@ -9,7 +9,7 @@ from soundpost.arrays import Rows
 from soundpost.features import layout
 from soundpost.model.model import Model
 from soundpost.sounds.examples import Summary
-from soundpost_trainer.adaptation.merge import Merge
+from soundpost_trainer.adaptation.findings import Candidate
 
 
 def pack(events: Sequence[Summary], *, name: str, ignore: bool) -> tuple[Rows, dict[str, Any]]:
@@ -22,7 +22,7 @@ def pack(events: Sequence[Summary], *, name: str, ignore: bool) -> tuple[Rows, d
     return np.vstack(blocks), {"name": name, "ignore": ignore, "lengths": list(map(len, blocks))}
 
 
-def learn(model: Model, rows: Rows, details: dict[str, Any]) -> Merge:
+def learn(model: Model, rows: Rows, details: dict[str, Any]) -> Candidate:
     from soundpost_trainer.adaptation.teaching import teach  # Its clustering is slow to import, and few commands teach.
 
     blocks = np.split(rows, np.cumsum(details["lengths"])[:-1])
