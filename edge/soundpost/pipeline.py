@@ -59,6 +59,10 @@ class Pipeline:
     def enrolling(self) -> bool:
         return self._enrolment is not None and not self._enrolment.done
 
+    @property
+    def enrol_left_s(self) -> int:
+        return max(self._enrolment.seconds - self._enrolment.heard, 0) if self._enrolment else 0
+
     def update(self, samples: Samples) -> list[Result]:
         self._samples = (self._samples + len(samples)) % layout.RATE
         return self.update_rows(self._extractor.update(samples))

@@ -9,6 +9,7 @@ from soundpost.gmm.mixture import Mixture, fit
 from soundpost.gmm.vectors import VARIANCE_FLOOR
 
 ROWS_A_COMPONENT = 30
+MOST_FOREGROUND_COMPONENTS = 16
 
 
 def combine(
