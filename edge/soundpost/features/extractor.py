@@ -8,7 +8,7 @@ from soundpost.features.dictionary import PICKS
 from soundpost.features.layout import FRAMES, HOP, RATE, WIDTH
 from soundpost.native.library import load
 
-_KERNELS = "soundpost.features.kernels.rows"
+_KERNELS = "soundpost.features.kernels.second"
 _NO_ROWS = np.empty((0, WIDTH), np.int16)
 
 
@@ -16,7 +16,7 @@ class FeatureExtractor:
     """Gives the same rows however the stream is cut into blocks.
 
     >>> FeatureExtractor().update(np.zeros(40_000, np.int16)).shape
-    (2, 134)
+    (2, 152)
     """
 
     def __init__(self) -> None:

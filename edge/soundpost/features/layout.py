@@ -6,7 +6,7 @@ import numpy as np
 
 from soundpost.arrays import Floats, Rows
 
-VERSION: Final = 1
+VERSION: Final = 2
 """Rises when the row gains columns at its end. A column that exists never changes."""
 
 RATE: Final = 16_000
@@ -16,6 +16,8 @@ HOP: Final = 400
 FRAMES: Final = RATE // HOP
 FFT_SIZE: Final = 512
 BANDS: Final = 32
+GROUP: Final = 4
+"""Bands in each group of CREST and ONSET."""
 LOW_HZ: Final = 50.0
 HIGH_HZ: Final = 7_600.0
 SILENCE_DB: Final = -130.0
@@ -42,7 +44,14 @@ The spectra are those of the second's ten tenths, and the ten results are averag
 """
 LEVEL: Final = 133
 """A-weighted level of the second."""
-WIDTHS: Final = {1: 134}
+CREST: Final = slice(134, 143)
+"""How far the loudest 50 ms stand over the second's mean power, dB: in each group of bands, then in all, A-weighted.
+
+Here and in ONSET a measured value is at least one count. A row of version 1 has 0.
+"""
+ONSET: Final = slice(143, 152)
+"""The largest rise from 50 ms to the next 50 ms within the second, dB, in the same groups."""
+WIDTHS: Final = {1: 134, 2: 152}
 """Of each version."""
 WIDTH: Final = WIDTHS[VERSION]
 
@@ -62,6 +71,17 @@ def _mel_edges_hz() -> Floats:
 BAND_EDGES_HZ: Final = _mel_edges_hz()
 """Band n is a triangle of height 1 on the HTK mel scale, from edge n over edge n + 1 to edge n + 2."""
 BAND_CENTRES_HZ: Final = BAND_EDGES_HZ[1:-1]
+
+
+def _a_weighting_db(hz: Floats) -> Floats:
+    """IEC 61672."""
+    f = hz**2
+    gain = 12194**2 * f**2 / ((f + 20.6**2) * np.sqrt((f + 107.7**2) * (f + 737.9**2)) * (f + 12194**2))
+    weighting: Floats = 20 * np.log10(gain) + 2
+    return weighting
+
+
+BAND_WEIGHTING_DB: Final = _a_weighting_db(BAND_CENTRES_HZ)
 
 
 def decode(rows: Rows) -> Floats:

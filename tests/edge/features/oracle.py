@@ -82,4 +82,8 @@ def rows(samples):
         [(decibels(part.mean(axis=-1)) - decibels(part).mean(axis=-1)).mean(axis=1).clip(0) for part in ranges]
     )
     result[:, layout.LEVEL] = decibels(2 * density[:, 1:] @ 10 ** (a_weighting_db(hz[1:]) / 10))
+    groups = np.vstack([MEL.reshape(8, 4, -1).sum(axis=1), 10 ** (a_weighting_db(layout.BAND_CENTRES_HZ) / 10) @ MEL])
+    pairs = decibels((power[:, 1:] + power[:, :-1]) / 2 @ groups.T)
+    result[:, layout.CREST] = (pairs.max(axis=1) - decibels(power.mean(axis=1) @ groups.T)).clip(1 / 128)
+    result[:, layout.ONSET] = (pairs[:, 2:] - pairs[:, :-2]).max(axis=1).clip(1 / 128)
     return result

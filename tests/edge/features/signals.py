@@ -4,7 +4,7 @@ import numpy as np
 
 from soundpost.features.layout import RATE
 
-GOLDEN_SHA256 = "d0295deb2d13d26d4c8b6e8d985550c10ea5a9ce5772db7330a1200e21d43980"
+GOLDEN_SHA256 = "cd49746c57af1a808f41629a490491240865282076aae4632c667a95a0d4e14b"
 """Of the rows of `assorted()`. If it has to change, so does `layout.VERSION`."""
 
 

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from soundpost.features import layout
 from soundpost.features.dictionary import gabor_dictionary
-from soundpost.features.extractor import extract
+from soundpost.features.extractor import extract, rows_and_atoms
 from soundpost.features.layout import HOP, RATE, decode
-from soundpost.features.native import load_kernel
 from tests.edge.features import oracle, signals
 
 BOUNDS_DB = {
@@ -20,6 +19,8 @@ BOUNDS_DB = {
     "PEAK": 0.01,
     "FLOOR": 0.02,
     "TONALITY": 0.01,
+    "CREST": 0.02,
+    "ONSET": 0.02,
 }
 PEAKS_DBFS = range(0, -71, -10)
 SOUNDS = {"street": signals.street, "noise": signals.noise}
@@ -41,7 +42,7 @@ def scaled(samples, dbfs):
 def chosen_atoms(samples):
     audio = np.pad(samples, (HOP, 0))
     starts = range(0, len(samples), RATE)
-    return np.array([load_kernel().run(audio[n : n + HOP + RATE], opening=n == 0)[1] for n in starts])
+    return np.array([rows_and_atoms(audio[n : n + HOP + RATE], opening=n == 0)[1] for n in starts])
 
 
 def assert_near_oracle(samples):

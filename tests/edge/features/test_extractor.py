@@ -16,8 +16,17 @@ seeded = settings(max_examples=60, derandomize=True, deadline=None, database=Non
 
 
 def test_rows_are_the_golden_bits():
-    assert layout.VERSION == 1
+    assert layout.VERSION == 2
     assert hashlib.sha256(extract(signals.assorted())).hexdigest() == signals.GOLDEN_SHA256
+
+
+def test_the_columns_of_version_1_keep_their_bits():
+    digest = hashlib.sha256(extract(signals.assorted())[:, : layout.WIDTHS[1]].tobytes()).hexdigest()
+    assert digest == "d0295deb2d13d26d4c8b6e8d985550c10ea5a9ce5772db7330a1200e21d43980"
+
+
+def test_a_measured_crest_or_onset_is_never_0():
+    assert extract(np.r_[signals.assorted(), np.zeros(2 * RATE, np.int16)])[:, layout.WIDTHS[1] :].min() == 1
 
 
 @seeded

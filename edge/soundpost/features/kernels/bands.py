@@ -4,9 +4,10 @@ import numpy as np
 
 from soundpost.features import layout
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, decibels, deviation, divide, q15, reference, times_q15
-from soundpost.features.kernels.lanes import Memory, kernel, load, scratch, store, total, widen, zeros
 from soundpost.features.kernels.spectrum import BATCH, FULL_SCALE_POWER
 from soundpost.features.layout import BANDS, FRAMES
+from soundpost.native.kernel import Memory, kernel
+from soundpost.native.lanes import load, scratch, store, total, widen, zeros
 
 TENTH = FRAMES // 10
 """Frames in a tenth of a second."""

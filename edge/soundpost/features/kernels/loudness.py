@@ -7,8 +7,9 @@ At 16 kHz, the four high-pass poles of IEC 61672 (737.9, 107.7 and twice 20.6 Hz
 import numpy as np
 
 from soundpost.features.kernels.fixed import decibels, reference
-from soundpost.features.kernels.lanes import Memory, as_pairs, gather, kernel, total, widen, zeros
 from soundpost.features.layout import HOP, RATE
+from soundpost.native.kernel import Memory, kernel
+from soundpost.native.lanes import as_pairs, gather, total, widen, zeros
 
 _PARTS = 8
 _PART = RATE // _PARTS

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from soundpost.features import dictionary, layout
 from soundpost.features.dictionary import ATOMS, FREQUENCIES, PICKS, WINDOW
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, deviation, divide
-from soundpost.features.kernels.lanes import (
-    Memory,
+from soundpost.native.kernel import Memory, kernel
+from soundpost.native.lanes import (
     Vector,
     add_products,
     bit_length,
-    kernel,
     largest,
     load,
     offset,

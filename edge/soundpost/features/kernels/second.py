@@ -11,11 +11,13 @@ from soundpost.features.kernels.bands import (
     write_levels,
     write_tonality,
 )
-from soundpost.features.kernels.lanes import Memory, kernel, offset, scratch, store, zeros
+from soundpost.features.kernels.bursts import write_bursts
 from soundpost.features.kernels.loudness import a_weighted_level
-from soundpost.features.kernels.pursuit import TOGETHER, choose_atoms, write_pursuit
+from soundpost.features.kernels.pursuit import TOGETHER, choose_atoms, gram_matrix, write_pursuit
 from soundpost.features.kernels.spectrum import BATCH, BINS, centre, power_spectra
 from soundpost.features.layout import BANDS, FRAME, FRAMES, HOP, LEVEL, RATE, WIDTH
+from soundpost.native.kernel import Int16s, Memory, entry, kernel
+from soundpost.native.lanes import offset, scratch, store, zeros
 
 CENTRED_SIZE = FRAMES * FRAME
 _POWER_SIZE, _BANDS_SIZE = BINS * BATCH, BANDS * FRAMES
@@ -40,6 +42,7 @@ def write_spectral(centred: Memory, exponents: Memory, row: Memory) -> None:
         add_tonality(power, tonality)
     write_cepstra(bands, row)
     write_levels(bands, row)
+    write_bursts(bands, row)
     write_tonality(tonality, row)
 
 
@@ -51,8 +54,8 @@ def write_atoms(centred: Memory, gram: Memory, chosen: Memory, row: Memory) -> N
     write_pursuit(chosen, row)
 
 
-@kernel
-def write_rows(samples: Memory, seconds: int, opening: int, gram: Memory, rows: Memory, chosen: Memory) -> None:
+@entry(gram=gram_matrix)
+def write_rows(gram: Int16s, samples: Int16s, seconds: int, opening: int, rows: Int16s, chosen: Int16s) -> None:
     """`samples` begins HOP samples before the first second. `chosen` is left holding the last second's atoms."""
     centred, exponents = scratch(np.int32, CENTRED_SIZE), scratch(np.int64, FRAMES)
     for second in range(seconds):

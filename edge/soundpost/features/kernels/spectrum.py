@@ -3,12 +3,12 @@
 import numpy as np
 
 from soundpost.features.kernels.fixed import q15, times_q15
-from soundpost.features.kernels.lanes import (
-    Memory,
+from soundpost.features.layout import FFT_SIZE, FRAME
+from soundpost.native.kernel import Memory, kernel
+from soundpost.native.lanes import (
     Vector,
     bit_length,
     gather,
-    kernel,
     largest,
     load,
     scratch,
@@ -18,7 +18,6 @@ from soundpost.features.kernels.lanes import (
     widen,
     zeros,
 )
-from soundpost.features.layout import FFT_SIZE, FRAME
 
 BATCH = 8
 """Frames at a time."""
