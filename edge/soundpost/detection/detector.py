@@ -43,11 +43,14 @@ class Detector:
         prior = site.prior if site else None
         self._paper = None if self._method == "default" else {"cm": CM, "psm": PSM}[self._method](prior)
 
-    def rebase(self, rows: Rows) -> None:
-        """Makes these rows the running background."""
+    def rebase(self, rows: Rows, *, since_s: int = 0) -> None:
+        """Makes these rows the running background, which they have been for the last `since_s` seconds."""
         self._scorer.rebase(rows)
+        self._events.retract(self._judged - since_s)
 
-    def update(self, row: Rows) -> list[Detection]:
+    def update(self, row: Rows, *, settling: bool = False) -> list[Detection]:
+        """While `settling`, the place may be switching to another known state, and a new event waits to alert."""
+        self._events.settling = settling
         if self._paper is None:
             return self._settle(self._scorer.update(row))
         self._scorer.context.update(row)  # Events are described against the running background.

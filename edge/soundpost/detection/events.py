@@ -12,7 +12,7 @@ from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
 from soundpost.sounds.examples import Sounds
 from soundpost.sounds.ignore import Heard, IgnoreFilter
-from soundpost.sounds.matcher import Namer
+from soundpost.sounds.matcher import Matcher
 
 PAUSE_S: Final = 4
 """The barks of one dog are one event."""
@@ -23,6 +23,8 @@ SURE: Final = 1.0
 """A second counts towards an alert by how far it exceeds CLEAR, and this much in all raises one."""
 DOUBT: Final = 0.5
 """What each second of a pause takes away again, so that scattered faint seconds never add up to an alert."""
+SETTLING_S: Final = 8
+"""The longest that an alert waits to see whether the place is only switching to another state."""
 _REMEMBERED = 200
 
 
@@ -60,14 +62,20 @@ class EventTracker:
         self._event: _Event | None = None
         self._shapes = np.zeros((0, layout.BANDS), np.float32)
         self._ignore = IgnoreFilter()
+        self.settling = False
         self.switch(sounds)
 
     def switch(self, sounds: Sounds | None) -> None:
-        self._namer = Namer(sounds) if sounds else None
-        self._ignore.namer = self._namer if sounds and sounds.ignored else None
+        self._namer = Matcher(sounds) if sounds else None
+        self._ignore.matcher = self._namer if sounds and sounds.ignored else None
 
     def update(self, t: int, row: Rows, log_odds: float, background: Floats) -> list[EventStart | EventEnd]:
         return [r for second in self._ignore.update(Heard(t, row, log_odds, background)) for r in self._track(second)]
+
+    def retract(self, since: int) -> None:
+        """Drops an event that began then or later, unless it has alerted."""
+        if self._event and not self._event.alert and self._event.start >= since:
+            self._event = None
 
     def close(self) -> list[EventStart | EventEnd]:
         return [r for second in self._ignore.flush() for r in self._track(second)] + self._end()
@@ -87,7 +95,7 @@ class EventTracker:
         event.evidence += log_odds - CLEAR
         event.top_log_odds = max(event.top_log_odds, log_odds)
         event.seconds = sorted([*event.seconds, (int(row[layout.LEVEL]), t, row)], key=lambda s: s[:2])[-SUMMARY_ROWS:]
-        if event.alert or event.evidence < SURE:
+        if event.alert or event.evidence < SURE or (self.settling and t - event.start < SETTLING_S):
             return []
         label = self._label(event)
         event.alert = EventStart(float(event.start), event.excess_db, label, event.excess_db + self._novelty_db(event))

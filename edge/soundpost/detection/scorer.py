@@ -2,7 +2,9 @@
 
 from typing import Final
 
-from soundpost.arrays import Rows
+import numpy as np
+
+from soundpost.arrays import Floats, Rows
 from soundpost.detection.context import Context
 from soundpost.detection.network import Network, shipped_weights
 from soundpost.detection.verdict import Verdict
@@ -34,6 +36,8 @@ class Scorer:
         """Makes these rows the running background."""
         if not self.holding:
             self.context.rebase(rows)
+            self._network.reset()
+            self._owed, self._held = [Verdict(v.row, -_HELD_LOG_ODDS) for v in self._owed], [False] * len(self._held)
 
     def update(self, row: Rows) -> list[Verdict]:
         """The verdict that this row completes, if any."""
@@ -55,3 +59,12 @@ class Scorer:
         self._network.reset()
         self.context.interrupt()
         return owed
+
+
+def log_odds(rows: Rows, site: Site | None, background: Rows | None = None) -> Floats:
+    """Of each of these consecutive seconds, heard after `background`. Over 0 is foreground."""
+    scorer = Scorer(site)
+    if background is not None:
+        scorer.rebase(background)
+    verdicts = [verdict for row in rows for verdict in scorer.update(row)] + scorer.flush()
+    return np.array([verdict.log_odds for verdict in verdicts])
