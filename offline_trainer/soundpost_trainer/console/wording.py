@@ -29,8 +29,9 @@ class Badge(NamedTuple):
 WELL: Final = Badge("Listening", "check", "good")
 ATTENTION: Final[dict[Attention, Badge]] = {
     "deaf": Badge("Deaf", "deaf", "bad"),
+    "known fault": Badge("Known fault sounding", "alert", "bad"),
     "offline": Badge("Offline", "offline", "bad"),
-    "fault": Badge("Fault", "alert", "bad"),
+    "fault": Badge("Sensor fault", "tool", "bad"),
     "update failed": Badge("Update failed", "cross", "bad"),
     "awaiting review": Badge("Awaiting review", "eye", "warn"),
     "waiting": Badge("Needs a model", "clock", "warn"),
@@ -115,6 +116,9 @@ def why(standing: Standing, attention: Attention) -> str:
     match attention:
         case "deaf":
             return sentence(sensor.faults.get("microphone") or f"its microphone is {state and state.microphone}")
+        case "known fault":
+            name = state and state.background and state.background.name
+            return f"It hears {f'“{name}”, ' if name else ''}a sound that was called a fault."
         case "offline":
             return f"It was last heard {ago(sensor.last_seen)}." if sensor.last_seen else "It has never connected."
         case "fault":

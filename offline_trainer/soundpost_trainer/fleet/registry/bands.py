@@ -1,0 +1,146 @@
+"""How each place has sounded: its states, and the levels of their bands by the minute, quarter of an hour and day."""
+
+from collections import defaultdict
+from typing import Final, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from soundpost.arrays import Floats
+from soundpost.errors import SoundpostError
+from soundpost.protocol.bands import STEP_DB, BandLevels
+from soundpost.protocol.messages import Background
+from soundpost.results import Standing
+from soundpost_trainer.fleet.registry import limits
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.limits import DAY_S
+
+TREND_S: Final = 400 * DAY_S
+KEPT_S: Final = {limits.FINE_STEP_S: limits.FINE_LEVELS_S, limits.COARSE_STEP_S: limits.HISTORY_S, DAY_S: TREND_S}
+"""For each step."""
+MOST_STATES: Final = 32
+WHOLE: Final = "*"
+"""In place of a state's id: all of them together. It has a trend only."""
+_STATES_A_STEP: Final = 3
+"""On average. With more, the oldest steps go early."""
+
+
+class HeardState(Struct, frozen=True):
+    id: str
+    name: str | None
+    standing: Standing
+    first_heard: float
+    last_heard: float
+    healthy_from: float | None
+    """Its healthy level is its mean over the day from this time on. No merge moves it, so wear adds up against it."""
+    healthy_s: int
+    healthy_db: bytes
+
+
+class Step(NamedTuple):
+    time: int
+    state: str
+    """Empty if none was known."""
+    seconds: int
+    levels_db: Floats
+
+
+def take(registry: Registry, message: BandLevels, at: float) -> None:
+    """`at` is the message's time on the trainer's clock."""
+    told = {state.id: state for state in (*message.states, Background(WHOLE, None, "normal"))}
+    heard: dict[str, list[Step]] = defaultdict(list)
+    steps: dict[tuple[int, int, str], list[Step]] = defaultdict(list)
+    for stretch in message.stretches:
+        began = int(at - min(max(stretch.ago_s, 0), DAY_S))
+        state = stretch.state if stretch.state and stretch.state in told else ""
+        one = Step(began, state, stretch.seconds, (np.frombuffer(stretch.levels, "<i2") * STEP_DB).astype(np.float32))
+        for step_s, key in (*((step_s, state) for step_s in KEPT_S), (DAY_S, WHOLE)):
+            steps[step_s, began // step_s * step_s, key].append(one)
+        for key in filter(None, (state, WHOLE)):
+            heard[key].append(one)
+    for (step_s, time, state), new in steps.items():
+        old = between(registry, message.sensor, step_s, since=time, until=time + 1, state=state)
+        registry.run(
+            "REPLACE INTO bands VALUES (?, ?, ?, ?, ?, ?)", message.sensor, step_s, time, state, *_sum(old + new)
+        )
+    known = {state.id: state for state in states(registry, message.sensor)}
+    for key, new in heard.items():
+        _note_state(registry, message.sensor, told[key], known.get(key), new)
+    if heard.keys() - known.keys():
+        _forget_states(registry, message.sensor)
+
+
+def _note_state(registry: Registry, sensor: str, told: Background, old: HeardState | None, new: list[Step]) -> None:
+    first, last = min(step.time for step in new), max(step.time for step in new)
+    old = old or HeardState(told.id, told.name, told.standing, first, last, None, 0, b"")
+    latest = told if last >= old.last_heard else old
+    healthy_from, healthy = first if old.healthy_from is None else old.healthy_from, (old.healthy_s, old.healthy_db)
+    if within := [step for step in new if healthy_from <= step.time < healthy_from + DAY_S]:
+        healthy = _sum([*within, Step(0, "", old.healthy_s, levels_of(old.healthy_db))] if old.healthy_s else within)
+    registry.run(
+        "REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(sensor, old.id, latest.name, latest.standing, min(first, old.first_heard), max(last, old.last_heard)),
+        *(healthy_from, *healthy),
+    )
+
+
+def _forget_states(registry: Registry, sensor: str) -> None:
+    """Passing sounds go before any normal state does."""
+    sql = """SELECT id FROM states WHERE sensor = ? AND id != ?
+             ORDER BY standing = 'normal' DESC, last_heard DESC LIMIT -1 OFFSET ?"""
+    for state in registry.column(sql, sensor, WHOLE, MOST_STATES):
+        registry.run("DELETE FROM states WHERE sensor = ? AND id = ?", sensor, state)
+        registry.run("DELETE FROM bands WHERE sensor = ? AND step_s = ? AND state = ?", sensor, DAY_S, state)
+
+
+def _sum(steps: list[Step]) -> tuple[int, bytes]:
+    """The mean is of decibels, so that a loud hour does not speak for a day."""
+    seconds = [step.seconds for step in steps]
+    mean_db = np.average([step.levels_db for step in steps], axis=0, weights=seconds)
+    return sum(seconds), mean_db.astype("<f4").tobytes()
+
+
+def levels_of(stored: bytes) -> Floats:
+    return np.frombuffer(stored, "<f4")
+
+
+def states(registry: Registry, sensor: str) -> list[HeardState]:
+    """In the order in which they were first heard, with WHOLE last."""
+    sql = "SELECT * FROM states WHERE sensor = ? ORDER BY id = ?, first_heard, id"
+    return registry.all(HeardState, sql, sensor, WHOLE)
+
+
+def state(registry: Registry, sensor: str, state_id: str) -> HeardState:
+    if found := registry.one(HeardState, "SELECT * FROM states WHERE sensor = ? AND id = ?", sensor, state_id):
+        return found
+    raise SoundpostError(f"{sensor} has reported no such state")
+
+
+def between(
+    registry: Registry, sensor: str, step_s: int, *, since: float, until: float, state: str | None = None
+) -> list[Step]:
+    """Oldest first. `step_s` is a key of KEPT_S."""
+    sql = """SELECT time, state, seconds, levels_db FROM bands
+             WHERE sensor = ? AND step_s = ? AND time >= ? AND time < ? AND state = coalesce(?, state) ORDER BY time"""
+    found = registry.run(sql, sensor, step_s, since, until, state)
+    return [Step(time, state, seconds, levels_of(levels)) for time, state, seconds, levels in found]
+
+
+def renew_healthy(registry: Registry, sensor: str, state_id: str) -> None:
+    """For after a repair: the next day in which the state is heard becomes its healthy level."""
+    with registry.writing():
+        name = state(registry, sensor, state_id).name or state_id
+        registry.update("states", {"sensor": sensor, "id": state_id}, healthy_from=None, healthy_s=0, healthy_db=b"")
+        subject = "all states together" if state_id == WHOLE else f"the state {name}"
+        registry.record_action("healthy", sensor, f"began to measure the healthy level of {subject} again")
+
+
+def sweep(registry: Registry, now: float) -> None:
+    for sensor in registry.column("SELECT name FROM sensors"):
+        with registry.writing():
+            registry.run("DELETE FROM states WHERE sensor = ? AND last_heard < ?", sensor, now - TREND_S)
+            for step_s, kept_s in KEPT_S.items():
+                most = kept_s // step_s * (MOST_STATES + 2 if step_s == DAY_S else _STATES_A_STEP)
+                sql = "SELECT time FROM bands WHERE sensor = ? AND step_s = ? ORDER BY time DESC LIMIT 1 OFFSET ?"
+                oldest = max(now - kept_s, registry.value(sql, sensor, step_s, most) or 0)
+                registry.run("DELETE FROM bands WHERE sensor = ? AND step_s = ? AND time <= ?", sensor, step_s, oldest)
