@@ -1,14 +1,11 @@
 """Which recording is of which scene: one folder a scene, or a list such as TUT's meta.txt and TAU's meta.csv."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -17,13 +14,11 @@ from soundpost.audio.files import SUFFIXES, find_audio, walk
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source
 from soundpost.errors import SoundpostError
+from soundpost.tables import DELIMITERS, NO_VALUE, find_table, read_text
 
 MAX_BYTES: Final = 64 << 20
-_MOST_TITLE_ROWS = 30
-_DELIMITERS = "\t;,| "
 _FILE_HEADINGS = ("file", "filename", "filenameaudio", "filepath", "path")
 _SCENE_HEADINGS = ("scene", "scenelabel", "label")
-_NO_SCENE = frozenset({"", "na", "n/a", "nan", "null", "-"})
 _AUDIO = SUFFIXES | UNREADABLE_SUFFIXES
 _exists = os.path.exists  # Path.exists raises for a name that is too long.
 
@@ -33,13 +28,6 @@ class Entry(NamedTuple):
     scene: str
     place: str = ""
     """Recordings that share one are not independent: TUT's original recording, or TAU's location."""
-
-
-class _Layout(NamedTuple):
-    line: int
-    delimiter: str
-    header: list[str]
-    """Empty if the list has none."""
 
 
 def scene_name(text: str) -> str:
@@ -79,7 +67,6 @@ def by_folder(folder: Path, progress: Progress) -> Iterator[Entry]:
 
 def read_list(path: Path, *, within: Path | None = None) -> list[Entry]:
     """Its rows in order. A data set's archives may each be unpacked to a folder of their own `within` one."""
-    text = _read_text(path)
     base = path.absolute().parent
     # The data sets' folds name their files from the folder above.
     bases = [base, base.parent] if base.name == "evaluation_setup" else [base]
@@ -101,10 +88,7 @@ def read_list(path: Path, *, within: Path | None = None) -> list[Entry]:
         ]
         return far[0] if len(far) == 1 else near[0]
 
-    try:
-        entries = [Entry(Source(file, locate(file)), *rest) for file, *rest in _parse(text, path)]
-    except csv.Error as error:
-        raise SoundpostError(f"{path}: broken quoting or an overlong cell ({error})") from error
+    entries = [Entry(Source(file, locate(file)), *rest) for file, *rest in _parse(path)]
     if not entries:
         raise SoundpostError(f"{path} lists no recordings")
     return entries
@@ -131,66 +115,40 @@ def _downloaded(meta: Path, entries: list[Entry], progress: Progress) -> list[En
     return present
 
 
-def _read_text(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SoundpostError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise SoundpostError(f"{path}: not a list in UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8')")
-    if len(text) > MAX_BYTES:
-        raise SoundpostError(f"{path}: a list may hold at most {MAX_BYTES >> 20} MB")
-    return text
-
-
-def _parse(text: str, path: Path) -> Iterator[tuple[str, str, str]]:
-    first_line, delimiter, header = _layout(text, path)
+def _parse(path: Path) -> Iterator[tuple[str, str, str]]:
+    table = find_table(read_text(path, most_bytes=MAX_BYTES), path, _begins, delimiters=f"{DELIMITERS} ")
+    if table is None:
+        raise SoundpostError(f"{path}: no scenes found. It needs the columns `file` and `scene`")
+    first = table.rows[0]
+    header = _headings(first.cells) if _is_header(first.cells) else []
+    if not header and re.fullmatch(r"\d+[.,]\d+", first.cells[1]):
+        raise SoundpostError(f"{path}, line {first.line}: {first.cells[1]} looks like an event's time, not a scene")
     columns = [_column(header, names) for names in (_FILE_HEADINGS, _SCENE_HEADINGS, ("identifier",))]
-    for line, cells in _rows(text, delimiter, strict=True):
-        if line < first_line or _headings(cells) == header:
-            continue
+    for line, cells, _ in table.rows:
         file, scene, place = (
             cells[column] if column is not None and column < len(cells) else ""
             for column in (columns if header else range(3))
         )
-        if cells[0].startswith("#") and not _is_audio(file):
+        if _headings(cells) == header or (cells[0].startswith("#") and not _is_audio(file)):
             continue
-        if any("\n" in cell and _is_audio(cell.split("\n")[1].split(delimiter)[0]) for cell in cells):
-            raise SoundpostError(f"{path}: a quotation mark left open before line {line} swallows other rows")
         if header and any(cells[len(header) :]):
-            raise SoundpostError(f"{path}, line {line}: more cells than columns. Quote names that hold {delimiter!r}")
+            raise SoundpostError(
+                f"{path}, line {line}: more cells than columns. Quote names that hold {table.delimiter!r}"
+            )
         if not file:
             raise SoundpostError(f"{path}, line {line}: it names no file")
-        if scene.casefold() in _NO_SCENE:
+        if scene.casefold() in NO_VALUE:
             raise SoundpostError(f"{path}, line {line}: {file[:100]!r} has no scene")
         yield file, scene_name(scene), place
 
 
-def _layout(text: str, path: Path) -> _Layout:
-    """From the earliest row that is a header, or a recording with its scene."""
-    layouts = []
-    for delimiter in _DELIMITERS:
-        for line, cells in islice(_rows(text[: 1 << 16], delimiter, strict=False), _MOST_TITLE_ROWS):
-            header = _headings(cells)
-            if None not in (_column(header, _FILE_HEADINGS), _column(header, _SCENE_HEADINGS)):
-                layouts.append(_Layout(line, delimiter, header))
-            elif _is_audio(cells[0]) and any(cells[1:2]) and delimiter != " ":
-                if re.fullmatch(r"\d+[.,]\d+", cells[1]):
-                    raise SoundpostError(f"{path}, line {line}: {cells[1]} looks like an event's time, not a scene")
-                layouts.append(_Layout(line, delimiter, []))
-    if not layouts:
-        raise SoundpostError(f"{path}: no scenes found. It needs the columns `file` and `scene`")
-    return min(layouts, key=lambda layout: layout.line)
+def _begins(cells: list[str], delimiter: str) -> bool:
+    """A header, or a recording with its scene."""
+    return _is_header(cells) or (delimiter != " " and _is_audio(cells[0]) and any(cells[1:2]))
 
 
-def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
+def _is_header(cells: list[str]) -> bool:
+    return None not in (_column(_headings(cells), _FILE_HEADINGS), _column(_headings(cells), _SCENE_HEADINGS))
 
 
 def _headings(cells: list[str]) -> list[str]:
