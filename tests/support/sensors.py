@@ -17,11 +17,12 @@ import yaml
 from msgspec.structs import replace
 
 from soundpost.features.layout import RATE
+from soundpost.key_files import save_public_key
 from soundpost.model.file import dumps
 from soundpost.model.model import Step
 from soundpost.mqtt.connection import Broker, Connection
 from soundpost.protocol import messages
-from soundpost.protocol.signing import SigningKey, save_public_key
+from soundpost.protocol.signing import SigningKey
 from soundpost.protocol.topics import Topic, Topics
 from soundpost_trainer.evaluation.synthesis import breeze, soundscape, to_samples, whistle
 from tests.support.sites import trained_model

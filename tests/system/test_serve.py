@@ -9,10 +9,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from soundpost.key_files import load_public_key
 from soundpost.model.file import dumps, loads
 from soundpost.mqtt.connection import Broker
 from soundpost.protocol import messages
-from soundpost.protocol.signing import Trust, load_public_key
+from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import Topic, Topics
 from soundpost_trainer.fleet.changes import kinds
 from soundpost_trainer.fleet.registry import changes, database, history, keys, sensors, settings, versions

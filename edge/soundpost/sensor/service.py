@@ -11,8 +11,8 @@ from soundpost.audio.conditioning import Conditioner
 from soundpost.clock import Clock
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
-from soundpost.features.native import load_kernel
 from soundpost.mqtt.stamps import Stamper
+from soundpost.native.library import load_all
 from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
 from soundpost.protocol.topics import Topic
@@ -58,7 +58,7 @@ class Sensor:
         model_optional: bool = False,
     ) -> None:
         broker, anchor, folder = config.broker.resolve(), configured_trust(config), config.folder
-        load_kernel()  # The first time, this compiles for longer than any watchdog would wait.
+        load_all()  # The first time, this compiles for longer than any watchdog would wait.
         local, local_damage = _local_model(config, optional=model_optional)
         self._config, self._inbox, self._watchdog = config, Handoff(), Watchdog()
         self._store = store = _open_store(config)

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct
 
 from soundpost.protocol.messages import Rules, State
+from soundpost_trainer.adaptation.findings import Finding as Finding
 
 ChangeStatus: TypeAlias = Literal[
     "collecting",  # The drift is alerted; its evidence has yet to come.
@@ -56,7 +57,7 @@ class Sensor(Struct, frozen=True):
     """The cause for each component that has not recovered."""
     failure: str | None
     """Why its last update failed."""
-    wishes: OperatorSettings
+    settings: OperatorSettings
     settings_version: int
     head: int | None
     """The version that it should run, and that the next change builds on."""
@@ -69,8 +70,12 @@ class Sensor(Struct, frozen=True):
     """Rises whenever its line of changes, or what that depends on, changes."""
 
     @property
+    def wishes(self) -> OperatorSettings:
+        return self.settings
+
+    @property
     def manual_review(self) -> bool:
-        return self.wishes.manual_review or (self.state is not None and self.state.review == "manual")
+        return self.settings.manual_review or (self.state is not None and self.state.review == "manual")
 
 
 class Standing(Struct, frozen=True):
@@ -105,12 +110,6 @@ class Version(Struct, frozen=True):
     created: float
     kept: bool
     """Whether its file is kept, so that it can be rolled back to."""
-
-
-class Finding(Struct, frozen=True):
-    check: str
-    passed: bool
-    detail: str
 
 
 class Change(Struct, frozen=True):

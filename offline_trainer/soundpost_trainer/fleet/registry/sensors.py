@@ -104,7 +104,7 @@ def standings(registry: Registry, name: str | None = None) -> list[Standing]:
     now, found = time.time(), []
     for sensor in registry.all(Sensor, "SELECT * FROM sensors WHERE name = coalesce(?, name)", name):
         held, waiting = counts.get(sensor.name, (0, 0))
-        to_review = held + len(set(unreviewed.get(sensor.name, ())) - set(sensor.wishes.accepted))
+        to_review = held + len(set(unreviewed.get(sensor.name, ())) - set(sensor.settings.accepted))
         found.append(Standing(sensor, _attention(sensor, to_review, waiting, now), to_review, waiting))
     return sorted(found, key=lambda one: (min(map(_URGENCY.index, one.attention), default=99), one.sensor.name))
 

@@ -16,7 +16,7 @@ from soundpost.protocol.topics import Topic, Topics
 from soundpost_trainer import locks
 from soundpost_trainer.fleet.changes import applying, rollouts
 from soundpost_trainer.fleet.registry import changes, limits, retention, sensors
-from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
 from soundpost_trainer.fleet.registry.records import Change
 from soundpost_trainer.fleet.service import intake
 from soundpost_trainer.fleet.service.inbox import RATES, Arrival, Inbox
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 # so a week of repeats cannot crowd the alerts out of its session.
 _REPEATED = (Topic.STATE, Topic.EVIDENCE, Topic.REQUEST)
 _STORAGE_FAULTS = (sqlite3.OperationalError, sqlite3.DatabaseError)
-_LOCK_FILE = "serve.lock"
 _TICK_S = 0.2
 _SWEEP_S = 3_600
 _SWEEP_CHANGES = 100
@@ -38,17 +37,29 @@ _LOG_S = 60
 def claim(registry: Registry) -> AbstractContextManager[None]:
     """Only one service may use a data folder."""
     busy = f"another `soundpost serve` is using {registry.data_dir}"
-    return locks.exclusive(registry.data_dir / _LOCK_FILE, busy, wait_s=1)
+    return locks.exclusive(registry.data_dir / SERVE_LOCK, busy, wait_s=1)
 
 
 def is_running(registry: Registry) -> bool:
-    return locks.is_held(registry.data_dir / _LOCK_FILE)
+    return locks.is_held(registry.data_dir / SERVE_LOCK)
 
 
 class Service:
     def __init__(
-        self, registry: Registry, broker: Broker, topics: Topics, *, on_connect: Callable[[], None] = lambda: None
+        self,
+        registry: Registry,
+        broker: Broker,
+        topics: Topics,
+        *,
+        on_connect: Callable[[], None] = lambda: None,
+        on_message: Callable[[str, bytes], None] = lambda *_: None,
     ) -> None:
+        """`on_message` hears each topic and payload, unchecked, on the network's thread. It must not block."""
+
+        def deliver(path: str, payload: bytes, retained: bool, acknowledge: Callable[[], None]) -> None:
+            on_message(path, payload)
+            self._inbox.put(path, payload, retained, acknowledge)
+
         self._registry, self._on_connect = registry, on_connect
         self._inbox = Inbox(topics)
         self._connected, self._work = threading.Event(), threading.Event()
@@ -59,7 +70,7 @@ class Service:
             broker,
             client_id=registry.fact("client_id"),
             subscriptions=[(topics.of_all(topic), int(topic not in _REPEATED)) for topic in RATES],
-            on_delivery=self._inbox.put,
+            on_delivery=deliver,
             on_connect=self._connected.set,
             session_expiry_s=limits.HISTORY_S,
             retry_max_s=5,
