@@ -5,8 +5,9 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 
 from soundpost.features.layout import BANDS
-from soundpost.protocol.fields import Id, Seconds
-from soundpost.protocol.messages import Background, FromSensor
+from soundpost.protocol.base import FromSensor, doc
+from soundpost.protocol.fields import Decibels, Id, Seconds
+from soundpost.protocol.messages import Background
 
 STRETCH_S: Final = 60
 MOST_STRETCHES: Final = 10
@@ -17,9 +18,9 @@ STEP_DB: Final = 1 / 128
 class Stretch(Struct, frozen=True, array_like=True):
     """The seconds of one minute that were in one state."""
 
-    ago_s: Annotated[Seconds, Meta(description="How long before `time` the first of them was heard.")]
+    ago_s: Annotated[Seconds, doc("How long before `time` the first of them was heard.")]
     seconds: Annotated[int, Meta(ge=1, le=STRETCH_S)]
-    state: Annotated[Id | None, Meta(description="Null until a state is known.")]
+    state: Annotated[Id | None, doc("Null until a state is known.")]
     levels: Annotated[
         bytes,
         Meta(
@@ -28,6 +29,7 @@ class Stretch(Struct, frozen=True, array_like=True):
             description="The median level of each band, as little-endian int16 in 1/128 dBFS.",
         ),
     ]
+    level_dbfs: Annotated[Decibels, doc("Their A-weighted Leq.")]
 
 
 class BandLevels(FromSensor, frozen=True, kw_only=True):

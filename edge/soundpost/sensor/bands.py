@@ -1,12 +1,13 @@
 """Sums up the band levels of each minute and state, for the trainer."""
 
+import math
 import time
 from collections.abc import Callable
+from statistics import fmean
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from soundpost.arrays import Rows
 from soundpost.features import layout
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
@@ -21,7 +22,7 @@ MESSAGE_S: Final = 5 * STRETCH_S
 class _Heard(NamedTuple):
     at: float
     """`time.monotonic()`, so that a step of the clock does no harm."""
-    rows: list[Rows]
+    seconds: list[Second]
 
 
 class BandLog:
@@ -38,7 +39,7 @@ class BandLog:
                 if state := second.state:
                     self._states[state.id] = state
                 key = self._seconds // STRETCH_S, state.id if state else None
-                self._heard.setdefault(key, _Heard(batch.heard, [])).rows.append(second.row)
+                self._heard.setdefault(key, _Heard(batch.heard, [])).seconds.append(second)
                 self._seconds += 1
                 if self._seconds == MESSAGE_S:
                     self.flush()
@@ -48,7 +49,7 @@ class BandLog:
     def flush(self) -> None:
         if not self._heard:
             return
-        longest = sorted(self._heard, key=lambda key: -len(self._heard[key].rows))[:MOST_STRETCHES]
+        longest = sorted(self._heard, key=lambda key: -len(self._heard[key].seconds))[:MOST_STRETCHES]
         stretches = tuple(_stretch(key[1], heard) for key, heard in self._heard.items() if key in longest)
         named = {stretch.state for stretch in stretches}
         states = tuple(background(state) for state in self._states.values() if state.id in named)
@@ -62,6 +63,7 @@ def background(state: InForce) -> messages.Background:
 
 def _stretch(state: str | None, heard: _Heard) -> Stretch:
     """The median, which the events within the minute do not move."""
-    levels_db = np.median(layout.decode(np.array(heard.rows))[:, layout.POWER], axis=0)
+    levels_db = np.median(layout.decode(np.array([second.row for second in heard.seconds]))[:, layout.POWER], axis=0)
     levels = np.round(levels_db / STEP_DB).astype("<i2").tobytes()
-    return Stretch(round(time.monotonic() - heard.at, 1), len(heard.rows), state, levels)
+    leq_dbfs = 10 * math.log10(fmean(10 ** (second.level_dbfs / 10) for second in heard.seconds))
+    return Stretch(round(time.monotonic() - heard.at, 1), len(heard.seconds), state, levels, round(leq_dbfs, 1))

@@ -6,7 +6,7 @@ import logging
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
-from soundpost.protocol.clips import ClipOrder, ClipPart
+from soundpost.protocol.clips import PART_BYTES, ClipOrder, ClipPart
 from soundpost.protocol.topics import Topic
 from soundpost.sensor.recorder import Recorder
 from soundpost.sensor.settings import ActiveSettings
@@ -45,5 +45,5 @@ class Sharing:
             offset=order.offset,
             size=len(data),
             sha256=hashlib.sha256(data).hexdigest(),
-            data=data[order.offset : order.offset + messages.CHUNK_BYTES],
+            data=data[order.offset : order.offset + PART_BYTES],
         )

@@ -12,11 +12,12 @@ from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL
 from soundpost.protocol.topics import Topic
-from soundpost.results import Second
+from soundpost.results import InForce, Second
 from soundpost.scenes.classifier import SceneTracker
 from soundpost.scenes.mixtures import UNKNOWN
 from soundpost.sensor.alerts import Alerts
 from soundpost.sensor.analysis import Batch
+from soundpost.sensor.bands import background
 from soundpost.sensor.level import Leq
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.updates.active import ActiveModel
@@ -43,6 +44,7 @@ class Status:
         self._microphone: messages.Microphone = "starting"
         self._level = Leq(config.level_interval_s)
         self._heard_s = 0
+        self._in_force: InForce | None = None
         self._sent: object = None
         self._sent_at = float("-inf")
         self._flying = False
@@ -60,6 +62,7 @@ class Status:
         for second in batch.results:
             if isinstance(second, Second):
                 self._heard_s += 1
+                self._in_force = second.state
                 self._level.update(second.level_dbfs)
                 if self._scenes:
                     self._scenes.update(second.row)
@@ -84,27 +87,21 @@ class Status:
 
     def _news(self) -> dict[str, Any]:
         """The keys whose change is told at once."""
-        running, record, settings = self._active.running, self._active.record, self._settings
+        running, settings = self._active.running, self._settings
         unreviewed = running.model.unreviewed if running.model else ()
         hearing = self._microphone == "ok"
         return {
-            "foreground": hearing and self._alerts.open is not None,
+            "foreground": hearing and bool(self._alerts.open),
             "scene": self._scenes.scene[:MAX_LABEL] if self._scenes and hearing else UNKNOWN,
+            "background": background(self._in_force) if self._in_force and hearing else None,
             "microphone": self._microphone,
             "faults": self._uplink.faults.active,
             "evidence_waiting": self._uplink.evidence.waiting,
             "drift_active": self._drift_active,
             "needs_review": not set(unreviewed) <= set(settings.accepted_merges),
             "enrolling": self._enrolling,
-            "model_version": running.version,
-            "model_sha256": running.sha256,
-            "on_trial": record.attempt is not None,
-            "highest_version": record.highest,
-            "last_report": record.last,
-            "settings_version": settings.version,
-            "sensitivity": settings.sensitivity,
-            "trusted_keys": settings.trust.keys,
-            "recovery_serial": settings.trust.recovery_serial,
+            **self._active.state_fields(),
+            **settings.state_fields(),
         }
 
     def _state(self, news: dict[str, Any]) -> messages.State:

@@ -12,6 +12,7 @@ from soundpost.commands import new_app
 from soundpost_trainer.commands.fleet_options import DataDir, say
 from soundpost_trainer.console import DEFAULT_PORT, access
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.notices import ADDRESS_FACT
 from soundpost_trainer.fleet.service import runner
 
 app = new_app()
@@ -33,7 +34,7 @@ def invite(registry: Registry) -> None:
     """Prints a login link, unless that would put it in systemd's journal."""
     command = f"soundpost fleet login --data-dir {shlex.quote(str(registry.data_dir))}"
     if _prints_to_journal():
-        print(f"Console: {registry.fact(access.ADDRESS_FACT)} (`{command}` makes a login link)", flush=True)
+        print(f"Console: {registry.fact(ADDRESS_FACT)} (`{command}` makes a login link)", flush=True)
     else:
         print(f"Console: {access.login_link(registry)}", flush=True)
         say(f"{_LASTS} `{command}` makes another.")

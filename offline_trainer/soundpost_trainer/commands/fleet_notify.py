@@ -65,8 +65,8 @@ def list_(data_dir: DataDir, as_json: Json = False) -> None:
         say(f"{_NONE[0].upper()}{_NONE[1:]}.")
 
 
-@_notify.command()
-def test(data_dir: DataDir, number: Annotated[int | None, typer.Argument(metavar="[ID]")] = None) -> None:
+@_notify.command("test")
+def try_out(data_dir: DataDir, number: Annotated[int | None, typer.Argument(metavar="[ID]")] = None) -> None:
     """Send a message now, to one destination or to all."""
     registry, failed = Registry(data_dir), 0
     if not (targets := notices.targets(registry) if number is None else [notices.target(registry, number)]):

@@ -10,11 +10,11 @@ from typing import Final, Literal, TypeAlias
 from soundpost.errors import SoundpostError
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
+from soundpost_trainer.fleet.registry.notices import ADDRESS_FACT
 
 LINK_S: Final = 600
 SESSION_S: Final = 14 * DAY_S
 MOST_OF_A_KIND: Final = 100
-ADDRESS_FACT: Final = "console address"
 
 _Kind: TypeAlias = Literal["link", "session", "metrics"]
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import uvicorn
 
 from soundpost.errors import SoundpostError
-from soundpost_trainer.console import DEFAULT_PORT, access
+from soundpost_trainer.console import DEFAULT_PORT
 from soundpost_trainer.console.app import create_app
 from soundpost_trainer.console.guard import origin_of
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.notices import ADDRESS_FACT
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def serving(
             log.warning("the console is open to the network without TLS, so its logins can be overheard")
         name = "localhost" if bound.is_unspecified else f"[{bound}]" if bound.version == 6 else bound
         address = origin or f"http://{name}:{port}"
-        registry.set_fact(access.ADDRESS_FACT, address)
+        registry.set_fact(ADDRESS_FACT, address)
         config = uvicorn.Config(
             create_app(registry, origin, outage),
             access_log=False,  # It would hold the login tokens.

@@ -31,11 +31,13 @@ ATTENTION: Final[dict[Attention, Badge]] = {
     "deaf": Badge("Deaf", "deaf", "bad"),
     "known fault": Badge("Known fault sounding", "alert", "bad"),
     "offline": Badge("Offline", "offline", "bad"),
+    "shared id": Badge("Shared id", "copy", "bad"),
     "fault": Badge("Sensor fault", "tool", "bad"),
     "update failed": Badge("Update failed", "cross", "bad"),
     "awaiting review": Badge("Awaiting review", "eye", "warn"),
     "waiting": Badge("Needs a model", "clock", "warn"),
     "drifting": Badge("Drifting", "wave", "info"),
+    "needs upgrade": Badge("Needs an upgrade", "up", "info"),
 }
 VERSION: Final[dict[VersionStatus, Badge]] = {
     "offered": Badge("Offered", "clock", "info"),

@@ -13,6 +13,8 @@ from soundpost_trainer.fleet.registry.limits import DAY_S
 KEPT_S: Final = 7 * DAY_S
 MOST_A_SENSOR: Final = 1_000
 MOST_TARGETS: Final = 20
+_OVERLAP_S: Final = 600
+"""What happened longer than this before any destination was added is history, which a new trainer fetches in bulk."""
 ADDRESS_FACT: Final = "console address"
 
 Kind: TypeAlias = Literal["known fault", "offline", "sensor fault", "drift", "event", "recovery"]
@@ -50,6 +52,8 @@ class Target(Struct, frozen=True):
 def take(registry: Registry, message: FromSensor, at: float) -> None:
     """`at` is the message's time on the trainer's clock."""
     name = message.sensor
+    if at < time.time() - KEPT_S:
+        return
     match message:
         case EventStart(notify=True) | EventEnd(notify=True):
             sound = message.label or (message.tags[0].label if message.tags else "an unusual sound")
@@ -74,7 +78,7 @@ def add(
     registry: Registry, sensor: str | None, kind: Kind, text: str, *, at: float, page: str = "", key: str | None = None
 ) -> None:
     """`page` is under the sensor's. Of several notices with one `key`, the first counts."""
-    if not registry.value("SELECT 1 FROM notify_targets"):
+    if not registry.value("SELECT 1 FROM notify_targets WHERE added < ?", at + _OVERLAP_S):
         return
     path = f"/sensors/{sensor}{page}" if sensor else "/"
     if registry.insert("notices", sensor=sensor, key=key, time=at, queued=time.time(), kind=kind, text=text, path=path):
@@ -90,7 +94,8 @@ def waiting(registry: Registry, target: int) -> list[Notice]:
 
 def targets(registry: Registry) -> list[Target]:
     sql = """SELECT id, service, name, added, last_sent, failure,
-             (SELECT count(*) FROM notices WHERE notices.id > sent_through) AS waiting FROM notify_targets ORDER BY id"""
+             (SELECT count(*) FROM notices WHERE notices.id > sent_through) AS waiting
+             FROM notify_targets ORDER BY id"""
     return registry.all(Target, sql)
 
 
