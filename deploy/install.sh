@@ -21,6 +21,7 @@ EOF
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 readonly HERE PREFIX=/opt/soundpost CONFIG=/etc/soundpost UNITS=/etc/systemd/system
 readonly CURRENT=$PREFIX/current UNDO=$PREFIX/undo WORK=$PREFIX/work TRAINER_DATA=/var/lib/soundpost-trainer
+readonly SENSOR_DATA=/var/lib/soundpost FAILED_STATE=$PREFIX/failed-upgrade.tar
 readonly PYTHON=${PYTHON:-/usr/bin/python3} PROBATION_S=${PROBATION_S:-30}
 readonly TRY_AGAIN=75 NEEDED_MB=700
 
@@ -125,8 +126,8 @@ build_release() {
     "$PYTHON" -m venv --without-pip "$release"
     pip "$release/bin/python" install --only-binary :all: "${options[@]}" "${wheel}[$extras]" ||
         fail "pip could not install Soundpost's dependencies" "$download_failure"
-    echo "Compiling the feature kernels, which takes a Pi some minutes"
-    "$release/bin/python" -I -c 'from soundpost.features.native import load_kernel; load_kernel()' ||
+    echo "Compiling the kernels, which takes a Pi some minutes"
+    "$release/bin/python" -I -c 'from soundpost.native.library import load_all; load_all()' ||
         fail "the new version does not work on this machine"
     cp -r "$HERE/systemd" "$HERE/install.sh" "$release"
     sync
@@ -144,13 +145,20 @@ stage_config() {
         [[ -e $HERE/../firmware_config/sensor.yaml ]] || fail "there is no config: give \`soundpost provision\` a --name"
         install -m 640 -g soundpost -t "$WORK/config" "$HERE/../firmware_config/sensor.yaml"
     fi
-    "$release/bin/python" -I - "$WORK/config/sensor.yaml" <<'EOF' || fail "the new version refuses the config"
+    state_dir=$(check_config "$WORK/config/sensor.yaml") || fail "the new version refuses the config"
+}
+
+# Prints its state_dir.
+check_config() {
+    "$release/bin/python" -I - "$1" <<'EOF'
 import sys
 from pathlib import Path
 from soundpost.config import load_config
 from soundpost.errors import SoundpostError
 try:
-    load_config(Path(sys.argv[1])).broker.resolve()
+    config = load_config(Path(sys.argv[1]))
+    config.broker.resolve()
+    print(config.state_dir or "")
 except (SoundpostError, OSError) as error:
     sys.exit(str(error))
 EOF
@@ -178,12 +186,61 @@ activate() {
     if booted; then systemctl daemon-reload; fi
 }
 
+# The folders whose files a new version may migrate, and an old one then not read.
+state_folders() {
+    if has_service soundpost.service; then
+        echo "$SENSOR_DATA"
+        [[ -z $state_dir || $state_dir/ == "$SENSOR_DATA"/* ]] || echo "${state_dir/#"$WORK/config"/$CONFIG}"
+    fi
+    if has_service soundpost-trainer; then echo "$TRAINER_DATA"; fi
+}
+
+# Runs `find` on them. Clips and Mosquitto's files can be large, and stay as they are under any version.
+find_state() {
+    local folder
+    while IFS= read -r folder; do
+        [[ ! -d $folder ]] ||
+            find "$folder/" -xdev -mindepth 1 \( -path "$TRAINER_DATA/broker" -o -name '*.wav' \) -prune -o "$@"
+    done <"$UNDO/folders"
+}
+
+pack_state() {
+    if ! find_state -print0 | (umask 077 && tar --create --absolute-names --no-recursion --null -T - -f "$1.new"); then
+        rm -f "$1.new"
+        return 1
+    fi
+    sync
+    mv "$1.new" "$1"
+    sync
+}
+
+stop_services() {
+    local running
+    mapfile -t running < <(enabled_services)
+    if booted && ((${#running[@]})); then systemctl stop "${running[@]}"; fi
+}
+
+# It can be cut short and run again. What it replaces is kept, in case the new version had run for long.
+restore_state() {
+    [[ -e $UNDO/state.tar ]] || return 0
+    stop_services
+    [[ -e $UNDO/restoring ]] || pack_state "$FAILED_STATE" || true
+    touch "$UNDO/restoring"
+    sync
+    find_state ! -type d -exec rm -f {} +
+    tar --extract --absolute-names -f "$UNDO/state.tar"
+    sync
+    rm "$UNDO/state.tar"
+    sync
+}
+
 remember_current() {
     [[ -e $CURRENT ]] || return 0
     mkdir -m 700 "$WORK/undo"
     readlink "$CURRENT" >"$WORK/undo/release"
     enabled_services >"$WORK/undo/services"
     [[ ! -d $CONFIG ]] || cp -a "$CONFIG" "$WORK/undo/config"
+    state_folders >"$WORK/undo/folders"
     cp "$HERE/install.sh" "$WORK/undo"
     sync
     mv -T "$WORK/undo" "$UNDO"
@@ -195,6 +252,7 @@ recover() {
     local service
     echo "Going back to $(basename "$(<"$UNDO/release")")"
     activate "$(<"$UNDO/release")" "$UNDO/config"
+    restore_state
     for service in $(enabled_services); do
         if ! grep -qxF "$service" "$UNDO/services"; then
             systemctl --quiet disable "$service"
@@ -228,6 +286,13 @@ set_up_broker() {
     install -d -m 700 -o "$user" -g "$(id -g "$user")" "$TRAINER_DATA"
     runuser -u "$user" -- "$release/bin/soundpost" broker setup --data-dir "$TRAINER_DATA" "$@" 2>&1 |
         grep -v '^Start the trainer'
+    # Ubuntu lets Mosquitto open nothing outside its own folders, unless the profile's local part says so.
+    if [[ -e /etc/apparmor.d/mosquitto ]]; then
+        install -d /etc/apparmor.d/local
+        grep -qsF "\"$TRAINER_DATA/broker/" /etc/apparmor.d/local/mosquitto ||
+            printf '\n"%s/broker/{,*}" rwk,\n' "$TRAINER_DATA" >>/etc/apparmor.d/local/mosquitto
+        if booted; then apparmor_parser --replace /etc/apparmor.d/mosquitto || true; fi
+    fi
     if [[ ! -e /etc/default/soundpost-trainer ]]; then
         printf '%s\n' "SOUNDPOST_BROKER=mqtts://localhost:$(sed -En 's/^listener ([0-9]+).*/\1/p' \
             "$TRAINER_DATA/broker/mosquitto.conf")" '# More options for the trainer.' SERVE_OPTIONS= \
@@ -265,11 +330,16 @@ install_services() {
     remember_current
     trap 'recover; rm -rf "$WORK"' EXIT
     trap '' HUP PIPE # A dropped SSH session must not stop it halfway.
+    if [[ -d $UNDO ]]; then
+        stop_services # Only then is a database whole in its files.
+        pack_state "$UNDO/state.tar" || fail "$PREFIX has no room for a copy of the state, to go back to"
+    fi
     activate "$release" "$WORK/config"
     systemctl --quiet enable "${services[@]}"
     sync
     start_and_watch || fail "Soundpost $(basename "$release") does not keep running"
     discard "$UNDO"
+    rm -f "$FAILED_STATE"
     # Else the next boot would put an older card's files over this.
     [[ $HERE == "$PREFIX/incoming" ]] || discard "$PREFIX/incoming"
     for old in "$PREFIX"/releases/*; do
@@ -292,12 +362,12 @@ uninstall() {
     if booted; then systemctl daemon-reload; fi
     if [[ ${1:-} == --purge ]]; then
         rm -rf "$CONFIG" "$UNITS/soundpost.service.d"
-        [[ ! -d /var/lib/soundpost ]] || find /var/lib/soundpost/ -mindepth 1 -delete # It may be a mount point.
-        rmdir /var/lib/soundpost 2>/dev/null || true
+        [[ ! -d $SENSOR_DATA ]] || find "$SENSOR_DATA/" -mindepth 1 -delete # It may be a mount point.
+        rmdir "$SENSOR_DATA" 2>/dev/null || true
         if id soundpost &>/dev/null; then userdel soundpost; fi
         echo "Soundpost is removed, with the sensor's config, models and outbox"
     else
-        echo "Soundpost is removed. $CONFIG and /var/lib/soundpost are kept"
+        echo "Soundpost is removed. $CONFIG and $SENSOR_DATA are kept"
     fi
     [[ ! -d $TRAINER_DATA ]] || echo "$TRAINER_DATA is kept: it holds the fleet's signing key"
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from soundpost.features.native import load_kernel
+from soundpost.native.library import load_all
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.provisioning import software
 from tests.support import cards, own_broker, sensors
@@ -29,7 +29,12 @@ ANY_CONFIG = """
 class load_config:
     __init__ = resolve = lambda *_: None
     broker = property(lambda self: self)
+    state_dir = "/srv/other disk"
 """
+# What a new version does to the state as it starts.
+MIGRATE = (
+    "cd /var/lib/soundpost; echo migrated | tee outbox outbox-wal /srv/other*/db; rm -r models; touch clips/new.wav"
+)
 
 
 def pack(files):
@@ -55,7 +60,7 @@ def small_wheel(main="pass", kernel="pass"):
     return pack(
         {
             "soundpost/cli.py": f"def main(): {main}",
-            "soundpost/features/native.py": f"def load_kernel(): {kernel}",
+            "soundpost/native/library.py": f"def load_all(): {kernel}",
             "soundpost/errors.py": "SoundpostError = ValueError",
             "soundpost/config.py": ANY_CONFIG,
         }
@@ -86,7 +91,10 @@ class Pi:
         self.run(f"mkdir -p /run/systemd/system && install -D {self.folder}/systemctl /run/bin/systemctl")
 
     def installed(self):
-        return self.run("readlink /opt/soundpost/current; cat /etc/soundpost/sensor.yaml /var/lib/soundpost/outbox")
+        return self.run(
+            "readlink /opt/soundpost/current; cd /var/lib/soundpost; find ! -name '*.wav' -printf '%p %u %m\\n' | sort;"
+            "cat /etc/soundpost/sensor.yaml '/srv/other disk/db' outbox"
+        )
 
 
 @pytest.fixture
@@ -101,7 +109,7 @@ def pi(tmp_path, monkeypatch):
 
 
 def test_an_installed_sensor_delivers_an_alert_over_tls(pi, tmp_path):
-    load_kernel()
+    load_all()
     kernels = [*Path(software.soundpost.__file__).parent.glob("features/__pycache__/kernel-*")]
     pi.run(f"mkdir -p /root/.cache/soundpost && cp {' '.join(map(str, kernels))} /root/.cache/soundpost || true")
     pi.insert_card(real_wheel())
@@ -128,23 +136,27 @@ def test_upgrades_keep_the_state_and_a_failed_one_leaves_the_old_version(pi):
     pi.pretend_systemd_runs()
     pi.insert_card(small_wheel())
     pi.boot()
-    pi.run("mkdir -p /var/lib/soundpost && echo alerts >/var/lib/soundpost/outbox")
+    pi.run("mkdir -p /var/lib/soundpost/{clips,models} '/srv/other disk' && cd /var/lib/soundpost && touch models/1")
+    pi.run("cd /var/lib/soundpost && echo alerts | tee outbox '/srv/other disk/db' && chown -R soundpost .")
     first = pi.installed()
     pi.insert_card(small_wheel())
     assert "installed already" in pi.boot()
 
     for wheel, reason in (
         (small_wheel(kernel="1/0"), "does not work on this machine"),
-        (small_wheel(main="return 1"), "does not keep running"),
+        (small_wheel(main=f"import os; os.system({MIGRATE!r}); return 1"), "does not keep running"),
     ):
         pi.insert_card(wheel, "--preset", "equipment")
         assert reason in pi.boot(status=1)
         assert pi.installed() == first
         pi.run("test ! -e /opt/soundpost/incoming")
+    pi.run("test -e /var/lib/soundpost/clips/new.wav")
+    assert pi.run("tar -xOPf /opt/soundpost/failed-upgrade.tar /var/lib/soundpost/outbox") == "migrated\n"
 
     pi.insert_card(small_wheel(main="return 0"), "--preset", "equipment")
     pi.run("touch /run/cut")
     pi.boot(status=137)
+    pi.run("echo migrated >/var/lib/soundpost/outbox")
     assert pi.installed() != first
     pi.run("$(sed -n 's/^ExecStart=//p' /etc/systemd/system/soundpost-recover.service)")
     assert pi.installed() == first

@@ -23,10 +23,10 @@ from soundpost.config import Config, exposed_secrets
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.extractor import extract
-from soundpost.features.native import load_kernel
 from soundpost.model.file import load
 from soundpost.mqtt.connection import Connection
 from soundpost.mqtt.stamps import Stamper
+from soundpost.native.library import load_all
 from soundpost.protocol import messages
 from soundpost.protocol.signing import fingerprint
 from soundpost.protocol.topics import Topic, Topics
@@ -123,7 +123,7 @@ def _disk(config: Config) -> Iterator[Diagnosis]:
 
 
 def _model(config: Config) -> Iterator[Diagnosis]:
-    if not load_kernel().linked:
+    if not all(library.linked for library in load_all()):
         fix = "Install binutils, and delete the kernel from Soundpost's cache folder."
         yield Diagnosis("features", "warning", "built without a linker, which costs 55 MB of memory", fix)
     pulled = sorted((config.folder / "models").glob("*.model"))
