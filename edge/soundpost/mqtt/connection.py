@@ -1,5 +1,6 @@
 """One MQTT connection for sensor, trainer and tools: MQTT 5, or 3.1.1 where the broker refuses 5."""
 
+import ipaddress
 import logging
 import random
 import secrets
@@ -7,7 +8,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Final, Self
 from urllib.parse import unquote, urlsplit
@@ -26,6 +27,10 @@ log = logging.getLogger(__name__)
 _NO_CHECK_TIME: Final = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME, which `ssl` has no name for.
 _PROTOCOLS: Final = (mqtt.MQTTv5, mqtt.MQTTv311)
 _ANSWER_S: Final = 15.0
+_STEADY_S: Final = 60
+_CUTS_OF_A_TAKEOVER: Final = 3
+_MAX_ADDRESSES: Final = 16
+_TAKEN_OVER: Final = "it keeps cutting us off, as it does when another client has the same name"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +45,8 @@ class Broker:
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
+    addresses: tuple[str, ...] = ()
+    """Where else the same broker is, for sites at which its name cannot be looked up."""
 
     @classmethod
     def from_url(
@@ -52,6 +59,7 @@ class Broker:
         ca_file: Path | None = None,
         cert_file: Path | None = None,
         key_file: Path | None = None,
+        addresses: Sequence[str] = (),
     ) -> Self:
         # No error repeats the URL, which may hold a password.
         try:
@@ -74,7 +82,7 @@ class Broker:
         password = unquote(parts.password) if parts.password else password
         if password and not username:
             raise SoundpostError("the broker's password is given without a username")
-        broker = cls(host, port, tls, username, password, ca_file, cert_file, key_file)
+        broker = cls(host, port, tls, username, password, ca_file, cert_file, key_file, _checked(addresses))
         if tls:
             broker.tls_context()
         return broker
@@ -96,9 +104,21 @@ class Broker:
             raise SoundpostError(
                 f"{self.cert_file} and {self.key_file} are not a certificate and its unencrypted key: {error.strerror}"
             ) from error
+        if self.ca_file:
+            # From Python 3.13 on, this flag refuses a CA with no key usage, as Mosquitto's own recipe makes it.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if not check_dates:
             context.verify_flags |= _NO_CHECK_TIME
         return context
+
+
+def _checked(addresses: Sequence[str]) -> tuple[str, ...]:
+    if len(addresses) > _MAX_ADDRESSES:
+        raise SoundpostError(f"a broker can have up to {_MAX_ADDRESSES} addresses")
+    try:
+        return tuple(str(ipaddress.ip_address(address)) for address in addresses)
+    except ValueError as error:
+        raise SoundpostError(f"the broker's addresses: {error}") from None
 
 
 class Connection:
@@ -133,6 +153,10 @@ class Connection:
         self.error: str | None = None
         """Why the last attempt failed, or None while connected."""
         self.protocol = ""
+        self.session_s = 0
+        """For how long the broker keeps our session after a cut. It may grant less than we ask for."""
+        self._hosts = list(dict.fromkeys((broker.host, *broker.addresses)))
+        self._cuts = 0
         self._client_id, self._subscriptions, self._will = client_id, subscriptions, will
         self._manual_ack = on_delivery is not None
         self._on_delivery: Delivery = on_delivery or (lambda topic, payload, *_: on_message(topic, payload))
@@ -158,6 +182,14 @@ class Connection:
     @property
     def alive(self) -> bool:
         return self._thread.is_alive()
+
+    @property
+    def taken_over(self) -> bool:
+        """Whether another client keeps taking our place: one with the same id, or the same user where that is the id.
+
+        Few brokers say so. The rest show it by accepting us and hanging up soon after, again and again.
+        """
+        return self._cuts >= _CUTS_OF_A_TAKEOVER
 
     def start(self) -> None:
         self._thread.start()
@@ -205,18 +237,15 @@ class Connection:
         delay_s = 0.25
         reported = None
         while not self._closing.is_set():
-            for protocol in _PROTOCOLS:
-                session = self._open(protocol)
-                if session.ready or not session.may_refuse_version or self._closing.is_set():
-                    break
-                session.close()
+            session = self._attempt()
             if session.ready:
-                log.info("connected to %s (MQTT %s)", self.broker, self.protocol)
-                reported = None
                 # A connection that keeps being cut, as by a second client of this name, backs off too.
                 delay_s = 0.25 if self._hold(session) > 5 else delay_s
+                reported = reported if self.taken_over else None
+            else:
+                self._cuts = 0
             session.close()
-            self.error = session.error or LOST
+            self.error = _TAKEN_OVER if self.taken_over else session.error or LOST
             self._tried.set()
             if self.error != reported and not self._closing.is_set():
                 log.warning("no connection to %s: %s; retrying", self.broker, self.error)
@@ -225,10 +254,33 @@ class Connection:
             self._hurry.clear()
             delay_s = min(delay_s * 1.5, self._retry_max_s)
 
-    def _open(self, protocol: MQTTProtocolVersion) -> Session:
+    def _attempt(self) -> Session:
+        """Tries each host until one lets us in, and else gives the failure that says most. One session at a time."""
+        failures = []
+        for host in self._hosts:
+            for protocol in _PROTOCOLS:
+                session = self._open(host, protocol)
+                if session.ready:
+                    self._hosts.sort(key=lambda other: other != host)  # A name that fails can take seconds to.
+                    return session
+                session.close()
+                if not session.may_refuse_version or self._closing.is_set():
+                    break
+            failures.append(session)
+            if session.answered or self._closing.is_set():
+                return session
+        return max(failures, key=lambda failure: failure.reached)
+
+    def _open(self, host: str, protocol: MQTTProtocolVersion) -> Session:
         five, keep = protocol == mqtt.MQTTv5, self._session_expiry_s > 0
         self.protocol = "5" if five else "3.1.1"
-        client = _new_client(protocol, self._client_id, clean_session=None if five else not keep)
+        client = mqtt.Client(
+            CallbackAPIVersion.VERSION2,
+            self._client_id or f"soundpost-{secrets.token_hex(6)}",
+            clean_session=None if five else not keep,
+            protocol=protocol,
+            reconnect_on_failure=False,
+        )
         session = self._session = Session(client, self._subscriptions, self._on_delivery)
         client.manual_ack_set(self._manual_ack)
         if self.broker.username:
@@ -242,56 +294,52 @@ class Connection:
             properties.ReceiveMaximum = 1000
             properties.MaximumPacketSize = 2 * MAX_MESSAGE_BYTES
             options = {"clean_start": not keep, "properties": properties}
-        self._dial(client, session, **options)
-        if five and not session.settled.wait(0.3) and self._refuses_five():
-            session.may_refuse_version = True
-        elif not session.settled.wait(_ANSWER_S):
-            session.error = "it does not answer"
+        self._dial(client, host, session, **options)
+        if not session.settled.wait(_ANSWER_S):
+            # Some brokers misread MQTT 5's properties as a length, and wait for ever.
+            session.error, session.may_refuse_version = "it does not answer", not session.answered
         return session
 
-    def _refuses_five(self) -> bool:
-        # amqtt misreads MQTT 5's properties as a length, and waits for ever. To a bare CONNECT it answers.
-        client = _new_client(mqtt.MQTTv5, "", clean_session=None)
-        probe = Session(client, (), self._on_delivery)
-        self._dial(client, probe)
-        probe.settled.wait(_ANSWER_S)
-        probe.close()
-        return probe.may_refuse_version
-
-    def _dial(self, client: mqtt.Client, session: Session, **options: Any) -> None:
+    def _dial(self, client: mqtt.Client, host: str, session: Session, **options: Any) -> None:
         try:
             if self.broker.tls:
                 session.dates_excused = not self._clock_synced()
                 client.tls_set_context(self.broker.tls_context(check_dates=not session.dates_excused))
-            client.connect(self.broker.host, self.broker.port, self._keepalive_s, **options)
+            client.connect(host, self.broker.port, self._keepalive_s, **options)
         except ssl.SSLCertVerificationError as error:
+            session.reached = True
             session.fail(f"its certificate was refused: {error.verify_message}")
         except (OSError, SoundpostError) as error:
             session.fail(getattr(error, "strerror", None) or str(error))
         else:
+            session.reached = True
             if isinstance(sock := client.socket(), socket.socket):  # Else each chunk of a pull waits 40 ms.
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             client.loop_start()
 
     def _hold(self, session: Session) -> int:
         """Stays until the session ends, and gives the seconds that it lasted."""
-        self.error = None
+        if not self.taken_over:
+            log.info("connected to %s (MQTT %s)", replace(self.broker, host=self._hosts[0]), self.protocol)
+        granted_s = self._session_expiry_s if session.granted_s is None else session.granted_s
+        if granted_s < self._session_expiry_s and granted_s != self.session_s:
+            log.warning(
+                "the broker keeps our session for %d s, not the %d asked for", granted_s, self._session_expiry_s
+            )
+        self.error, self.session_s = None, granted_s
         self._up.set()
         guarded(self._on_connect)
         self._tried.set()
         lasted_s = 0
         while not (self._closing.is_set() or session.ended.wait(1)):
             lasted_s += 1
+            if lasted_s == _STEADY_S:
+                self._cuts = 0
             if session.dates_excused and self._clock_synced():
                 session.error = "the clock is now synchronised, so the certificate's dates must be checked"
                 break
+        if lasted_s < _STEADY_S and session.hung_up:
+            self._cuts += 1
         self._up.clear()
         guarded(self._on_disconnect)
         return lasted_s
-
-
-def _new_client(protocol: MQTTProtocolVersion, client_id: str, *, clean_session: bool | None) -> mqtt.Client:
-    client_id = client_id or f"soundpost-{secrets.token_hex(6)}"
-    return mqtt.Client(
-        CallbackAPIVersion.VERSION2, client_id, clean_session, protocol=protocol, reconnect_on_failure=False
-    )

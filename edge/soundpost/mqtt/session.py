@@ -1,7 +1,8 @@
-"""One paho client, from its CONNECT to its end. `broker.Connection` makes one for each attempt."""
+"""One paho client, from its CONNECT to its end. `Connection` makes one for each attempt."""
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Final, TypeAlias
@@ -24,12 +25,19 @@ Delivery: TypeAlias = Callable[[str, bytes, bool, Callable[[], None]], None]
 """Takes the topic, the payload, whether it was retained, and the call that acknowledges it to the broker."""
 
 _UNSUPPORTED_VERSION: Final = 132
+_SESSION_TAKEN_OVER: Final = 142
+_UNSPECIFIED: Final = 128
 _PACKET_OVERHEAD: Final = 16
+_WINDOW: Final = 20  # paho's own.
 
 
 class Session:
     def __init__(self, client: mqtt.Client, filters: Sequence[Subscription], deliver: Delivery) -> None:
         self.ready = self.may_refuse_version = self.dates_excused = False
+        self.reached = self.answered = self.hung_up = False
+        """Something listens there; it has answered our CONNECT; it has ended the session with no fault of ours."""
+        self.granted_s: int | None = None
+        """The session's expiry, where the broker has set another."""
         self.error: str | None = None
         self.settled, self.ended = threading.Event(), threading.Event()
         self._client: mqtt.Client | None = client
@@ -37,6 +45,9 @@ class Session:
         self._subscribing = len(filters)
         self._max_packet = 2 * MAX_MESSAGE_BYTES
         self._lock = threading.Lock()
+        self._room = _WINDOW
+        self._sending = False
+        self._queued: deque[tuple[str, bytes, bool, Done]] = deque()
         self._waiting: dict[int, Done] = {}
         self._early: dict[int, str | None] = {}
         client.on_connect = self._connected
@@ -49,16 +60,28 @@ class Session:
         # paho ignores the broker's limit, and the broker answers a packet over it by hanging up.
         if len(payload) + len(topic) + _PACKET_OVERHEAD > self._max_packet:
             return done(TOO_LARGE)
-        if (client := self._client) is None:
-            return done(LOST)
-        # paho holds its own lock while it calls `_published`, so ours cannot be held here: the answer may come first.
-        info = client.publish(topic, payload, qos=1, retain=retain)
         with self._lock:
-            if info.rc == mqtt.MQTT_ERR_SUCCESS and info.mid not in self._early and self._client:
-                self._waiting[info.mid] = done
-                return None
-            failure = self._early.pop(info.mid, LOST)
-        return done(failure)
+            if is_open := self._client is not None:
+                self._queued.append((topic, payload, retain, done))
+        return self._send_queued() if is_open else done(LOST)
+
+    def _send_queued(self) -> None:
+        """As many as the broker's Receive Maximum allows, which paho ignores. One thread sends, to keep the order."""
+        while True:
+            with self._lock:
+                if self._sending or not (self._queued and self._room and (client := self._client)):
+                    return
+                topic, payload, retain, done = self._queued.popleft()
+                self._sending, self._room = True, self._room - 1
+            # paho holds its own lock while it calls `_published`, so ours cannot be held here: the answer may be first.
+            info = client.publish(topic, payload, qos=1, retain=retain)
+            with self._lock:
+                self._sending = False
+                if info.rc == mqtt.MQTT_ERR_SUCCESS and info.mid not in self._early and self._client:
+                    self._waiting[info.mid] = done
+                    continue
+                failure = self._early.pop(info.mid, LOST)
+            guarded(done, failure)
 
     def fail(self, error: str) -> None:
         self.error = error
@@ -73,16 +96,20 @@ class Session:
                 sock.close()
         with self._lock:
             self._client = None  # Breaks the cycle, so that paho closes its wake-up sockets now.
-            waiting, self._waiting = self._waiting, {}
-        for done in waiting.values():
+            unanswered = [*self._waiting.values(), *(done for *_, done in self._queued)]
+            self._waiting, self._queued = {}, deque()
+        for done in unanswered:
             guarded(done, LOST)
 
     def _connected(self, client: mqtt.Client, _data: Any, _flags: Any, reason: ReasonCode, properties: Any) -> None:
+        self.answered = True
         if reason.is_failure:
             self.may_refuse_version = reason.value == _UNSUPPORTED_VERSION
             self.fail(f"it refused us: {reason}")
             return
         self._max_packet = getattr(properties, "MaximumPacketSize", self._max_packet)
+        self._room = min(getattr(properties, "ReceiveMaximum", _WINDOW), _WINDOW)
+        self.granted_s = getattr(properties, "SessionExpiryInterval", None)
         for topic_filter in self._filters:  # One a packet: some brokers take no more than eight.
             path, qos = (topic_filter, 1) if isinstance(topic_filter, str) else topic_filter
             client.subscribe(path, qos)
@@ -101,9 +128,11 @@ class Session:
 
     def _disconnected(self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _properties: Any) -> None:
         if not self.settled.is_set():
-            self.error, self.may_refuse_version = "it hung up: check the port, TLS and the client certificate", True
+            self.error = "it hung up: check the port, TLS and the client certificate"
+            self.may_refuse_version = not self.answered
         elif flags.is_disconnect_packet_from_server and reason.is_failure:
             self.error = f"it disconnected us: {reason}"
+        self.hung_up = reason.value in (_SESSION_TAKEN_OVER, _UNSPECIFIED)
         self.settled.set()
         self.ended.set()
 
@@ -119,11 +148,12 @@ class Session:
     def _published(self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _properties: Any) -> None:
         failure = str(reason) if reason.is_failure else None
         with self._lock:
-            done = self._waiting.pop(mid, None)
-            if done is None:
+            self._room += 1
+            if (done := self._waiting.pop(mid, None)) is None:
                 self._early[mid] = failure
-                return
-        guarded(done, failure)
+        if done:
+            guarded(done, failure)
+        self._send_queued()
 
 
 def guarded(callback: Callable[..., None], *arguments: object) -> None:

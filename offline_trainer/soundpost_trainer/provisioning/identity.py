@@ -11,9 +11,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from soundpost.errors import SoundpostError
+from soundpost.key_files import load_public_key
 from soundpost.model.file import MAX_BYTES, loads
 from soundpost.mqtt.connection import Broker
-from soundpost.protocol.signing import load_public_key
 from soundpost.protocol.topics import DEFAULT_PREFIX, Topics, check_name
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import keys

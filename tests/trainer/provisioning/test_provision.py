@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from soundpost.config import load_config
-from soundpost.protocol.signing import load_public_key
+from soundpost.key_files import load_public_key
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import keys, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
