@@ -12,6 +12,7 @@ import yaml
 from msgspec import Meta, Struct, field, inspect
 
 from soundpost.errors import SoundpostError
+from soundpost.lists import split_list
 from soundpost.mqtt.connection import Broker
 from soundpost.protocol.fields import Label, Share
 from soundpost.protocol.messages import Review
@@ -29,6 +30,7 @@ class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class BrokerConfig(_Section, frozen=True, kw_only=True):
     url: str | None = None
+    addresses: tuple[str, ...] = ()
     prefix: str = DEFAULT_PREFIX
     username: str | None = None
     password: str | None = None
@@ -67,10 +69,16 @@ class MicrophoneConfig(_Section, frozen=True, kw_only=True):
 
 
 class ClipsConfig(_Section, frozen=True, kw_only=True):
-    enabled: bool = False
+    enabled: bool | None = None
+    share: bool = False
     folder: Path | None = None
     quota_mb: Annotated[float, Meta(gt=0, le=1e6)] = 200.0
     max_s: Annotated[int, Meta(ge=1, le=120)] = 20
+
+    @property
+    def kept(self) -> bool:
+        """Sharing keeps clips too, unless `enabled: false` says otherwise."""
+        return self.share if self.enabled is None else self.enabled
 
 
 class OutboxConfig(_Section, frozen=True, kw_only=True):
@@ -163,9 +171,9 @@ _FLAGS: Final = yaml.constructor.SafeConstructor.bool_values
 
 def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder: Path) -> Any:
     """Each value is read as its key's type: left to YAML, the id `007` would be 7 and the password `no` false."""
+    kind = kind.type if isinstance(kind, inspect.Metadata) else kind
     if isinstance(kind, inspect.StructType):
         return _read_section(node, kind, key, folder)
-    kind = kind.type if isinstance(kind, inspect.Metadata) else kind
     if isinstance(kind, inspect.DictType):
         return _read_named(node, kind, key, folder)
     is_list = isinstance(kind, inspect.VarTupleType)
@@ -175,13 +183,23 @@ def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder
     if any(map(_is_markup, items)):
         raise _BadKey(node, key, "put a value that starts with ! or & in quotes")
     value: Any = [item.value for item in items] if is_list else node.value
-    if isinstance(kind, inspect.BoolType):
+    if isinstance(kind, inspect.VarTupleType) and isinstance(node, yaml.ScalarNode):
+        try:  # A comma can be part of a path.
+            if isinstance(kind.item_type, inspect.StrType) or node.value.startswith("["):
+                value = split_list(node.value)
+        except SoundpostError as error:
+            raise _BadKey(node, key, str(error)) from None
+    elif _takes(kind, inspect.BoolType):
         value = _FLAGS.get(value.lower(), value)
     elif isinstance(kind, inspect.LiteralType):
         value = value.lower()
         if value not in kind.values:
             raise _BadKey(node, key, f"expected {' or '.join(map(str, kind.values))}")
-    elif not is_list and _takes_number(kind) and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", value):
+    elif (
+        not is_list
+        and _takes(kind, inspect.IntType, inspect.FloatType)
+        and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", value)
+    ):
         value = float(value)  # `+6`, `.5` and `08` are numbers too.
     try:
         value = msgspec.convert(value, annotation, strict=False, dec_hook=lambda _, path: folder / _home(path))
@@ -196,9 +214,9 @@ def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder
 _WORDS: Final = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 
 
-def _takes_number(kind: inspect.Type) -> bool:
+def _takes(kind: inspect.Type, *wanted: type) -> bool:
     kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
-    return any(isinstance(one, inspect.IntType | inspect.FloatType) for one in kinds)
+    return any(isinstance(one, wanted) for one in kinds)
 
 
 def _home(path: str) -> Path:

@@ -1,11 +1,14 @@
-"""What every message begins with."""
+"""What the messages share."""
 
 from datetime import datetime
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Final, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from soundpost.protocol.fields import Count, Id, Name
+from soundpost.protocol.fields import Count, Id, Label, Name
+from soundpost.results import Standing
+
+CHUNK_BYTES: Final = 65_536
 
 Time: TypeAlias = Annotated[datetime, Meta(tz=True)]
 
@@ -27,3 +30,11 @@ class FromSensor(Message, frozen=True, kw_only=True):
     boot: Annotated[Id, doc("New each time the sensor's service starts.")]
     seq: Annotated[Count, doc("One counter across all topics. It jumps ahead at a restart.")]
     late: Annotated[bool, doc("True if the message waited in the backlog.")] = False
+
+
+class Background(Struct, frozen=True):
+    """The state that the place is in."""
+
+    id: Annotated[Id, doc("Lasts across restarts and model updates.")]
+    name: Annotated[Label | None, doc("The operator's word for it, or a known fault's.")]
+    standing: Annotated[Standing, doc("`normal`, `unknown`, `routine` (unknown, but it comes and goes) or `fault`.")]

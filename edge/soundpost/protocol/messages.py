@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from soundpost.errors import SoundpostError
+from soundpost.protocol.base import CHUNK_BYTES as CHUNK_BYTES
+from soundpost.protocol.base import Background as Background
 from soundpost.protocol.base import FromSensor as FromSensor
 from soundpost.protocol.base import Message as Message
 from soundpost.protocol.base import Time, doc
@@ -22,17 +24,18 @@ from soundpost.protocol.fields import (
     Text,
     Version,
 )
+from soundpost.protocol.settings import RemoteSettings
 from soundpost.protocol.settings import Rules as Rules
+from soundpost.protocol.signed import UNSIGNED as UNSIGNED
 from soundpost.protocol.signed import Keys, Signed
 from soundpost.protocol.signed import Offer as Offer
 from soundpost.protocol.signed import Settings as Settings
 from soundpost.protocol.topics import Topic
-from soundpost.results import DriftKind, Standing
+from soundpost.results import DriftKind
 
 REVISION: Final = 2
 """Rises when sensors learn something that the trainer must know before it relies on it. `schema` stays 1."""
 MAX_MESSAGE_BYTES: Final = 100_000
-CHUNK_BYTES: Final = 65_536
 ROWS_PER_PART: Final = 240
 MAX_PARTS: Final = 64
 
@@ -62,14 +65,6 @@ class LastReport(Struct, frozen=True):
     reason: Text = ""
 
 
-class Background(Struct, frozen=True):
-    """The state that the place is in."""
-
-    id: Annotated[Id, doc("Lasts across restarts and model updates.")]
-    name: Annotated[Label | None, doc("The operator's word for it, or a known fault's.")]
-    standing: Annotated[Standing, doc("`normal`, `unknown`, `routine` (unknown, but it comes and goes) or `fault`.")]
-
-
 class State(FromSensor, frozen=True, kw_only=True):
     """The sensor now. Sent at a set interval and when something in it changes."""
 
@@ -91,12 +86,18 @@ class State(FromSensor, frozen=True, kw_only=True):
     needs_review: Annotated[bool, doc("The model has learned a change that no person has accepted.")] = False
     review: Annotated[Review, doc("With `manual`, no merge or enrolled model ships without consent.")] = "automatic"
     enrolling: Annotated[bool, doc("The sensor has no model, and gathers rows for its first.")] = False
+    enrol_s: Annotated[Count, doc("How much audio an enrolment takes; 0 if it never enrols.")] = 0
+    enrol_left_s: Annotated[Count, doc("How much of that it has yet to hear; 0 unless `enrolling`.")] = 0
+    shares_clips: Annotated[bool, doc("Its own config lets the trainer pull its clips.")] = False
     model_version: Annotated[Count | None, doc("The running model: 0 if given locally, null if none.")] = None
     model_sha256: Annotated[Sha256 | None, doc("The SHA-256 of its file.")] = None
     on_trial: Annotated[bool, doc("The running model is not yet confirmed.")] = False
     highest_version: Annotated[Count, doc("The highest version tried. Only a key recovery lowers it.")] = 0
     last_report: Annotated[LastReport | None, doc("What became of that version; null if none was tried.")] = None
     settings_version: Annotated[Count, doc("The signed settings in force; 0 if none.")] = 0
+    settings: Annotated[RemoteSettings | None, doc("What they set, for a trainer that has come from a backup.")] = None
+    tagger_sha256: Annotated[Sha256 | None, doc("The tagger from the trainer that runs; null if none does.")] = None
+    tagger_report: Annotated[LastReport | None, doc("What became of the last that was offered.")] = None
     sensitivity: Annotated[Share, doc("The sensitivity in force.")] = 0.5
     trusted_keys: Annotated[Keys, doc("The keys whose offers and settings it takes.")] = ()
     recovery_serial: Annotated[Count, doc("The last key change by a recovery key; 0 if none.")] = 0
@@ -122,6 +123,7 @@ class _Event(FromSensor, frozen=True, kw_only=True, tag_field="phase"):
     unusualness: Annotated[float, doc("Orders a site's events: the higher, the more it deserves attention.")]
     label: Annotated[Label | None, doc("The taught sound that it matches.")] = None
     tags: Annotated[tuple[Tag, ...], Meta(max_length=16), doc("The tagger's labels, best first.")] = ()
+    matched: Annotated[Labels, doc("The names in the sensor's rules that it matches, as the rules spell them.")] = ()
     notify: Annotated[
         bool, doc("Worth waking a person for. Decided at the start; only a rule can turn it on at the end.")
     ] = False

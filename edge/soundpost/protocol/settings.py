@@ -2,10 +2,10 @@
 
 from typing import Annotated, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from soundpost.protocol.base import doc
-from soundpost.protocol.fields import Label, Labels
+from soundpost.protocol.fields import Label, Labels, Sha256, Share, Text, Version
 
 Limit: TypeAlias = Annotated[int, Meta(ge=1, le=366 * 86_400)]
 
@@ -18,6 +18,14 @@ class Rules(Struct, frozen=True, kw_only=True):
     no_clip: Annotated[Labels, doc("No clip of these is kept.")] = ()
 
 
+class RemoteRules(Struct, frozen=True, kw_only=True):
+    """A rule that is left out stays as the sensor's config has it."""
+
+    always_notify: Annotated[Labels | UnsetType, doc("Replaces the config's.")] = UNSET
+    never_notify: Annotated[Labels | UnsetType, doc("Replaces the config's.")] = UNSET
+    no_clip: Annotated[Labels | UnsetType, doc("Adds to the config's, which nothing remote can lift.")] = UNSET
+
+
 class StateSettings(Struct, frozen=True, kw_only=True):
     """The operator's word on one state of the background. A null leaves it to what the model has learned."""
 
@@ -28,3 +36,24 @@ class StateSettings(Struct, frozen=True, kw_only=True):
 
 States: TypeAlias = Annotated[dict[Label, StateSettings], Meta(max_length=64)]
 """By a state's id or name."""
+
+
+class TaggerOffer(Struct, frozen=True, kw_only=True):
+    """The tagger that this sensor should run: a .tflite file with its labels inside. It is pulled as a model is."""
+
+    version: Annotated[Version, doc("New at each publishing, so that a file that was refused is tried again.")]
+    size: Annotated[Version, doc("In bytes.")]
+    sha256: Sha256
+    name: Annotated[Text, doc("Of the file that was published.")] = ""
+    rate_hz: Annotated[int, Meta(ge=1_000, le=384_000)] | None = None
+
+
+class RemoteSettings(Struct, frozen=True, kw_only=True):
+    """What the operator has set for a sensor. A null leaves it to the sensor's own config."""
+
+    sensitivity: Share | None = None
+    notify_per_day: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    rules: RemoteRules | None = None
+    scene: Label | None = None
+    states: States | None = None
+    tagger: TaggerOffer | None = None

@@ -5,14 +5,14 @@ it off the wire, and is not set for such a sensor.
 """
 
 from functools import cached_property
-from typing import Annotated, Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from soundpost.protocol.base import Message, doc
 from soundpost.protocol.fields import Id, Label, PublicKey, Sha256, Share, Signature, Version
-from soundpost.protocol.settings import Rules, States
+from soundpost.protocol.settings import RemoteRules, States, TaggerOffer
 
 MAX_ACCEPTED_MERGES: Final = 500
 MAX_KEY_CHANGES: Final = 100
@@ -22,6 +22,13 @@ Keys: TypeAlias = Annotated[tuple[PublicKey, ...], Meta(max_length=8)]
 
 
 class Signed(Struct, frozen=True, dict=True):
+    """Each kind has a `DOMAIN`, which is signed with it, so that a signature for one is worthless on another."""
+
+    DOMAIN: ClassVar[str]
+    if TYPE_CHECKING:  # Each kind declares them itself, after its other keys.
+        key: str = ""
+        signature: str = ""
+
     @cached_property
     def sent(self) -> dict[str, Any]:
         """The JSON that the signature is over. In a message that was received, it has the unknown keys too."""
@@ -35,6 +42,7 @@ class Signed(Struct, frozen=True, dict=True):
 class Offer(Message, Signed, frozen=True, kw_only=True):
     """The model that this sensor should run."""
 
+    DOMAIN: ClassVar = "offer"
     version: Annotated[Version, doc("Only rises. A rollback is an old model under a new version.")]
     size: Annotated[Version, doc("In bytes.")]
     sha256: Sha256
@@ -46,6 +54,7 @@ class Offer(Message, Signed, frozen=True, kw_only=True):
 class KeyChange(Signed, frozen=True, kw_only=True):
     """Replaces the trusted keys. Signed by one of those that it replaces, or by a recovery key."""
 
+    DOMAIN: ClassVar = "keys"
     serial: Annotated[Version, doc("Rises with each change.")]
     trusted_keys: Annotated[Keys, Meta(min_length=1)]
     recovery_keys: Annotated[Keys, doc("Taken from a recovery key, or by a sensor that has none.")] = ()
@@ -56,12 +65,14 @@ class KeyChange(Signed, frozen=True, kw_only=True):
 class Settings(Message, Signed, frozen=True, kw_only=True):
     """What the operator sets from afar. A null leaves the sensor's own config in force."""
 
+    DOMAIN: ClassVar = "settings"
     version: Annotated[Version, doc("Only rises.")]
     sensitivity: Share | None = None
     notify_per_day: Annotated[int, Meta(ge=0, le=10_000)] | None = None
-    rules: Rules | None = None
+    rules: RemoteRules | None = None
     scene: Annotated[Label | None, doc("The scene that the operator gave the site.")] = None
     states: Annotated[States | UnsetType, doc("Names and limits, over those of the config.")] = UNSET
+    tagger: TaggerOffer | UnsetType = UNSET
     accepted_merges: Annotated[
         tuple[Id, ...], Meta(max_length=MAX_ACCEPTED_MERGES), doc("The episodes that a person has accepted.")
     ] = ()

@@ -11,13 +11,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.signed import KeyChange, Offer, Settings
+from soundpost.protocol.signed import KeyChange, Signed
 from soundpost.storage.files import write_atomically
 
-T = TypeVar("T", Offer, Settings, KeyChange)
-
-# A signature made for one kind of message is worthless on another.
-_DOMAINS = {Offer: b"soundpost offer 1\n", Settings: b"soundpost settings 1\n", KeyChange: b"soundpost keys 1\n"}
+T = TypeVar("T", bound=Signed)
 
 
 class SigningKey:
@@ -37,7 +34,7 @@ class SigningKey:
             plain = msgspec.json.encode(replace(message, key=self.public))
             message = msgspec.json.decode(plain, type=type(message))
         except msgspec.ValidationError as error:
-            raise SoundpostError(f"cannot sign the {type(message).__name__.lower()}: {error}") from error
+            raise SoundpostError(f"cannot sign the {message.DOMAIN}: {error}") from error
         return replace(message, signature=self.private.sign(_signed_bytes(message)).hex())
 
 
@@ -66,7 +63,7 @@ def fingerprint(public: str) -> str:
     return public[:12]
 
 
-def signed_by(message: Offer | Settings | KeyChange, keys: Iterable[str]) -> bool:
+def signed_by(message: Signed, keys: Iterable[str]) -> bool:
     if message.key not in keys:
         return False
     try:
@@ -77,9 +74,9 @@ def signed_by(message: Offer | Settings | KeyChange, keys: Iterable[str]) -> boo
     return True
 
 
-def _signed_bytes(message: Offer | Settings | KeyChange) -> bytes:
+def _signed_bytes(message: Signed) -> bytes:
     content = {key: value for key, value in message.sent.items() if key != "signature"}
-    return _DOMAINS[type(message)] + msgspec.json.encode(content, order="sorted")
+    return f"soundpost {message.DOMAIN} 1\n".encode() + msgspec.json.encode(content, order="sorted")
 
 
 class Trust(msgspec.Struct, frozen=True):
@@ -103,7 +100,7 @@ class Trust(msgspec.Struct, frozen=True):
                 trust = Trust(change.trusted_keys, recovery_keys, change.serial, trust.recovery_serial)
         return trust
 
-    def check(self, message: Offer | Settings) -> None:
+    def check(self, message: Signed) -> None:
         if not self.keys:
             raise SoundpostError("this sensor has no trusted key: give it the trainer's with --trust")
         if message.key not in self.keys:

@@ -4,14 +4,15 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import UNSET, Struct
 from msgspec.structs import asdict, replace
 
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
 from soundpost.key_files import load_public_key
 from soundpost.protocol.messages import REVISION, Settings
-from soundpost.protocol.settings import Rules, StateSettings
+from soundpost.protocol.settings import RemoteSettings, Rules, StateSettings
 from soundpost.protocol.signing import Trust, fingerprint
 from soundpost.sensor.faults import Faults
 from soundpost.storage.store import Store
@@ -44,6 +45,7 @@ class ActiveSettings:
         if self._record.anchor != anchor:  # Whoever can change the config has the last word.
             log.info("the configured keys have changed, so trust starts again from them")
             self._record = _Record(anchor, anchor, self._record.signed)
+        self._apply()
 
     @property
     def trust(self) -> Trust:
@@ -55,32 +57,26 @@ class ActiveSettings:
 
     @property
     def sensitivity(self) -> float:
-        signed = self._record.signed
-        return signed.sensitivity if signed and signed.sensitivity is not None else self._config.sensitivity
+        return self._in_force.sensitivity
 
     @property
     def notify_per_day(self) -> int:
-        signed = self._record.signed
-        return signed.notify_per_day if signed and signed.notify_per_day is not None else self._config.notify_per_day
+        return self._in_force.notify_per_day
 
     @property
     def rules(self) -> Rules:
-        signed = self._record.signed
-        return signed.rules if signed and signed.rules is not None else self._config.rules
+        return self._in_force.rules
 
     @property
     def states(self) -> dict[str, StateSettings]:
-        signed, states = self._record.signed, dict(self._config.states)
-        for key, remote in (signed.states if signed and signed.states else {}).items():
-            given = {name: value for name, value in asdict(remote).items() if value is not None}
-            states[key] = replace(states.get(key, remote), **given)
-        return states
+        return self._in_force.states
 
     def state_fields(self) -> dict[str, Any]:
         """Its part of the `state` message."""
         return {
             "revision": REVISION,
             "settings_version": self.version,
+            "settings": self.remote if self._record.signed else None,
             "sensitivity": self.sensitivity,
             "trusted_keys": self.trust.keys,
             "recovery_serial": self.trust.recovery_serial,
@@ -113,5 +109,22 @@ class ActiveSettings:
         if self._record != before:
             log.info("settings version %d, trusting %s", self.version, ", ".join(map(fingerprint, trust.keys)))
             self._store.save(_KEY, self._record)
+            self._apply()
             for callback in self.on_change:
                 callback()
+
+    def _apply(self) -> None:
+        self.remote = msgspec.convert(msgspec.to_builtins(self._record.signed) or {}, RemoteSettings)
+        self._in_force = _overlaid(self._config, self.remote)
+
+
+def _overlaid(config: Config, remote: RemoteSettings) -> Config:
+    rules = replace(config.rules, **_given(remote.rules))
+    rules = replace(rules, no_clip=tuple(dict.fromkeys((*config.rules.no_clip, *rules.no_clip))))
+    states = {key: replace(config.states.get(key, one), **_given(one)) for key, one in (remote.states or {}).items()}
+    numbers = {key: value for key, value in _given(remote).items() if key in ("sensitivity", "notify_per_day")}
+    return replace(config, rules=rules, states=config.states | states, **numbers)
+
+
+def _given(section: Struct | None) -> dict[str, Any]:
+    return {key: value for key, value in (asdict(section) if section else {}).items() if value not in (None, UNSET)}

@@ -1,5 +1,6 @@
 """A whole trainer in one file: the registry, the signing key and the broker's set-up."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -13,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from soundpost.errors import SoundpostError
 from soundpost_trainer.broker import mosquitto
-from soundpost_trainer.fleet.registry import keys
+from soundpost_trainer.fleet.registry import keys, settings
 from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
 
 FORMAT_VERSION = 1
@@ -30,6 +31,10 @@ def back_up(registry: Registry, path: Path) -> None:
         key = keys.key_path(registry, keys.signing_key(registry).public)
         with closing(sqlite3.connect(Path(scratch, FILE_NAME))) as copy:
             registry.connection.backup(copy)
+        if damage := _damage(Path(scratch, FILE_NAME)):
+            raise SoundpostError(
+                f"{registry.path} is damaged ({damage}), so no backup was written. Restore an earlier one into a new folder"
+            )
         partial = Path(scratch, "partial")
         partial.touch(mode=0o600)
         with partial.open("wb") as file:
@@ -55,8 +60,11 @@ def restore(path: Path, data_dir: Path) -> Registry:
     partial.mkdir(mode=0o700)
     try:
         _unpack(path, partial)
+        if damage := _damage(partial / FILE_NAME):
+            raise SoundpostError(f"the registry in {path} is damaged ({damage}): use an earlier backup")
         registry = Registry(partial)
         keys.ensure(registry)
+        settings.hold_all(registry)
         registry.set_fact("restored", time.time())
         registry.record_action("restore", None, f"restored from {path}")
         registry.close()
@@ -66,6 +74,20 @@ def restore(path: Path, data_dir: Path) -> Registry:
         shutil.rmtree(partial)
     mosquitto.relocate(data_dir)
     return Registry(data_dir)
+
+
+def _damage(path: Path) -> str | None:
+    """What is wrong with a registry. SQLite checks its own structure, and knows nothing of what is inside a file."""
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            if (found := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                return " ".join(found.split())
+            for sha256, data in db.execute("SELECT sha256, CAST(data AS BLOB) FROM models"):
+                if hashlib.sha256(data).hexdigest() != sha256:
+                    return f"the model {sha256[:12]} has changed"
+    except sqlite3.DatabaseError as error:
+        return str(error)
+    return None
 
 
 def _unpack(path: Path, folder: Path) -> None:

@@ -93,6 +93,7 @@ def recover(registry: Registry, path: Path) -> str:
             raise SoundpostError(f"{path} is not this fleet's recovery key")
         registry.set_fact("recovery_key", recovery.public)
         new = _replace(registry, recovery)
+        registry.set_fact("recovery_serial", key_changes(registry)[-2].serial)
         registry.record_action("keys", None, f"recovered: the signing key is now {fingerprint(new)}")
     _tidy(registry)
     return new

@@ -1,17 +1,22 @@
 """What the operator sets for a sensor from afar. `serve` signs and sends it."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypedDict, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
 
 import msgspec
-from msgspec.structs import replace
+from msgspec import UNSET
+from msgspec.structs import asdict, replace
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import Rules, State, encode
+from soundpost.protocol.messages import State
+from soundpost.protocol.settings import RemoteRules, StateSettings, TaggerOffer
 from soundpost.protocol.signed import MAX_ACCEPTED_MERGES, KeyChange, Settings
-from soundpost_trainer.fleet.registry import limits, sensors
+from soundpost_trainer.fleet.registry import history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import OperatorSettings, Sensor
+
+_MAX_BYTES = 20_000
+"""The message must still fit once its lists of merges and keys have filled up."""
 
 
 class Choices(TypedDict, total=False):
@@ -19,8 +24,12 @@ class Choices(TypedDict, total=False):
 
     sensitivity: float | None
     notify_per_day: int | None
-    rules: Rules | None
+    rules: RemoteRules | None
+    """The rules that it leaves out stay as they were."""
+    states: Mapping[str, StateSettings | None] | None
+    """The states that it leaves out stay as they were."""
     scene: str | None
+    tagger: TaggerOffer | None
     manual_review: bool
 
 
@@ -29,56 +38,128 @@ def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
     with registry.writing():
         sensors.get(registry, name)
         sensor = sensors.add(registry, name)
-        wishes = replace(sensor.wishes, **choices)
-        _check(replace(sensor, wishes=wishes), choices)
-        _store(registry, sensor, wishes)
-        registry.record_action("set", name, f"set {msgspec.json.encode(choices).decode()}")
+        tree, given = _tree(sensor.settings), _tree(choices)
+        for key, value in given.items():
+            if key in ("rules", "states") and value is not None:
+                value = {part: one for part, one in ((tree[key] or {}) | value).items() if one is not None} or None
+            tree[key] = value
+        own = _checked(tree)
+        if given.get("rules") and _is_revision_1(sensor.state) and own.rules and own.rules.no_clip is UNSET:
+            raise SoundpostError(
+                f"{name} needs an upgrade: until then, any rule from here replaces all those of its config, `no_clip` "
+                "too. Upgrade it, or set `no_clip` here as well (`[]` for none)"
+            )
+        _store(registry, sensor, own)
+        registry.record_action("set", name, f"set {msgspec.json.encode(given).decode()}")
         return sensors.get(registry, name)
 
 
-def _check(sensor: Sensor, choices: Choices) -> None:
-    sensitivity = choices.get("sensitivity")
-    if sensitivity is not None and not 0 <= sensitivity <= 1:
-        raise SoundpostError(f"the sensitivity must be from 0 to 1, not {sensitivity}")
-    # The message must still fit once its lists have filled up.
-    payload = encode(replace(message(sensor, ()), version=1, accepted_merges=()))
-    if len(payload) > 20_000:
+def _tree(value: object) -> dict[str, Any]:
+    tree: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(value))
+    return tree
+
+
+def _checked(tree: dict[str, Any]) -> OperatorSettings:
+    if len(msgspec.json.encode(tree | {"accepted": ()})) > _MAX_BYTES:
         raise SoundpostError("these settings are larger than the 20 KB allowed: use fewer or shorter rules")
     try:
-        msgspec.json.decode(payload, type=Settings)
+        return msgspec.convert(tree, OperatorSettings)
     except msgspec.ValidationError as error:
         raise SoundpostError(f"not a valid setting: {error}") from error
 
 
 def accept_episodes(registry: Registry, name: str, episodes: Iterable[str]) -> None:
     sensor = sensors.get(registry, name)
-    accepted = tuple(dict.fromkeys((*sensor.wishes.accepted, *episodes)))[-MAX_ACCEPTED_MERGES:]
-    _store(registry, sensor, replace(sensor.wishes, accepted=accepted))
+    accepted = tuple(dict.fromkeys((*sensor.settings.accepted, *episodes)))[-MAX_ACCEPTED_MERGES:]
+    _store(registry, sensor, replace(sensor.settings, accepted=accepted))
 
 
-def _store(registry: Registry, sensor: Sensor, wishes: OperatorSettings) -> None:
-    registry.update("sensors", {"name": sensor.name}, settings=wishes)
+def _store(registry: Registry, sensor: Sensor, own: OperatorSettings) -> None:
+    registry.update("sensors", {"name": sensor.name}, settings=own)
     sensors.touch(registry, sensor.name)
     reissue(registry, sensor, sensor.state)
 
 
 def reissue(registry: Registry, sensor: Sensor, state: State | None) -> None:
     """Gives its settings a version above both the last one sent and the one in force."""
-    in_force = state.settings_version if state and state.settings_version <= limits.CREDIBLE_VERSION else 0
-    version = max(sensor.settings_version, in_force) + 1
-    registry.update("sensors", {"name": sensor.name}, settings_version=version, unsent=True)
+    if _restored(registry, sensor) is None:  # Else `reconcile` does, once it knows what is in force.
+        in_force = state.settings_version if state and state.settings_version <= limits.CREDIBLE_VERSION else 0
+        version = max(sensor.settings_version, in_force) + 1
+        registry.update("sensors", {"name": sensor.name}, settings_version=version, unsent=True)
+
+
+def hold_all(registry: Registry) -> None:
+    """After a restore: a sensor may have newer settings, so it is sent none until it has said what it has."""
+    registry.run("UPDATE sensors SET restored_settings = coalesce(restored_settings, settings) WHERE state IS NOT NULL")
+
+
+def _restored(registry: Registry, sensor: Sensor) -> dict[str, Any] | None:
+    tree: dict[str, Any] | None = registry.value("SELECT restored_settings FROM sensors WHERE name = ?", sensor.name)
+    return tree
+
+
+def reconcile(registry: Registry, sensor: Sensor, state: State) -> None:
+    """For each new state. `sensor` is as it was before it."""
+    ours, restored = _tree(sensor.settings), _restored(registry, sensor)
+    backed_up = ours if restored is None else _tree(msgspec.convert(restored, OperatorSettings))
+    due = ours != backed_up
+    if restored is not None:
+        registry.update("sensors", {"name": sensor.name}, restored_settings=None, unsent=True)
+    is_ahead = sensor.settings_version < state.settings_version <= limits.CREDIBLE_VERSION
+    if registry.fact("key") not in state.trusted_keys:
+        # Settings bring the keys. And until a recovery has reached it, those in force may be a thief's.
+        due |= bool(registry.fact("key_changes")) and (is_ahead or restored is not None)
+        is_ahead &= state.recovery_serial >= (registry.fact("recovery_serial") or 0)
+    if is_ahead and state.settings:
+        own = _checked(_merged(backed_up, ours, backed_up | _tree(state.settings)))
+        registry.update("sensors", {"name": sensor.name}, settings=own, settings_version=state.settings_version)
+        sensors.touch(registry, sensor.name)
+        history.note(registry, sensor.name, "status", f"its newer settings, version {state.settings_version}, are kept")
+    elif not is_ahead and sensor.settings_version:  # An upgrade changes what it can be sent.
+        due |= _message(sensor, sensor.state, ()) != _message(sensor, state, ())
+    if due:
+        reissue(registry, sensor, state)
+
+
+def _merged(base: Any, ours: Any, theirs: Any) -> Any:
+    """Two sets of changes to one tree. Where both changed a value, ours is the later."""
+    if ours == base:
+        return theirs
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        return ours
+    base = base or {}
+    both = {key: _merged(base.get(key), ours.get(key), theirs.get(key)) for key in ours | theirs}
+    return {key: value for key, value in both.items() if value is not None}
+
+
+def to_send(registry: Registry, sensor: Sensor, key_changes: Sequence[KeyChange]) -> Settings | None:
+    """Not yet signed."""
+    if not sensor.settings_version or _restored(registry, sensor) is not None:
+        return None
+    return _message(sensor, sensor.state, key_changes)
 
 
 def message(sensor: Sensor, key_changes: Sequence[KeyChange]) -> Settings:
-    """Not yet signed."""
-    wishes = sensor.wishes
-    return Settings(
+    return _message(sensor, sensor.state, key_changes)
+
+
+def _message(sensor: Sensor, state: State | None, key_changes: Sequence[KeyChange]) -> Settings:
+    own = sensor.settings
+    settings = Settings(
         sensor=sensor.name,
         version=sensor.settings_version,
-        sensitivity=wishes.sensitivity,
-        notify_per_day=wishes.notify_per_day,
-        rules=wishes.rules,
-        scene=wishes.scene,
-        accepted_merges=wishes.accepted,
+        sensitivity=own.sensitivity,
+        notify_per_day=own.notify_per_day,
+        rules=own.rules,
+        scene=own.scene,
+        accepted_merges=own.accepted,
         key_changes=tuple(key_changes),
     )
+    if state and not _is_revision_1(state):
+        return replace(settings, states=own.states or UNSET, tagger=own.tagger or UNSET)
+    # Exactly the keys of revision 1, which every sensor can verify.
+    return replace(settings, rules=own.rules and RemoteRules(**{k: v or () for k, v in asdict(own.rules).items()}))
+
+
+def _is_revision_1(state: State | None) -> bool:
+    return state is not None and state.revision == 1

@@ -5,11 +5,10 @@ import time
 from collections.abc import Sequence
 
 from soundpost.errors import SoundpostError
-from soundpost.model.file import loads
-from soundpost.protocol.messages import ModelStatus, State
+from soundpost.protocol.messages import ModelStatus, Offer, Request, State
 from soundpost_trainer.fleet.registry import changes, history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import ChangeStatus, Link, Version, VersionStatus
+from soundpost_trainer.fleet.registry.records import ChangeStatus, Link, Sensor, Version, VersionStatus
 
 _SELECT = 'SELECT *, sha256 IN (SELECT sha256 FROM models) AS "kept [BOOL]" FROM versions WHERE sensor = ?'
 _SOUND = "status IN ('offered', 'installed', 'confirmed')"
@@ -70,6 +69,39 @@ def read_file(registry: Registry, sha256: str, offset: int = 0, length: int = -1
     raise SoundpostError(f"the file of the model {sha256[:12]} is no longer kept")
 
 
+def format_of(data: bytes) -> int:
+    from soundpost.storage.packing import version_of
+
+    return version_of(data, kind="model", name="the model")
+
+
+def can_load(registry: Registry, sensor: Sensor, version: int) -> bool:
+    """As far as is known: a sensor that has yet to be heard is taken to be of this release."""
+    needed = registry.value("SELECT format FROM versions WHERE sensor = ? AND version = ?", sensor.name, version)
+    return sensor.state is None or sensor.state.model_format >= (needed or 0)
+
+
+def to_offer(registry: Registry, sensor: Sensor) -> Offer | None:
+    """Not yet signed. None if the last offer failed, since none may be lower, or if the sensor needs an upgrade."""
+    now = find(registry, sensor.name, sensor.head)
+    if now and now.version == latest_number(registry, sensor.name) and can_load(registry, sensor, now.version):
+        return Offer(sensor=now.sensor, version=now.version, size=now.size, sha256=now.sha256, trial=now.trial)
+    return None
+
+
+def requested(registry: Registry, sensor: Sensor, request: Request) -> bytes:
+    """A piece of a model or a tagger that the sensor has been offered."""
+    tagger, sql = sensor.settings.tagger, "SELECT 1 FROM versions WHERE sensor = ? AND version = ? AND sha256 = ?"
+    if not (tagger and tagger.sha256 == request.sha256):
+        if not registry.value(sql, sensor.name, request.version, request.sha256):
+            raise SoundpostError(f"it asks for version {request.version}, which this trainer has not offered it")
+        if not can_load(registry, sensor, request.version):
+            raise SoundpostError(f"it asks for version {request.version}, which it cannot load until it is upgraded")
+    if not (data := read_file(registry, request.sha256, request.offset, request.length)):
+        raise SoundpostError("it asks for bytes past the end of the model")
+    return data
+
+
 def add(
     registry: Registry,
     sensor: str,
@@ -91,11 +123,10 @@ def add(
         if tried > max(highest, limits.CREDIBLE_VERSION):
             raise SoundpostError(f"{sensor} claims to have tried version {tried}; a key recovery resets its count")
         number = max(highest, tried) + 1
-        size = registry.value("SELECT length(data) FROM models WHERE sha256 = ?", sha256)
-        if size is None:
-            raise SoundpostError(f"the file of the model {sha256[:12]} is no longer kept")
+        data = read_file(registry, sha256)
         columns = {"origin": origin, "note": note, "trial": trial, "line": line, "unreviewed": unreviewed}
-        columns |= {"sha256": sha256, "size": size, "copy_of": copy_of, "created": time.time()}
+        columns |= {"sha256": sha256, "size": len(data), "copy_of": copy_of, "created": time.time()}
+        columns["format"] = format_of(data)
         registry.insert("versions", sensor=sensor, version=number, **columns)
         history.note(registry, sensor, "model", f"version {number} offered ({origin}): {note}", version=number)
         _choose_head(registry, sensor, leaving, f"by version {number}")
@@ -130,6 +161,8 @@ def _set_status(registry: Registry, version: Version, status: VersionStatus, rea
 
 def publish(registry: Registry, sensor: str, data: bytes, *, name: str, trial: bool = True) -> Version:
     """Begins a new line for the sensor with this model file, byte for byte."""
+    from soundpost.model.file import loads  # Slow to import, and few commands need it.
+
     unreviewed = loads(data, name).unreviewed
     with registry.writing():
         sensors.add(registry, sensor)
