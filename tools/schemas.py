@@ -7,13 +7,15 @@ from typing import Any
 
 import msgspec
 
+from soundpost.protocol.bands import BandLevels
 from soundpost.protocol.messages import TYPES
-from soundpost.protocol.topics import Topic
 
 
-def schema(topic: Topic) -> dict[str, Any]:
-    generated = msgspec.json.schema(TYPES[topic])
+def schema(topic: str, kind: Any) -> dict[str, Any]:
+    generated = msgspec.json.schema(kind)
     for definition in generated["$defs"].values():
+        if "properties" not in definition:
+            continue
         # A default spares the writer's code: on the wire the key is there. One that can be UNSET has no default here.
         keys, required = definition["properties"], definition.get("required", ())
         definition["required"] = [key for key in keys if key in required or "default" in keys[key]]
@@ -21,7 +23,10 @@ def schema(topic: Topic) -> dict[str, Any]:
 
 
 def schema_files() -> dict[str, str]:
-    texts = {f"{topic.replace('/', '-')}.json": json.dumps(schema(topic), indent=2) + "\n" for topic in TYPES}
+    kinds = (*TYPES.items(), ("bands", BandLevels))  # These travel in the pages of the journal.
+    texts = {
+        f"{topic.replace('/', '-')}.json": json.dumps(schema(topic, kind), indent=2) + "\n" for topic, kind in kinds
+    }
     # Only Python's `$` needs this lookahead, and some validators cannot read one.
     return {name: text.replace(r"$(?!\\n)", "$") for name, text in texts.items()}
 

@@ -5,7 +5,7 @@ from typing import Annotated, Final, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from soundpost.protocol.fields import Count, Id, Label, Name
+from soundpost.protocol.fields import Count, Id, Label, Name, Seconds
 from soundpost.results import Standing
 
 CHUNK_BYTES: Final = 65_536
@@ -30,6 +30,9 @@ class FromSensor(Message, frozen=True, kw_only=True):
     boot: Annotated[Id, doc("New each time the sensor's service starts.")]
     seq: Annotated[Count, doc("One counter across all topics. It jumps ahead at a restart.")]
     late: Annotated[bool, doc("True if the message waited in the backlog.")] = False
+    device: Annotated[Id | None, doc("Tells this card in this machine from any other that has the sensor's id.")] = None
+    uptime_s: Annotated[Seconds | None, doc("Seconds since this boot, by a clock that is never set.")] = None
+    entry: Annotated[Count, doc("Its number in the sensor's journal; 0 if it is not kept there.")] = 0
 
 
 class Background(Struct, frozen=True):

@@ -11,6 +11,7 @@ from soundpost.protocol.base import Background as Background
 from soundpost.protocol.base import FromSensor as FromSensor
 from soundpost.protocol.base import Message as Message
 from soundpost.protocol.base import Time, doc
+from soundpost.protocol.clips import ClipOrder, ClipPart
 from soundpost.protocol.fields import (
     Bands,
     Count,
@@ -24,9 +25,9 @@ from soundpost.protocol.fields import (
     Text,
     Version,
 )
+from soundpost.protocol.journal import Fetch, Page
 from soundpost.protocol.settings import RemoteSettings
 from soundpost.protocol.settings import Rules as Rules
-from soundpost.protocol.signed import UNSIGNED as UNSIGNED
 from soundpost.protocol.signed import Keys, Signed
 from soundpost.protocol.signed import Offer as Offer
 from soundpost.protocol.signed import Settings as Settings
@@ -36,7 +37,7 @@ from soundpost.results import DriftKind
 REVISION: Final = 2
 """Rises when sensors learn something that the trainer must know before it relies on it. `schema` stays 1."""
 MAX_MESSAGE_BYTES: Final = 100_000
-ROWS_PER_PART: Final = 240
+ROWS_PER_PART: Final = 200
 MAX_PARTS: Final = 64
 
 Review: TypeAlias = Literal["automatic", "manual"]
@@ -78,6 +79,7 @@ class State(FromSensor, frozen=True, kw_only=True):
     faults: Annotated[Labels, doc("The components whose last `health` was a fault.")] = ()
     heard_s: Annotated[Count, doc("Healthy audio analysed since this boot.")] = 0
     backlog: Annotated[Count, doc("Messages that the broker has yet to take.")] = 0
+    journal: Annotated[Count, doc("The last entry of its journal that no longer waits to be sent.")] = 0
     evidence_waiting: Annotated[
         tuple[Id, ...], Meta(max_length=64), doc("Episodes kept for the trainer, which answers each with an `ack`.")
     ] = ()
@@ -225,6 +227,7 @@ class Chunk(Message, frozen=True, kw_only=True):
     sha256: Annotated[Sha256, doc("Of the whole model.")]
     offset: Count
     data: Annotated[bytes, Meta(min_length=1, max_length=CHUNK_BYTES)]
+    device: Annotated[Id | None, doc("The request's. Any other device ignores the chunk.")] = None
 
 
 class Probe(FromSensor, frozen=True, kw_only=True):
@@ -240,6 +243,10 @@ TYPES: Final[dict[Topic, Any]] = {
     Topic.REQUEST: Request,
     Topic.REPORT: Report,
     Topic.PROBE: Probe,
+    Topic.JOURNAL: Page,
+    Topic.FETCH: Fetch,
+    Topic.CLIP_PART: ClipPart,
+    Topic.CLIP_ORDER: ClipOrder,
     Topic.ACK: Ack,
     Topic.SETTINGS: Settings,
     Topic.OFFER: Offer,

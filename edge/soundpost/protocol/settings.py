@@ -45,7 +45,6 @@ class TaggerOffer(Struct, frozen=True, kw_only=True):
     size: Annotated[Version, doc("In bytes.")]
     sha256: Sha256
     name: Annotated[Text, doc("Of the file that was published.")] = ""
-    rate_hz: Annotated[int, Meta(ge=1_000, le=384_000)] | None = None
 
 
 class RemoteSettings(Struct, frozen=True, kw_only=True):

@@ -23,7 +23,8 @@ class Topic(StrEnum):
     REQUEST = "model/request"
     REPORT = "model/report"
     PROBE = "probe"
-    BANDS = "bands"
+    JOURNAL = "journal"
+    FETCH = "fetch"
     CLIP_PART = "clip/part"
     CLIP_ORDER = "clip/order"
     ACK = "ack"
@@ -33,7 +34,7 @@ class Topic(StrEnum):
 
 
 # Settings come before the offer, because they may bring the key that signed it.
-FROM_TRAINER: Final = (Topic.SETTINGS, Topic.OFFER, Topic.CHUNK, Topic.ACK, Topic.CLIP_ORDER)
+FROM_TRAINER: Final = (Topic.SETTINGS, Topic.OFFER, Topic.CHUNK, Topic.ACK, Topic.FETCH, Topic.CLIP_ORDER)
 FROM_SENSOR: Final = tuple(topic for topic in Topic if topic not in FROM_TRAINER)
 RETAINED: Final = frozenset({Topic.STATUS, Topic.STATE, Topic.SETTINGS, Topic.OFFER})
 ONLINE: Final = b"online"

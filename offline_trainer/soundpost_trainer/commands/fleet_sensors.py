@@ -9,7 +9,7 @@ import typer
 from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import Rules
+from soundpost.protocol.settings import RemoteRules
 from soundpost.protocol.signing import fingerprint
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
@@ -69,8 +69,8 @@ def _summary(standing: Standing) -> dict[str, Any]:
         "settings_sent": sensor.settings_version,
         "settings_in_force": state and state.settings_version,
         "sensitivity": state and state.sensitivity,
-        "scene": sensor.wishes.scene,
-        "rules": sensor.wishes.rules,
+        "scene": sensor.settings.scene,
+        "rules": sensor.settings.rules,
         "trusted_keys": state and [fingerprint(key) for key in state.trusted_keys],
         "software": state and state.software,
         "messages_refused": sensor.refused,
@@ -181,13 +181,12 @@ def set_settings(
 ) -> None:
     """Send signed settings. A kind of rule that you give replaces the earlier ones of that kind."""
     registry = Registry(data_dir)
-    before = sensors.get(registry, sensor).wishes
     choices: dict[str, Any] = dict.fromkeys(("sensitivity", "notify_per_day", "rules", "scene")) if reset else {}
     given = {"sensitivity": sensitivity, "notify_per_day": notify_per_day, "scene": scene}
     choices |= {key: value for key, value in given.items() if value is not None}
     lists = {"always_notify": always_notify, "never_notify": never_notify, "no_clip": no_clip}
     if rules := {key: tuple(filter(None, labels)) for key, labels in lists.items() if labels}:
-        choices["rules"] = msgspec.structs.replace((not reset and before.rules) or Rules(), **rules)
+        choices["rules"] = RemoteRules(**rules)
     if policy:
         choices["manual_review"] = policy == "manual"
     if not choices:

@@ -56,11 +56,11 @@ def test_settings_add_up_and_reset(registry, pond, fleet):
     fleet("add", "pond")
     fleet("set", "pond", "--sensitivity", 0, "--always-notify", "saw", "--always-notify", "shot", "--review", "manual")
     fleet("set", "pond", "--no-clip", "speech", "--scene", "park")
-    wishes = sensors.get(registry, "pond").wishes
-    assert (wishes.sensitivity, wishes.rules.always_notify, wishes.rules.no_clip) == (0, ("saw", "shot"), ("speech",))
+    own = sensors.get(registry, "pond").settings
+    assert (own.sensitivity, own.rules.always_notify, own.rules.no_clip) == (0, ("saw", "shot"), ("speech",))
     fleet("set", "pond", "--reset")
-    wishes = sensors.get(registry, "pond").wishes
-    assert (wishes.sensitivity, wishes.rules, wishes.scene, wishes.manual_review) == (None, None, None, True)
+    own = sensors.get(registry, "pond").settings
+    assert (own.sensitivity, own.rules, own.scene, own.manual_review) == (None, None, None, True)
     assert "from 0 to 1" in fleet("set", "pond", "--sensitivity", "nan", status=1)
 
 

@@ -75,7 +75,7 @@ def test_settings_are_numbered_above_those_in_force(registry, pond):
     tell(registry, pond.state(settings_version=4))
     assert settings.change(registry, "pond", sensitivity=0.7).settings_version == 5
     after = settings.change(registry, "pond", rules=Rules(always_notify=("saw",)))
-    assert (after.settings_version, after.wishes.sensitivity) == (6, 0.7)
+    assert (after.settings_version, after.settings.sensitivity) == (6, 0.7)
     tell(registry, pond.state(settings_version=9))
     assert sensors.get(registry, "pond").settings_version == 10
 

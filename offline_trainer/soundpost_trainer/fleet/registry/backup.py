@@ -33,7 +33,8 @@ def back_up(registry: Registry, path: Path) -> None:
             registry.connection.backup(copy)
         if damage := _damage(Path(scratch, FILE_NAME)):
             raise SoundpostError(
-                f"{registry.path} is damaged ({damage}), so no backup was written. Restore an earlier one into a new folder"
+                f"{registry.path} is damaged ({damage}), so no backup was written. "
+                "Restore an earlier one into a new folder"
             )
         partial = Path(scratch, "partial")
         partial.touch(mode=0o600)

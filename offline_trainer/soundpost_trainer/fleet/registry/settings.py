@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, to_builtins
 from msgspec.structs import asdict, replace
 
 from soundpost.errors import SoundpostError
@@ -13,7 +13,8 @@ from soundpost.protocol.settings import RemoteRules, StateSettings, TaggerOffer
 from soundpost.protocol.signed import MAX_ACCEPTED_MERGES, KeyChange, Settings
 from soundpost_trainer.fleet.registry import history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import OperatorSettings, Sensor
+from soundpost_trainer.fleet.registry.operator_settings import OperatorSettings
+from soundpost_trainer.fleet.registry.records import Sensor
 
 _MAX_BYTES = 20_000
 """The message must still fit once its lists of merges and keys have filled up."""
@@ -29,19 +30,20 @@ class Choices(TypedDict, total=False):
     states: Mapping[str, StateSettings | None] | None
     """The states that it leaves out stay as they were."""
     scene: str | None
-    tagger: TaggerOffer | None
     manual_review: bool
 
 
 def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
     """Sets those given, and leaves the others."""
+    if not 0 <= (choices.get("sensitivity") or 0) <= 1:
+        raise SoundpostError(f"the sensitivity must be from 0 to 1, not {choices['sensitivity']}")
     with registry.writing():
         sensors.get(registry, name)
         sensor = sensors.add(registry, name)
-        tree, given = _tree(sensor.settings), _tree(choices)
+        tree, given = _tree(sensor.settings), to_builtins(choices)
         for key, value in given.items():
             if key in ("rules", "states") and value is not None:
-                value = {part: one for part, one in ((tree[key] or {}) | value).items() if one is not None} or None
+                value = {part: one for part, one in ((tree.get(key) or {}) | value).items() if one is not None} or None
             tree[key] = value
         own = _checked(tree)
         if given.get("rules") and _is_revision_1(sensor.state) and own.rules and own.rules.no_clip is UNSET:
@@ -72,6 +74,11 @@ def accept_episodes(registry: Registry, name: str, episodes: Iterable[str]) -> N
     sensor = sensors.get(registry, name)
     accepted = tuple(dict.fromkeys((*sensor.settings.accepted, *episodes)))[-MAX_ACCEPTED_MERGES:]
     _store(registry, sensor, replace(sensor.settings, accepted=accepted))
+
+
+def set_tagger(registry: Registry, name: str, offer: TaggerOffer | None) -> None:
+    sensor = sensors.get(registry, name)
+    _store(registry, sensor, replace(sensor.settings, tagger=offer))
 
 
 def _store(registry: Registry, sensor: Sensor, own: OperatorSettings) -> None:
@@ -144,7 +151,7 @@ def message(sensor: Sensor, key_changes: Sequence[KeyChange]) -> Settings:
 
 
 def _message(sensor: Sensor, state: State | None, key_changes: Sequence[KeyChange]) -> Settings:
-    own = sensor.settings
+    own = _checked(_tree(sensor.settings))
     settings = Settings(
         sensor=sensor.name,
         version=sensor.settings_version,

@@ -214,20 +214,15 @@ def withdraw(registry: Registry, version: Version, reason: str) -> None:
 
 
 def take_report(
-    registry: Registry, sensor: str, number: int, sha256: str, status: ModelStatus, reason: str, at: float
+    registry: Registry, sensor: str, number: int, sha256: str, status: ModelStatus, reason: str, at: float = 0
 ) -> None:
     """What the sensor says became of an offer."""
     text = f"version {number} {status.replace('_', ' ')}{f': {reason}' if reason else ''}"
     version = find(registry, sensor, number)
-    # A new card reports again what the old one did, but not in the same minute.
-    key = f"{number} {status} {sha256} {at // 60}"
     if version is None or version.sha256 != sha256:
-        history.note(registry, sensor, "model", f"{text} (not this trainer's)", at=at, key=key, status=status)
         return
     if status == "refused" and reason.startswith("old"):
         return  # Its number was refused, not the model: see `renumber_if_passed`.
-    if version.status != status:
-        history.note(registry, sensor, "model", text, at=at, key=key, version=number, status=status)
     failed, is_news = status in ("refused", "rolled_back"), version.status in _FOLLOWS[status]
     is_latest = number >= (sensors.get(registry, sensor).head or 0)
     if is_latest and (is_news or (status == "refused" and version.status == "confirmed")):
