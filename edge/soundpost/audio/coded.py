@@ -12,12 +12,10 @@ import soundfile
 from numpy.typing import NDArray
 
 from soundpost.audio.floats import within_full_scale
-from soundpost.audio.input import BLOCK_VALUES, AudioInput
+from soundpost.audio.input import BLOCK_VALUES, AudioInput, UnknownFormatError
 from soundpost.errors import SoundpostError
 
-UNREADABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma", ".amr", ".wac", ".w4v"})
 _JOINED = "more audio is joined to its end, and only the first part was read. Convert it to one WAV or FLAC file"
-_KINDS = {b"fLaC": "FLAC", b"OggS": "Ogg", b"ID3": "MP3", b"RIFF": "WAV", b"FORM": "AIFF"}
 _UNKNOWN_FRAMES = 1 << 62
 _LONGEST_OGG_PAGE = 65_307
 _OGG_LAST_PAGE = 4
@@ -32,9 +30,9 @@ class _Sequential(soundfile.SoundFile):  # type: ignore[misc]
 
 
 @contextmanager
-def open_coded(file: IO[bytes], path: Path, name: str) -> Iterator[AudioInput]:
+def open_coded(file: IO[bytes], path: Path, name: str, metadata: bytes) -> Iterator[AudioInput]:
     with ExitStack() as stack:
-        sound, pipe = stack.enter_context(_open(file, path, name)), None
+        sound, pipe = stack.enter_context(_open(path, name)), None
         if sound.format == "MP3" and os.name == "posix":
             # In a file with no length tag, libsndfile guesses the length from the first frame and stops there.
             piped = stack.enter_context(_piped(file))
@@ -46,7 +44,7 @@ def open_coded(file: IO[bytes], path: Path, name: str) -> Iterator[AudioInput]:
         def stored() -> Iterator[NDArray[Any]]:
             blocks = _blocks(sound, name, warnings, pipe)
             if sound.subtype in ("FLOAT", "DOUBLE"):
-                survey = _blocks(stack.enter_context(_open(file, path, name)), name, [])
+                survey = _blocks(stack.enter_context(_open(path, name)), name, [])
                 blocks = within_full_scale(survey, blocks, warnings)
             yield from blocks
             if sound.format == "OGG":
@@ -54,22 +52,14 @@ def open_coded(file: IO[bytes], path: Path, name: str) -> Iterator[AudioInput]:
             if pipe and _holds_more(pipe):
                 raise SoundpostError(f"{name}: {_JOINED}")
 
-        yield AudioInput(name, sound.samplerate, sound.channels, duration_s, stored(), warnings)
+        yield AudioInput(name, sound.samplerate, sound.channels, duration_s, stored(), warnings, metadata)
 
 
-def _open(file: IO[bytes], path: Path, name: str) -> _Sequential:
+def _open(path: Path, name: str) -> _Sequential:
     try:
         return _Sequential(os.fsencode(path) if os.name == "posix" else path)
     except (soundfile.SoundFileError, TypeError) as error:  # TypeError: soundfile wants a rate for a .raw file.
-        file.seek(0)
-        start = file.read(12)
-        if kind := next((kind for magic, kind in _KINDS.items() if start.startswith(magic)), None):
-            cause = f"a damaged {kind} file, or one with a codec that cannot be read"
-        elif start[4:8] == b"ftyp" or path.suffix.lower() in UNREADABLE_SUFFIXES:
-            cause = "this format cannot be read. Convert it to WAV or FLAC first"
-        else:
-            cause = "not an audio file (WAV, FLAC, Ogg, MP3 or AIFF)"
-        raise SoundpostError(f"{name}: {cause}") from error
+        raise UnknownFormatError(f"{name}: {error}") from error
 
 
 def _blocks(

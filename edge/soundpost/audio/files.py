@@ -2,40 +2,76 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from soundpost.arrays import Samples
-from soundpost.audio import wav
-from soundpost.audio.coded import UNREADABLE_SUFFIXES, open_coded
+from soundpost.audio import triggered, wav
 from soundpost.audio.floats import within_full_scale
-from soundpost.audio.input import BLOCK_VALUES, AudioInput
+from soundpost.audio.input import BLOCK_VALUES, MEDIA_EXTRA, AudioInput, UnknownFormatError
 from soundpost.audio.stream import open_wav_stream
 from soundpost.errors import SoundpostError
 
 log = logging.getLogger(__name__)
 
+_PROPRIETARY = {".wac": "Kaleidoscope", ".w4v": "Kaleidoscope", ".sud": "SoundTrap Host"}
+"""With the program that converts each."""
 SUFFIXES = frozenset(
-    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"}
-)
+    f".{suffix}"
+    for suffixes in (
+        "wav wave bwf rf64 w64 flac ogg oga opus spx mp3 mp2 mpga aif aiff aifc caf au snd voc sph gsm",
+        "m4a m4b m4r aac ac3 eac3 dts amr awb 3ga wma wv ape tta tak shn mpc mka weba dsf dff dss",
+        "mp4 m4v mov 3gp 3g2 mkv webm avi wmv asf flv ts mts m2ts mpg mpeg vob ogv mxf dav",
+    )
+    for suffix in suffixes.split()
+).union(_PROPRIETARY)
+_SIGNATURES = {
+    "WAV": rb"(?:RIFF|RIFX|RF64|BW64)....WAVE",
+    "FLAC": rb"fLaC",
+    "Ogg": rb"OggS",
+    "MP3": rb"ID3[\x02-\x04]",
+    "AIFF": rb"FORM....AIF",
+    "MP4": rb"....ftyp(?!hei|hev|mif|msf|avi|crx)",  # Those brands are photographs.
+    "Matroska": rb"\x1a\x45\xdf\xa3",
+    "WavPack": rb"wvpk",
+}
+_NO_RECORDINGS = frozenset({".txt", ".csv", ".jpg", ".png", ".lrv", ".lrf", ".wvc"})
+"""The commonest files beside recordings, cameras' previews and WavPack's corrections."""
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"})
 
 
 def find_audio(paths: Iterable[Path]) -> list[Path]:
     """Each folder's audio files at any depth, by name. Any other path is kept as it is, for `open_audio` to judge."""
     found: list[Path] = []
-    wanted = SUFFIXES | UNREADABLE_SUFFIXES  # So that those are refused aloud, not passed over.
     for path in paths:
         if not path.is_dir():
             found.append(path)
             continue
-        inside = [file for file in walk(path) if file.suffix.lower() in wanted or file.is_dir()]
+        inside = [file for file in walk(path) if _is_wanted(file)]
         if not inside:
-            raise SoundpostError(f"{path}: no audio files (WAV, FLAC, Ogg, MP3 or AIFF) in this folder")
+            raise SoundpostError(f"{path}: no audio files in this folder")
         found += inside
     return found
+
+
+def _is_wanted(file: Path) -> bool:
+    """By its suffix or else by its content, so that no recording is passed over without a word."""
+    suffix = file.suffix.lower()
+    if suffix in _PROPRIETARY:
+        return not any(file.with_suffix(converted).exists() for converted in (".wav", ".WAV", ".flac"))
+    if suffix in SUFFIXES or file.is_dir():
+        return True
+    if suffix not in _NO_RECORDINGS and file.is_file():
+        with suppress(OSError), file.open("rb") as opened:
+            return bool(_format_of(opened.read(12)))
+    return False
+
+
+def _format_of(start: bytes) -> str | None:
+    return next((name for name, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), None)
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -79,30 +115,79 @@ def open_audio(path: Path, name: str | None = None) -> Iterator[AudioInput]:
         start = file.read(12)
         if not start:
             raise SoundpostError(f"{name}: the file is empty")
-        if wav.is_wav(start) and (header := wav.read_header(file, start, name)).encoding.is_plain:
+        header = wav.read_header(file, start, name) if wav.is_wav(start) else None
+        if header and header.encoding.is_plain:
             yield _plain_wav(file, header, name)
-        else:
-            with open_coded(file, path, name) as audio:
-                yield audio
+            return
+        # FLAC and Ogg begin with their comments, as plain text.
+        metadata = _wav_metadata(file, header) if header else file.read(wav.MOST_DESCRIBING_BYTES)
+        with ExitStack() as stack:
+            try:
+                audio = _decoded(stack, file, path, name, metadata)
+            except UnknownFormatError as error:
+                raise SoundpostError(f"{name}: {_why_unreadable(path, start)}") from error
+            yield audio
+
+
+def _decoded(stack: ExitStack, file: IO[bytes], path: Path, name: str, metadata: bytes) -> AudioInput:
+    """Each library is loaded only for a file that needs it: FFmpeg's take longer than a short file does."""
+    from soundpost.audio.coded import open_coded
+
+    try:
+        return stack.enter_context(open_coded(file, path, name, metadata))
+    except UnknownFormatError:
+        if path.suffix.lower() in _PROPRIETARY:
+            raise
+    try:
+        from soundpost.audio.media import open_media
+    except ModuleNotFoundError as error:
+        raise SoundpostError(
+            f"{name}: not an audio file that can be read as WAV, FLAC, Ogg, MP3 or AIFF. Others need {MEDIA_EXTRA}"
+        ) from error
+    return stack.enter_context(open_media(file, name))
+
+
+def _why_unreadable(path: Path, start: bytes) -> str:
+    if program := _PROPRIETARY.get(path.suffix.lower()):
+        return f"only its maker's programs read this format. Convert it to WAV with {program}"
+    if known := _format_of(start):
+        return f"a damaged {known} file, one that was never finished, or one with a codec that cannot be read"
+    return "not an audio file"
 
 
 def _plain_wav(file: IO[bytes], header: wav.Header, name: str) -> AudioInput:
-    encoding = header.encoding
+    encoding, metadata = header.encoding, _wav_metadata(file, header)
     size, warnings = _true_size(file, header, name)
     if size < encoding.frame_bytes:
         raise SoundpostError(f"{name}: empty: it has a WAV header but no audio")
+    from_audiomoth = b"AudioMoth" in metadata or name.upper().endswith("T.WAV")
+    may_hold_counts = from_audiomoth and (encoding.channels, encoding.sample_bytes) == (1, 2)
 
     def pieces() -> Iterator[bytes]:
         file.seek(header.data_start)
+        first = min(-header.data_start % triggered.BLOCK_BYTES, size) if may_hold_counts else 0
+        yield file.read(first)
         step = BLOCK_VALUES * encoding.sample_bytes
-        for done in range(0, size, step):
+        for done in range(first, size, step):
             yield file.read(min(step, size - done))
 
     stored = encoding.decode(pieces())
     if encoding.is_float:
         stored = within_full_scale(encoding.decode(pieces()), stored, warnings)
+    elif may_hold_counts:
+        stored = filter(len, triggered.expand(stored, encoding.rate, name))
     duration_s = size // encoding.frame_bytes / encoding.rate
-    return AudioInput(name, encoding.rate, encoding.channels, duration_s, stored, warnings)
+    return AudioInput(name, encoding.rate, encoding.channels, duration_s, stored, warnings, metadata)
+
+
+def _wav_metadata(file: IO[bytes], header: wav.Header) -> bytes:
+    """From before the audio and after it."""
+    metadata = header.metadata
+    for chunk, start, size in wav.chunks(file, header.data_start + header.data_bytes, file.seek(0, os.SEEK_END)):
+        if len(metadata) < wav.MOST_DESCRIBING_BYTES:
+            file.seek(start)
+            metadata += wav.describing(chunk, file.read(min(size, wav.MOST_DESCRIBING_BYTES)))
+    return metadata
 
 
 def _true_size(file: IO[bytes], header: wav.Header, name: str) -> tuple[int, list[str]]:

@@ -17,7 +17,12 @@ LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
 MAX_CHANNELS = 256
 BLOCK_VALUES = 1 << 17
 """The most that a block holds over all its channels, whatever the rate."""
+MEDIA_EXTRA = "the [media] extra. In Soundpost's source folder, run: pip install '.[media]'"
 _LARGEST_VALUE = 2.0**32
+
+
+class UnknownFormatError(SoundpostError):
+    """A decoder does not know the file's format. Another may."""
 
 
 @dataclass
@@ -32,6 +37,8 @@ class AudioInput:
     """Blocks of shape (n, channels): signed integers that fill their type, or floats with full scale at 1."""
     warnings: list[str] = field(default_factory=list)
     """What was wrong with the input without stopping it. Complete once it has been read."""
+    metadata: bytes = b""
+    """What the recorder wrote beside the audio, as it wrote it."""
 
     def __post_init__(self) -> None:
         if not LOWEST_RATE <= self.rate <= HIGHEST_RATE:

@@ -12,6 +12,8 @@ from soundpost.errors import SoundpostError
 
 SIGNATURES = (b"RIFF", b"RF64", b"BW64")
 MAX_METADATA_BYTES = 64 << 20
+MOST_DESCRIBING_BYTES = 1 << 16
+_BROADCAST_TIME = slice(320, 338)
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 
 
@@ -62,6 +64,8 @@ class Header:
     data_start: int
     data_bytes: int
     total_bytes: int
+    metadata: bytes
+    """The chunks in which recorders describe a recording."""
 
     @property
     def is_open_ended(self) -> bool:
@@ -95,14 +99,14 @@ def read_header(file: IO[bytes], start: bytes, name: str) -> Header:
         return data
 
     total_bytes = int.from_bytes(start[4:8], "little") + 8
-    position, encoding, long_size = 12, None, None
+    position, encoding, long_size, metadata = 12, None, None, b""
     while True:
         chunk, size = struct.unpack("<4sI", take(8))
         position += 8
         if chunk == b"data":
             if encoding is None:
                 raise SoundpostError(f"{name}: damaged WAV header: no format comes before the audio")
-            return Header(encoding, position, size if long_size is None else long_size, total_bytes)
+            return Header(encoding, position, size if long_size is None else long_size, total_bytes, metadata)
         if not is_chunk_name(chunk) or position + size > MAX_METADATA_BYTES:
             raise SoundpostError(f"{name}: damaged WAV header at byte {position - 8}")
         body = take(size + size % 2)
@@ -112,6 +116,15 @@ def read_header(file: IO[bytes], start: bytes, name: str) -> Header:
         elif chunk == b"ds64" and size >= 16:
             total_bytes, long_size = struct.unpack_from("<QQ", body)
             total_bytes += 8
+        elif len(metadata) < MOST_DESCRIBING_BYTES:
+            metadata += describing(chunk, body)
+
+
+def describing(chunk: bytes, body: bytes) -> bytes:
+    """The chunk's name and text, if it is one that describes the recording."""
+    if chunk == b"bext":
+        return b"\nOrigination=" + body[_BROADCAST_TIME]
+    return b"\n" + chunk + b"\n" + body[:MOST_DESCRIBING_BYTES] if chunk in (b"LIST", b"guan", b"wamd") else b""
 
 
 def _encoding(body: bytes, name: str) -> Encoding:
@@ -133,11 +146,11 @@ def chunks(file: IO[bytes], position: int, end: int) -> Iterator[tuple[bytes, in
     """The name, start and size of each chunk from `position`, for as long as they are whole."""
     while position + 8 <= end:
         file.seek(position)
-        head = file.read(9)
-        if head[0] == 0:  # The pad after a chunk of odd size, which some writers leave out.
-            head, position = head[1:], position + 1
-        size = int.from_bytes(head[4:8], "little")
-        if not is_chunk_name(head[:4]) or position + 8 + size > end:
+        start = file.read(9)
+        if start[0] == 0:  # The pad after a chunk of odd size, which some writers leave out.
+            start, position = start[1:], position + 1
+        size = int.from_bytes(start[4:8], "little")
+        if not is_chunk_name(start[:4]) or position + 8 + size > end:
             return
-        yield head[:4], position + 8, size
+        yield start[:4], position + 8, size
         position += 8 + size

@@ -1,75 +1,83 @@
-"""When a recording began, from its name or header. A time has a zone only if the recorder gave one."""
+"""When a recording began, from its name or its metadata. A time has a zone only if the recorder gave one."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
-from soundpost.audio import wav
-from soundpost.errors import SoundpostError
+_DATE = r"(?P<year>(?:19|20)\d\d)[-_.:/]?(?P<month>\d\d)[-_.:/]?(?P<day>\d\d)"
+_COLON = r"[-_:.hm\uf022\uf03a]?"  # The last two stand for a colon on drives that cannot hold one.
+_TIME = rf"(?P<hour>\d\d){_COLON}(?P<minute>\d\d){_COLON}(?P<second>\d\d)"
+_ZONE = r"(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?!\d)"
+# In a name, "-01" may number a take and "+10.5" be a latitude.
+_NAMED_ZONE = rf"[ _(]?(?:(?:UTC|GMT)(?=[-+])|(?=[-+](?:0\d|1[0-4]):?(?:00|30|45)|\+[01]\d(?![.\d]))){_ZONE}"
+_UTC = r"(?P<utc>(?:Z|[ _(]?(?:UTC|GMT))(?![A-Za-z]))"
 
-# 20250503_031300 (AudioMoth, Song Meter, Swift), 20250503$031300 (older Song Meters), 2025-05-03T03-13-00Z
-_NAMED = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_$T ]?(\d\d)[-_:.h]?(\d\d)[-_:.m]?(\d\d)(?!\d)"
-    r"(Z|[+-]\d\d[0134][05]\b)?"
-)
+_NAMES = [
+    re.compile(form)
+    for form in (
+        # SoundTrap: its serial number, then 250503031300
+        r"(?<=\d\.)(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?!\d)",
+        # AudioMoth and Song Meter: 20250503_031300 or 20250503$031300. Frontier Labs: 20250503T031300.25+1000_REC.
+        # BirdNET-Pi: 2025-05-03-birdnet-RTSP_1-03:13:00. Phones: 20250503_031300250 or 2025-05-03 at 03.13.00 PM.
+        rf"(?<!\d){_DATE}(?:-birdnet-(?P<stream>RTSP_\d+-)?| at |[-_$T ]{{0,3}}){_TIME}"
+        rf"(?:[.,]?(?P<fraction>\d{{6}}|\d{{3}}|(?<=[.,])\d{{1,6}}(?=[-+Z])))?(?!\d)"
+        rf"(?:\s?(?P<half>[AP]M)\b)?(?:{_NAMED_ZONE}|{_UTC})?",
+        rf"(?<!\d){_DATE}[-_T ](?P<hour>\d\d){_COLON}(?P<minute>\d\d)(?!\d)(?:{_NAMED_ZONE}|{_UTC})?",
+    )
+]
 _HEXADECIMAL = re.compile(r"(?=.*[A-F])[5-7][0-9A-F]{7}")  # Early AudioMoth firmware: seconds since 1970.
-_GUANO = re.compile(rb"^Timestamp: *(\d{4}-[0-9T:.+\-Z ]+)", re.MULTILINE)
-_AUDIOMOTH = re.compile(rb"Recorded at (\d\d:\d\d:\d\d)\S* (\d\d/\d\d/\d{4}) \(UTC(?:([+-])(\d+)(?::(\d\d))?)?\)")
-_BROADCAST_TIME = slice(320, 338)
-_MAX_CHUNK_BYTES = 1 << 16
+
+_STAMP = rf"{_DATE}[T ]?{_TIME}(?:\.(?P<fraction>\d{{1,6}})\d*)? ?(?:{_ZONE}|(?P<utc>Z))?"
+_METADATA = [
+    re.compile(form, re.DOTALL)
+    for form in (
+        rf"\nTimestamp: *{_STAMP}",  # GUANO, where a Song Meter writes a zone as -3:00.
+        rf"Recorded at {_TIME}(?:\.(?P<fraction>\d{{1,6}}))? (?P<day>\d\d)/(?P<month>\d\d)/(?P<year>\d{{4}}) "
+        rf"\((?P<utc>UTC)(?:{_ZONE})?\)",  # AudioMoth
+        rf"\nwamd\n.*?\x05\0.\0\0\0{_STAMP}",  # Wildlife Acoustics: field 5, its length, and the time.
+        rf"RecordingStart={_STAMP}",  # Frontier Labs
+        rf"\nOrigination={_STAMP}",  # Broadcast WAV
+        rf"quicktime\.creationdate={_STAMP}",  # iPhones
+    )
+]
 
 
-def start_time(path: Path) -> datetime | None:
-    """The name outranks the header, which editors copy unchanged into each piece of a split file."""
-    named, written = _from_name(path.stem), _from_header(path)
+def start_time(path: Path, metadata: bytes) -> datetime | None:
+    """The name outranks the metadata, which editors copy unchanged into each piece of a split file."""
+    if _HEXADECIMAL.fullmatch(path.stem):
+        named: datetime | None = datetime.fromtimestamp(int(path.stem, 16), UTC)
+    else:
+        named = _first(_NAMES, path.stem)[0]
+    written = _first(_METADATA, metadata.decode("latin-1"))[0]
     if named and written and abs(written.replace(tzinfo=None) - named.replace(tzinfo=None)) < timedelta(seconds=2):
         return written if written.tzinfo or not named.tzinfo else named
     return named or written
 
 
-def recorder_name(path: Path) -> str | None:
-    """What comes before the time in the file's name, if it has one."""
-    match = _NAMED.search(path.stem)
-    return path.stem[: match.start()] if match else None
+def recorder_name(path: Path) -> str:
+    """What the file's name says before its time. It is empty without one."""
+    _, match = _first(_NAMES, path.stem)
+    return path.stem[: match.start()] + (match.groupdict().get("stream") or "") if match else ""
 
 
-def _from_name(stem: str) -> datetime | None:
-    if _HEXADECIMAL.fullmatch(stem):
-        return datetime.fromtimestamp(int(stem, 16), UTC)
-    if match := _NAMED.search(stem):
-        with suppress(ValueError):
-            return datetime.fromisoformat("{}-{}-{}T{}:{}:{}{}".format(*match.groups("")))
-    return None
+def _first(forms: list[re.Pattern[str]], text: str) -> tuple[datetime, re.Match[str]] | tuple[None, None]:
+    for form in forms:
+        for match in form.finditer(text):
+            with suppress(ValueError):
+                return _moment({key: value for key, value in match.groupdict().items() if value}), match
+    return None, None
 
 
-def _from_header(path: Path) -> datetime | None:
-    chunks = _metadata(path)
-    with suppress(ValueError):
-        if match := _GUANO.search(chunks.get(b"guan", b"")):
-            return datetime.fromisoformat(match[1].decode().strip())
-    with suppress(ValueError, OverflowError):
-        if match := _AUDIOMOTH.search(chunks.get(b"LIST", b"")):
-            time, date, sign, hours, minutes = (part.decode() for part in match.groups(b"0"))
-            offset = timedelta(hours=int(hours), minutes=int(minutes))
-            zone = timezone(-offset if sign == "-" else offset)
-            return datetime.strptime(f"{date} {time}", "%d/%m/%Y %H:%M:%S").replace(tzinfo=zone)
-    return _from_name(chunks.get(b"bext", b"")[_BROADCAST_TIME].decode("latin-1"))
-
-
-def _metadata(path: Path) -> dict[bytes, bytes]:
-    """What is wrong with a file is reported when its audio is read."""
-    found: dict[bytes, bytes] = {}
-    with suppress(OSError, SoundpostError):
-        if not path.is_file():  # Reading a pipe would consume it.
-            return found
-        with path.open("rb") as file:
-            if not wav.is_wav(start := file.read(12)):
-                return found
-            header = wav.read_header(file, start, path.name)
-            for span in (12, header.data_start), (header.data_start + header.data_bytes, path.stat().st_size):
-                for name, position, size in wav.chunks(file, *span):
-                    if name in (b"guan", b"LIST", b"bext"):
-                        file.seek(position)
-                        found[name] = found.get(name, b"") + file.read(min(size, _MAX_CHUNK_BYTES))
-    return found
+def _moment(parts: dict[str, str]) -> datetime:
+    zone = UTC if "utc" in parts else None
+    if "sign" in parts:
+        offset = timedelta(hours=int(parts["hours"]), minutes=int(parts.get("minutes", 0)))
+        zone = timezone(-offset if parts["sign"] == "-" else offset)
+    year, month, day, hour, minute, second = (
+        int(parts.get(key, 0)) for key in ("year", "month", "day", "hour", "minute", "second")
+    )
+    if "half" in parts:
+        hour = hour % 12 + 12 * (parts["half"] == "PM")
+    microsecond = int(parts.get("fraction", "").ljust(6, "0"))
+    return datetime(year + 2000 * (year < 100), month, day, hour, minute, second, microsecond, zone)

@@ -76,7 +76,7 @@ def read_rows(
     count, low, high = 0, 1 << 15, -(1 << 15)
     try:
         with open_audio(source.path, source.name) as audio:
-            yield Opened(source, start_time(source.path), audio.duration_s)
+            yield Opened(source, start_time(source.path, audio.metadata), audio.duration_s)
             closed.warnings = audio.warnings
             extractor = FeatureExtractor()
             for samples in audio.samples():

@@ -3,13 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from soundpost.audio.files import open_audio
 from soundpost.batch.clock import recorder_name, start_time
 from soundpost.batch.reading import Source
+from soundpost.errors import SoundpostError
 
-_DATE = re.compile(r"(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d")
+_DAILY = re.compile(r"(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d(?:_[-+][-+.\d]+)?")
+"""Frontier Labs adds each day's GPS fix, which wanders."""
 
 
 def by_recorder(sources: Iterable[Source]) -> list[list[Source]]:
@@ -17,9 +21,17 @@ def by_recorder(sources: Iterable[Source]) -> list[list[Source]]:
     groups: dict[tuple[Path, str], dict[Source, datetime | None]] = defaultdict(dict)
     for source in {source.path: source for source in sources}.values():
         folder = source.path.parent
-        folder = folder.parent if _DATE.fullmatch(folder.name) else folder
-        groups[folder, recorder_name(source.path) or ""][source] = start_time(source.path)
+        folder = folder.parent if _DAILY.fullmatch(folder.name) else folder
+        groups[folder, recorder_name(source.path) or ""][source] = _start(source.path)
     return [_in_time_order(starts) for starts in groups.values()]
+
+
+def _start(path: Path) -> datetime | None:
+    """What is wrong with a file is reported when its audio is read."""
+    if path.is_file():  # Opening a pipe would consume it.
+        with suppress(OSError, SoundpostError), open_audio(path) as audio:
+            return start_time(path, audio.metadata)
+    return start_time(path, b"")
 
 
 def _in_time_order(starts: dict[Source, datetime | None]) -> list[Source]:

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from soundpost.audio.coded import UNREADABLE_SUFFIXES
 from soundpost.audio.files import SUFFIXES, find_audio, walk
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source
@@ -19,7 +18,6 @@ from soundpost.tables import DELIMITERS, NO_VALUE, find_table, read_text
 MAX_BYTES: Final = 64 << 20
 _FILE_HEADINGS = ("file", "filename", "filenameaudio", "filepath", "path")
 _SCENE_HEADINGS = ("scene", "scenelabel", "label")
-_AUDIO = SUFFIXES | UNREADABLE_SUFFIXES
 _exists = os.path.exists  # Path.exists raises for a name that is too long.
 
 
@@ -160,4 +158,4 @@ def _column(header: list[str], names: tuple[str, ...]) -> int | None:
 
 
 def _is_audio(name: str) -> bool:
-    return Path(name).suffix.lower() in _AUDIO
+    return Path(name).suffix.lower() in SUFFIXES

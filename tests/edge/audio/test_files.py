@@ -114,7 +114,8 @@ def test_a_file_past_4_gb_has_its_true_length(tmp_path):
         ("a.wav", b"<html>Not found</html>", "not an audio file"),
         ("a.raw", bytes(100), "not an audio file"),
         ("a.flac", b"fLaC" + bytes(100), "damaged FLAC"),
-        ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(100), "Convert it"),
+        ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(100), "damaged MP4"),
+        ("a.wac", b"WAac" + bytes(100), "Convert it to WAV with Kaleidoscope"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
