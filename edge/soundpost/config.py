@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal, get_args
 
 import msgspec
 import yaml
@@ -14,7 +14,7 @@ from msgspec import Meta, Struct, field, inspect
 from soundpost.errors import SoundpostError
 from soundpost.lists import split_list
 from soundpost.mqtt.connection import Broker
-from soundpost.protocol.fields import Label, Share
+from soundpost.protocol.fields import Share
 from soundpost.protocol.messages import Review
 from soundpost.protocol.settings import Rules, States
 from soundpost.protocol.topics import DEFAULT_PREFIX, Topics, check_name
@@ -175,7 +175,7 @@ def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder
     if isinstance(kind, inspect.StructType):
         return _read_section(node, kind, key, folder)
     if isinstance(kind, inspect.DictType):
-        return _read_named(node, kind, key, folder)
+        return _read_named(node, kind, annotation, key, folder)
     is_list = isinstance(kind, inspect.VarTupleType)
     items = node.value if is_list and isinstance(node, yaml.SequenceNode) else [node]
     if not all(isinstance(item, yaml.ScalarNode) for item in items):
@@ -248,20 +248,20 @@ def _read_section(node: yaml.Node, kind: inspect.StructType, key: str, folder: P
     return kind.cls(**values)
 
 
-def _read_named(node: yaml.Node, kind: inspect.DictType, key: str, folder: Path) -> dict[str, Any]:
-    """Sections under names that the user chooses."""
-    assert isinstance(kind.value_type, inspect.StructType)
+def _read_named(node: yaml.Node, kind: inspect.DictType, annotation: Any, key: str, folder: Path) -> dict[str, Any]:
+    """Values under names that the user chooses."""
     if not isinstance(node, yaml.MappingNode):
-        raise _BadKey(node, key, "expected names, each with lines of `key: value` under it")
+        raise _BadKey(node, key, "expected lines of `name: value`")
     if len(node.value) > (kind.max_length or len(node.value)):
         raise _BadKey(node, key, f"expected at most {kind.max_length} names")
-    sections = {}
+    name_type, value_type = get_args(get_args(annotation)[0])  # Within its `Annotated`.
+    values = {}
     for name_node, value_node in node.value:
-        name = _read(name_node, kind.key_type, Label, key, folder)
-        if name in sections:
+        name = _read(name_node, kind.key_type, name_type, key, folder)
+        if name in values:
             raise _BadKey(name_node, f"{key}.{name}", "given twice")
-        sections[name] = _read_section(value_node, kind.value_type, f"{key}.{name}", folder)
-    return sections
+        values[name] = _read(value_node, kind.value_type, value_type, f"{key}.{name}", folder)
+    return values
 
 
 def _is_null(node: yaml.Node) -> bool:

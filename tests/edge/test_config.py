@@ -106,3 +106,31 @@ def test_a_password_is_in_no_repr_and_a_readable_one_is_noticed(tmp_path):
 def test_each_sensor_has_its_own_default_folder(monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", "/state")
     assert Config(id="pond").folder == Path("/state/soundpost/pond")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        '[dog, "Baby cry, infant cry", Children\'s song]',
+        """dog, "Baby cry, infant cry",Children's song,""",
+        "dog , “Baby cry, infant cry”, Children's song",
+        '''"[dog, 'Baby cry, infant cry', Children's song]"''',
+    ],
+)
+def test_a_list_means_the_same_however_it_is_typed(typed):
+    rules = parse_config(f"rules:\n  always_notify: {typed}").rules
+    assert rules.always_notify == ("dog", "Baby cry, infant cry", "Children's song")
+
+
+def test_names_that_the_user_chooses():
+    config = parse_config("states: {pump on: {away_s: 600}, 07: }\nrules: {notify_after_s: {water: 600}}\nmethod: PSM")
+    assert {name: state.away_s for name, state in config.states.items()} == {"pump on": 600, "07": None}
+    assert (config.rules.notify_after_s, config.method) == ({"water": 600}, "psm")
+    for text, cause in {
+        "states: {pump: {away: 5}}": "did you mean `away_s`",
+        "states: {pump: {}, pump: {}}": "given twice",
+        "rules: {notify_after_s: {water: soon}}": "notify_after_s.water`: expected a whole number",
+        "rules: {no_clip: '[speech'}": "no partner",
+    }.items():
+        with pytest.raises(SoundpostError, match=cause):
+            parse_config(text)

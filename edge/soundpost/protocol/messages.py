@@ -126,9 +126,7 @@ class _Event(FromSensor, frozen=True, kw_only=True, tag_field="phase"):
     label: Annotated[Label | None, doc("The taught sound that it matches.")] = None
     tags: Annotated[tuple[Tag, ...], Meta(max_length=16), doc("The tagger's labels, best first.")] = ()
     matched: Annotated[Labels, doc("The names in the sensor's rules that it matches, as the rules spell them.")] = ()
-    notify: Annotated[
-        bool, doc("Worth waking a person for. Decided at the start; only a rule can turn it on at the end.")
-    ] = False
+    notify: Annotated[bool, doc("Worth waking a person for. Decided at the start; the end repeats it.")] = False
 
 
 class EventStart(_Event, frozen=True, kw_only=True, tag="start"):

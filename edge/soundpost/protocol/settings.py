@@ -8,6 +8,9 @@ from soundpost.protocol.base import doc
 from soundpost.protocol.fields import Label, Labels, Sha256, Share, Text, Version
 
 Limit: TypeAlias = Annotated[int, Meta(ge=1, le=366 * 86_400)]
+Durations: TypeAlias = Annotated[dict[Label, Annotated[int, Meta(ge=1, le=604_800)]], Meta(max_length=100)]
+Quiet: TypeAlias = Annotated[int, Meta(ge=0, le=86_400)]
+Reminder: TypeAlias = Annotated[int, Meta(ge=60, le=604_800)]
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -16,6 +19,9 @@ class Rules(Struct, frozen=True, kw_only=True):
     always_notify: Annotated[Labels, doc("These notify, whatever is left of the budget.")] = ()
     never_notify: Annotated[Labels, doc("These do not, unless `always_notify` also matches.")] = ()
     no_clip: Annotated[Labels, doc("No clip of these is kept.")] = ()
+    notify_after_s: Annotated[Durations, doc("These notify only once they have gone on for this long.")] = {}
+    quiet_s: Annotated[Quiet, doc("A sound notifies again after this long away. With 0, every repeat does.")] = 120
+    remind_s: Annotated[Reminder, doc("A sound that goes on, or keeps coming, notifies again after this long.")] = 1_800
 
 
 class RemoteRules(Struct, frozen=True, kw_only=True):
@@ -24,6 +30,9 @@ class RemoteRules(Struct, frozen=True, kw_only=True):
     always_notify: Annotated[Labels | UnsetType, doc("Replaces the config's.")] = UNSET
     never_notify: Annotated[Labels | UnsetType, doc("Replaces the config's.")] = UNSET
     no_clip: Annotated[Labels | UnsetType, doc("Adds to the config's, which nothing remote can lift.")] = UNSET
+    notify_after_s: Durations | UnsetType = UNSET
+    quiet_s: Quiet | UnsetType = UNSET
+    remind_s: Reminder | UnsetType = UNSET
 
 
 class StateSettings(Struct, frozen=True, kw_only=True):

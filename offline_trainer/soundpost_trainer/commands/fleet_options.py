@@ -12,17 +12,24 @@ import msgspec
 import typer
 
 from soundpost.batch.wording import printable
-from soundpost.model.file import MAX_BYTES
+from soundpost.errors import SoundpostError
+from soundpost.protocol.messages import REVISION
 from soundpost.protocol.signing import fingerprint
-from soundpost_trainer.fleet.registry import keys
-from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer import locks, tagger_file
+from soundpost_trainer.fleet.registry import keys, sensors, versions
+from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
 from soundpost_trainer.fleet.registry.records import Version
-from soundpost_trainer.fleet.service import runner
 
 DataDir = Annotated[
     Path, typer.Option(metavar="DIR", envvar="SOUNDPOST_DATA_DIR", help="The trainer's folder.", file_okay=False)
 ]
 SensorName = Annotated[str, typer.Argument(metavar="SENSOR")]
+TaggerLabels = Annotated[
+    Path | None, typer.Option("--labels", metavar="FILE", help="A tagger's class names, if it holds none itself.")
+]
+TaggerRate = Annotated[
+    int | None, typer.Option("--rate", metavar="HZ", min=1_000, max=384_000, help="A tagger's rate, if not its own.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
 
@@ -38,8 +45,26 @@ def open_or_create(data_dir: Path) -> Registry:
     return registry
 
 
+def read_offered_file(path: Path, labels: Path | None = None, rate_hz: int | None = None) -> bytes:
+    """A model or a tagger, checked as far as can be done here."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    if tagger_file.is_tagger(start):
+        return tagger_file.read(path, labels, rate_hz)
+    if path.suffix.lower() == ".tflite":
+        raise SoundpostError(f"{path} is not a .tflite model; if it is a downloaded archive, unpack it first")
+    if labels or rate_hz:
+        raise SoundpostError(f"--labels and --rate are for a .tflite tagger, and {path} is not one")
+    from soundpost.model.file import loads
+
+    loads(data := read_model_file(path), str(path))
+    return data
+
+
 def read_model_file(path: Path) -> bytes:
     """One byte more than a model may have at most, so that loading refuses a larger file."""
+    from soundpost.model.file import MAX_BYTES
+
     with path.open("rb") as file:
         return file.read(MAX_BYTES + 1)
 
@@ -56,12 +81,21 @@ def say(text: str) -> None:
 
 
 def mention_if_idle(registry: Registry) -> None:
-    if not runner.is_running(registry):
+    if not locks.is_held(registry.data_dir / SERVE_LOCK):
         say("`soundpost serve` is not running: nothing is heard from sensors, or sent to them, until it starts.")
+
+
+def mention_if_waiting(registry: Registry, name: str) -> None:
+    """For what an older sensor cannot be sent."""
+    state = sensors.get(registry, name).state
+    if state and state.revision < REVISION:
+        say(f"{name} runs an older release, and gets this once it is upgraded.")
 
 
 def print_offer(registry: Registry, version: Version) -> None:
     print(f"{version.sensor}: version {version.version} (sha256 {version.sha256})")
+    if not versions.can_load(registry, sensors.get(registry, version.sensor), version.version):
+        mention_if_waiting(registry, version.sensor)
     mention_if_idle(registry)
 
 

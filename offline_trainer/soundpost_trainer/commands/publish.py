@@ -6,28 +6,48 @@ from typing import Annotated
 import typer
 
 from soundpost.commands import new_app
-from soundpost.model.file import loads
+from soundpost.errors import SoundpostError
 from soundpost.protocol.topics import check_name
-from soundpost_trainer.commands.fleet_options import DataDir, open_or_create, print_offer, read_model_file, say
-from soundpost_trainer.fleet.registry import versions
+from soundpost_trainer.commands.fleet_options import (
+    DataDir,
+    TaggerLabels,
+    TaggerRate,
+    mention_if_idle,
+    mention_if_waiting,
+    open_or_create,
+    print_offer,
+    read_offered_file,
+    say,
+)
+from soundpost_trainer.fleet.registry import taggers, versions
+from soundpost_trainer.tagger_file import is_tagger
 
 app = new_app()
 
 
 @app.command()
 def publish(
-    model: Annotated[Path, typer.Argument(metavar="MODEL")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A model, or a .tflite tagger.")],
     sensor: Annotated[str, typer.Option(metavar="NAME", help="The sensor. It need not have turned up yet.")],
     data_dir: DataDir,
     trial: Annotated[bool, typer.Option(help="Let the sensor go back to its old model if that does better.")] = True,
+    labels: TaggerLabels = None,
+    rate_hz: TaggerRate = None,
 ) -> None:
-    """Make a model a sensor's next version. `soundpost serve` offers it, signed, now or when it next starts."""
-    data = read_model_file(model)
-    loads(data, str(model))  # A mistake must not leave a new trainer behind.
+    """Give a sensor its next model or tagger. `soundpost serve` offers it, signed, now or when it next starts."""
     check_name(sensor)
+    data = read_offered_file(file, labels, rate_hz)  # A mistake must not leave a new trainer behind.
+    if is_tagger(data) and not trial:
+        raise SoundpostError("a tagger always has a trial, which fails only if it does not run")
     registry = open_or_create(data_dir)
+    if is_tagger(data):
+        tagger = taggers.publish(registry, sensor, data, name=file.name)
+        print(f"{sensor}: tagger {tagger.version} (sha256 {tagger.sha256})")
+        mention_if_waiting(registry, sensor)
+        mention_if_idle(registry)
+        return
     before = versions.head(registry, sensor)
-    version = versions.publish(registry, sensor, data, name=model.name, trial=trial)
+    version = versions.publish(registry, sensor, data, name=file.name, trial=trial)
     print_offer(registry, version)
     if before and before.line:
         say(

@@ -5,7 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 import msgspec
 from msgspec import UNSET, to_builtins
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import State
@@ -16,6 +16,7 @@ from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.operator_settings import OperatorSettings
 from soundpost_trainer.fleet.registry.records import Sensor
 
+_LISTS = ("always_notify", "never_notify", "no_clip")
 _MAX_BYTES = 20_000
 """The message must still fit once its lists of merges and keys have filled up."""
 
@@ -46,7 +47,12 @@ def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
                 value = {part: one for part, one in ((tree.get(key) or {}) | value).items() if one is not None} or None
             tree[key] = value
         own = _checked(tree)
-        if given.get("rules") and _is_revision_1(sensor.state) and own.rules and own.rules.no_clip is UNSET:
+        if (
+            set(given.get("rules") or ()) & set(_LISTS)
+            and _is_revision_1(sensor.state)
+            and own.rules
+            and own.rules.no_clip is UNSET
+        ):
             raise SoundpostError(
                 f"{name} needs an upgrade: until then, any rule from here replaces all those of its config, `no_clip` "
                 "too. Upgrade it, or set `no_clip` here as well (`[]` for none)"
@@ -165,7 +171,9 @@ def _message(sensor: Sensor, state: State | None, key_changes: Sequence[KeyChang
     if state and not _is_revision_1(state):
         return replace(settings, states=own.states or UNSET, tagger=own.tagger or UNSET)
     # Exactly the keys of revision 1, which every sensor can verify.
-    return replace(settings, rules=own.rules and RemoteRules(**{k: v or () for k, v in asdict(own.rules).items()}))
+    lists: dict[str, Any] = {key: getattr(own.rules, key, UNSET) for key in _LISTS}
+    given = any(labels is not UNSET for labels in lists.values())
+    return replace(settings, rules=RemoteRules(**{key: lists[key] or () for key in lists}) if given else None)
 
 
 def _is_revision_1(state: State | None) -> bool:
