@@ -1,8 +1,9 @@
-"""The model files that a sensor holds, and its record of them."""
+"""The files that a sensor has pulled, and its record of the models among them."""
 
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from soundpost.errors import SoundpostError
 from soundpost.model import file
 from soundpost.model.model import Model
 from soundpost.protocol.messages import LastReport, Offer
+from soundpost.sensor.updates.pull import AnyOffer, is_whole
 from soundpost.storage.files import sync_folder
 
 
@@ -42,6 +44,11 @@ class Record(Struct):
     refused: tuple[str, ...] = ()
     """Digests of the latest refusals, so that a retained offer is refused once."""
 
+    @property
+    def offers(self) -> tuple[Offer, ...]:
+        """Those whose files it needs."""
+        return (*self.confirmed, *([self.attempt.offer] if self.attempt else []))
+
 
 def load_local(path: Path) -> Loaded:
     model = file.load(path)
@@ -49,46 +56,46 @@ def load_local(path: Path) -> Loaded:
         return Loaded(model, 0, hashlib.file_digest(opened, "sha256").hexdigest())
 
 
-class ModelFolder:
-    """Files are named by their SHA-256, so the switch is one write: that of the record."""
+class PulledFiles:
+    """Files are named by their SHA-256, so a switch is one write: that of the record."""
 
-    def __init__(self, state_folder: Path) -> None:
-        self._folder = state_folder / "models"
+    def __init__(self, folder: Path, suffix: str) -> None:
+        self._folder, self._suffix = folder, suffix
 
-    def partial(self, offer: Offer) -> Path:
+    def path(self, offer: AnyOffer) -> Path:
+        return self._folder / f"{offer.sha256}.{self._suffix}"
+
+    def partial(self, offer: AnyOffer) -> Path:
         return self._folder / f"{offer.sha256}.pull"
 
-    def holds(self, offer: Offer) -> bool:
-        with suppress(SoundpostError):
-            return bool(self._read(offer))
-        return False
+    def holds(self, offer: AnyOffer) -> bool:
+        return is_whole(self.path(offer), offer)
 
-    def add(self, offer: Offer) -> None:
+    def add(self, offer: AnyOffer) -> None:
         """Keeps a finished pull. It is renamed, not copied, to spare the card."""
         with self.partial(offer).open("r+b") as pulled:
             os.fsync(pulled.fileno())
-        self.partial(offer).replace(self._path(offer))
+        self.partial(offer).replace(self.path(offer))
         sync_folder(self._folder)
 
-    def load(self, offer: Offer) -> Loaded:
-        return Loaded(file.loads(self._read(offer), f"model version {offer.version}"), offer.version, offer.sha256)
-
-    def tidy(self, record: Record, pulling: Offer | None) -> None:
-        offers = [*record.confirmed, *([record.attempt.offer] if record.attempt else [])]
-        wanted = {self._path(offer) for offer in offers} | ({self.partial(pulling)} if pulling else set())
+    def tidy(self, kept: Iterable[AnyOffer], pulling: AnyOffer | None) -> None:
+        wanted = {self.path(offer) for offer in kept} | ({self.partial(pulling)} if pulling else set())
+        ours = re.compile(rf"\.?[0-9a-f]{{64}}\.({self._suffix}|pull)(\..*\.partial)?")
         with suppress(OSError):
             for path in list(self._folder.iterdir()):
-                if path not in wanted and re.fullmatch(r"\.?[0-9a-f]{64}\.(model|pull)(\..*\.partial)?", path.name):
+                if path not in wanted and ours.fullmatch(path.name):
                     path.unlink()
 
-    def _path(self, offer: Offer) -> Path:
-        return self._folder / f"{offer.sha256}.model"
 
-    def _read(self, offer: Offer) -> bytes:
+class ModelFolder(PulledFiles):
+    def __init__(self, state_folder: Path) -> None:
+        super().__init__(state_folder / "models", "model")
+
+    def load(self, offer: Offer) -> Loaded:
         try:
-            data = self._path(offer).read_bytes()
+            data = self.path(offer).read_bytes()
         except OSError as error:
             raise SoundpostError(f"model version {offer.version} cannot be read: {error.strerror}") from error
         if hashlib.sha256(data).hexdigest() != offer.sha256:
             raise SoundpostError(f"the file of model version {offer.version} is damaged")
-        return data
+        return Loaded(file.loads(data, f"model version {offer.version}"), offer.version, offer.sha256)

@@ -17,7 +17,6 @@ from soundpost.sensor.uplink import Uplink
 
 _REMEMBERED_REFUSALS: Final = 16
 _REFUSALS_AN_HOUR: Final = 30
-_ANSWERING_S: Final = 3.0
 
 
 class Updates:
@@ -32,7 +31,7 @@ class Updates:
     ) -> None:
         self._folder, self._active, self._settings = models, active, settings
         self._stamp, self._uplink, self._disk = stamp, uplink, disk
-        self._pull: Pull | None = None
+        self._pull: Pull[messages.Offer] | None = None
         self._latest: messages.Offer | None = None
         self._refusals: list[float] = []
         self._untidy = False
@@ -41,7 +40,7 @@ class Updates:
     @property
     def pulling(self) -> bool:
         """Whether a pull is under way and being answered."""
-        return self._pull is not None and time.monotonic() < self._pull.answered + _ANSWERING_S
+        return self._pull is not None and self._pull.is_answered
 
     def offered(self, offer: messages.Offer) -> None:
         self._latest = offer
@@ -71,7 +70,7 @@ class Updates:
         elif self._folder.holds(offer):
             self._install(offer)
         else:
-            self._pull = Pull(offer, self._folder.partial(offer), self._stamp, self._uplink.send)
+            self._pull = Pull(offer, self._folder.partial(offer), self._stamp, self._uplink.send, self._disk.failed)
             self._untidy = True
 
     def keys_changed(self) -> None:
@@ -88,10 +87,7 @@ class Updates:
 
     def chunk(self, chunk: messages.Chunk) -> None:
         if self._pull:
-            try:
-                self._pull.take(chunk)
-            except OSError as error:
-                self._disk.failed(error)
+            self._pull.take(chunk)
 
     def connected(self) -> None:
         if self._pull:
@@ -115,7 +111,7 @@ class Updates:
     def pump(self, *, saved: bool) -> None:
         """`saved` says that the record is on disk: until it is, the files that the old one names must stay."""
         if self._untidy and saved:
-            self._folder.tidy(self._active.record, self._pull.offer if self._pull else None)
+            self._folder.tidy(self._active.record.offers, self._pull.offer if self._pull else None)
             self._untidy = False
         if self._pull and self._uplink.online:
             self._pull.pump()
