@@ -6,11 +6,12 @@ import sqlite3
 import sys
 from importlib import import_module
 from importlib.metadata import entry_points, version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from soundpost.commands import COMMANDS, Command, new_app
+from soundpost.commands import COMMANDS, Command, Group, new_app
 from soundpost.errors import SoundpostError
 
 
@@ -34,7 +35,7 @@ def _dispatch(words: list[str]) -> None:
     commands = dict(COMMANDS)
     if name not in commands:
         for entry in entry_points(group="soundpost.commands"):
-            commands |= entry.load()
+            commands = entry.load() | commands
     if name in commands:
         _load(name, commands[name])(words[1:], prog_name=f"soundpost {name}")
     else:
@@ -62,12 +63,20 @@ def _overview(commands: dict[str, Command]) -> typer.Typer:
             print(version("soundpost"))
             raise typer.Exit
 
-    @app.callback(no_args_is_help=True)
+    class Grouped(TyperGroup):
+        def format_commands(self, _context: Any, formatter: Any) -> None:
+            width = max(map(len, commands))
+            for group in Group:
+                with formatter.section(group.value):
+                    rows = ((name.ljust(width), one.summary) for name, one in commands.items() if one.group == group)
+                    formatter.write_dl(list(rows))
+
+    @app.callback(cls=Grouped, no_args_is_help=True)
     def root(
         _: Annotated[bool, typer.Option("--version", callback=print_version, help="Print the version.")] = False,
     ) -> None:
         """Learns what a place sounds like, and reports what stands out and what has changed."""
 
-    for name, command in commands.items():
-        app.command(name, help=command.summary)(lambda: None)
+    for name in commands:  # So that a misspelt one gets a suggestion.
+        app.command(name)(lambda: None)
     return app

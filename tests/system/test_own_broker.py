@@ -7,7 +7,7 @@ import pytest
 
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker, Connection
-from soundpost.protocol.topics import FROM_SENSOR, FROM_TRAINER, Topics
+from soundpost.protocol.topics import FROM_SENSOR, FROM_TRAINER, RETAINED, Topics
 from soundpost_trainer.broker import mosquitto, mosquitto_files
 from soundpost_trainer.fleet.registry import history
 from soundpost_trainer.fleet.registry.database import Registry
@@ -25,7 +25,7 @@ def data_dir(tmp_path_factory):
     options = ("--data-dir", folder, "--host", "localhost", "--port", free_port(), "--bind", "127.0.0.1")
     with Process(folder.with_name("broker.log"), "broker", "start", *options) as broker:
         try:
-            broker.wait_for("running")
+            broker.wait_for("is running")
             yield folder
         finally:
             broker.stop()
@@ -54,15 +54,16 @@ def test_each_user_writes_and_reads_only_what_is_its_own(data_dir):
         }
         for name in "ab":
             assert wrote[name] == under(name, FROM_SENSOR) | {DISCOVERY.format(name)}
-        assert wrote["trainer"] == under(set(accounts) - {"trainer"}, FROM_TRAINER)
+        others = set(accounts) - {"trainer"}
+        assert wrote["trainer"] == under(others, (*FROM_TRAINER, *RETAINED)) | set(map(DISCOVERY.format, others))
         assert wrote["consumer"] == wrote["consumer.log"] == set()
         assert wrote["consumer.home-assistant"] == {"homeassistant/status"}
 
         alerts = under("ab", ("status", "state", "event", "drift", "health", "model/report"))
-        readable = {name: under(name, (*FROM_TRAINER, "probe")) for name in "ab"} | {
-            "trainer": under("ab", FROM_SENSOR)
-        }
-        readable["consumer"] = alerts | {DISCOVERY.format(name) for name in "ab"}
+        cleared = {path for path in wrote["trainer"] if path.endswith(("/status", "/state", "/config"))}
+        readable = {name: under(name, (*FROM_TRAINER, "probe")) | {DISCOVERY.format(name)} for name in "ab"}
+        readable["trainer"] = under("ab", FROM_SENSOR) | {path for path in cleared if path.startswith("soundpost")}
+        readable["consumer"] = alerts | {path for path in cleared if "/consumer/" not in path}
         for name, expected in readable.items():
             # The birth message was sent last, and a broker keeps the order.
             wait_until(lambda name=name: clients[name].payloads("homeassistant/status"))
@@ -86,7 +87,10 @@ def test_strangers_are_turned_away_and_so_is_a_removed_sensor(data_dir):
 
 
 def test_serve_finds_its_own_credentials_and_logs_no_secret(data_dir):
+    acl = (data_dir / "broker/acl").read_text()
+    (data_dir / "broker/acl").write_text(acl.replace("/journal", "/older"))  # As an older Soundpost left it.
     with Trainer(data_dir, "--broker", mosquitto.address(data_dir)) as trainer:
+        wait_until(lambda: (data_dir / "broker/acl").read_text() == acl)
         with connect(mosquitto.add_sensor(data_dir, "pond")) as sensor:
             send(sensor, Voice().event("1"))
         wait_until(lambda: history.events(Registry(data_dir), "pond"))

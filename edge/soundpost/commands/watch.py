@@ -4,8 +4,10 @@ import logging
 import os
 import queue
 import sys
+import threading
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Final, NamedTuple
@@ -16,23 +18,32 @@ import typer
 from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
+from soundpost.mqtt import relay
 from soundpost.mqtt.connection import Broker, Connection
 from soundpost.protocol import messages
-from soundpost.protocol.topics import DEFAULT_PREFIX, OFFLINE, ONLINE, Topic, Topics
+from soundpost.protocol.topics import DEFAULT_PREFIX, OFFLINE, ONLINE, Topic, Topics, check_name
 
 log = logging.getLogger(__name__)
 app = new_app()
 
-_WATCHED: Final = (Topic.STATUS, Topic.STATE, Topic.EVENT, Topic.DRIFT, Topic.HEALTH, Topic.REPORT)
 _REMEMBERED: Final = 10_000
 
 
 @app.command()
 def watch(
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A trainer's folder: show what it hears. It takes the place of --broker."),
+    ] = None,
     url: Annotated[
-        str,
-        typer.Option("--broker", metavar="URL", envvar="SOUNDPOST_BROKER", help="mqtt://host:port, or mqtts://."),
-    ] = "mqtt://localhost:1883",
+        str | None,
+        typer.Option(
+            "--broker",
+            metavar="URL",
+            envvar="SOUNDPOST_BROKER",
+            help="mqtt:// or mqtts://. [default: mqtt://localhost]",
+        ),
+    ] = None,
     sensors: Annotated[
         list[str] | None, typer.Option("--sensor", metavar="NAME", help="Only this one. It can repeat.")
     ] = None,
@@ -48,19 +59,25 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Show a fleet's alerts as they arrive. Ctrl-C stops it."""
-    topics = Topics(prefix)
-    broker = Broker.from_url(
-        url, username=username, password_file=password_file, ca_file=ca_file, cert_file=cert_file, key_file=key_file
-    )
-    filters = [topics.of(name, topic) for name in sensors or () for topic in _WATCHED]
-    filters = filters or [topics.of_all(topic) for topic in _WATCHED]
-    arrived: queue.Queue[tuple[str, bytes]] = queue.Queue(_REMEMBERED)
-    news = _News(topics)
+    names, news = set(map(check_name, sensors or ())), _News()
+    arrived: queue.Queue[tuple[str, Topic, bytes]] = queue.Queue(_REMEMBERED)
+
+    def hear(sensor: str, topic: Topic, payload: bytes) -> None:
+        if not names or sensor in names:
+            arrived.put((sensor, topic, payload))
+
     logging.basicConfig(level=logging.ERROR, format="%(message)s")  # A first failure is told once, by `wait`.
-    connection = Connection(broker, subscriptions=filters, on_message=lambda *message: arrived.put(message))
-    with connection, suppress(KeyboardInterrupt):
-        connection.wait()
-        print(f"Watching {prefix}/ at {broker}", file=sys.stderr, flush=True)
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        if data_dir is None and url is None and (usual := os.environ.get("SOUNDPOST_DATA_DIR")):
+            data_dir = Path(usual)
+        if data_dir:
+            os.listdir(data_dir)  # noqa: PTH208 - It raises for a folder that is missing, or another user's.
+            threading.Thread(target=relay.follow, args=(data_dir, hear, _tell), daemon=True).start()
+        else:
+            files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+            broker = Broker.from_url(url or "mqtt://localhost", username=username, password=None, addresses=(), **files)
+            stack.enter_context(_connection(broker, Topics(prefix), names, hear)).wait()
+            _tell(f"Watching {prefix}/ at {broker}")
         logging.getLogger("soundpost").setLevel(logging.INFO)
         while True:
             try:
@@ -74,6 +91,22 @@ def watch(
                 return
 
 
+def _connection(
+    broker: Broker, topics: Topics, names: set[str], hear: Callable[[str, Topic, bytes], None]
+) -> Connection:
+    def on_message(path: str, payload: bytes) -> None:
+        if source := topics.parse(path):
+            hear(*source, payload)
+
+    filters = [topics.of(name, topic) for name in names for topic in relay.FOR_CONSUMERS]
+    filters = filters or [topics.of_all(topic) for topic in relay.FOR_CONSUMERS]
+    return Connection(broker, subscriptions=filters, on_message=on_message)
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
 class _Line(NamedTuple):
     sensor: str
     topic: Topic
@@ -85,14 +118,12 @@ class _Line(NamedTuple):
 class _News:
     """Passes on each alert once, and a status or a state only where it has changed."""
 
-    def __init__(self, topics: Topics) -> None:
-        self._topics = topics
+    def __init__(self) -> None:
         self._last: OrderedDict[tuple[str, str], str] = OrderedDict()
 
-    def take(self, path: str, payload: bytes) -> _Line | None:
-        if not (payload and (parsed := self._topics.parse(path))):
+    def take(self, sensor: str, topic: Topic, payload: bytes) -> _Line | None:
+        if not payload:
             return None
-        sensor, topic = parsed
         if topic == Topic.STATUS:
             text = payload.decode() if payload in (ONLINE, OFFLINE) else ""
             is_news = text and self._differs(sensor, topic, text)
@@ -120,11 +151,13 @@ def _describe(message: messages.FromSensor) -> tuple[str, bool]:
     match message:
         case messages.EventStart():
             name = message.label or ", ".join(tag.label for tag in message.tags[:3]) or "a sound"
-            return f"{name}, {message.excess_db:+.0f} dB" + " (notify)" * message.notify, message.notify
+            notes = ", within a longer event" * bool(message.within) + " (notify)" * message.notify
+            return f"{name}, {message.excess_db:+.0f} dB{notes}", message.notify
         case messages.EventEnd():
             return f"{'cut short' if message.interrupted else 'over'} after {message.duration_s:.0f} s", False
         case messages.Drift():
-            return message.change, True
+            known = message.label or ("" if message.kind == "change" else message.kind)
+            return f"{known}: {message.change}" if known else message.change, True
         case messages.Health():
             return f"{message.component} {'is well' if message.ok else 'fault'}: {message.cause}", not message.ok
         case messages.Report():
@@ -134,7 +167,8 @@ def _describe(message: messages.FromSensor) -> tuple[str, bool]:
     flags = {"drift active": message.drift_active, "needs review": message.needs_review}
     troubles = [flag for flag, on in flags.items() if on] + [f"{fault} fault" for fault in message.faults]
     model = "no model" if message.model_version is None else f"model {message.model_version}"
-    return ", ".join([*troubles, f"microphone {message.microphone}", model]), bool(troubles)
+    named = [message.background.name] if message.background and message.background.name else []
+    return ", ".join([*troubles, *named, f"microphone {message.microphone}", model]), bool(troubles)
 
 
 def _show(line: _Line, *, as_json: bool) -> None:

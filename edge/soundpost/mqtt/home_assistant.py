@@ -17,11 +17,15 @@ log = logging.getLogger(__name__)
 BIRTH_TOPIC: Final = "homeassistant/status"
 
 
+def discovery_topic(sensor: str) -> str:
+    return f"homeassistant/device/{sensor}/config"
+
+
 class Discovery:
     """Announces a sensor at each connection and each start of Home Assistant, as the broker may keep nothing."""
 
     def __init__(self, sensor: str, topics: Topics, *, calibrated: bool) -> None:
-        self.topic = f"homeassistant/device/{sensor}/config"
+        self.topic = discovery_topic(sensor)
         self.payload = msgspec.json.encode(_device(sensor, topics, calibrated=calibrated))
         self._warned = False
 

@@ -45,6 +45,13 @@ def issue(authority: Pair, hosts: Sequence[str]) -> Pair:
     return _pair(builder.sign(issuer_key, hashes.SHA256()), key)
 
 
+def covers(server: Pair, hosts: Sequence[str]) -> bool:
+    if not server.certificate:
+        return False
+    extensions = x509.load_pem_x509_certificate(server.certificate.encode()).extensions
+    return set(map(_host, hosts)) <= set(extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
+
+
 def _host(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))

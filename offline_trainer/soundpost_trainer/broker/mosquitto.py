@@ -4,10 +4,6 @@ import getpass
 import os
 import re
 import secrets
-import shutil
-import signal
-import subprocess
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,12 +17,14 @@ from soundpost.mqtt.connection import Broker
 from soundpost.protocol.topics import DEFAULT_PREFIX, NAME_PATTERN, Topics, check_name
 from soundpost.storage.files import write_atomically
 from soundpost_trainer import locks
-from soundpost_trainer.broker import certificates, mosquitto_files
+from soundpost_trainer.broker import addresses, certificates, mosquitto_files
 from soundpost_trainer.broker.certificates import Pair
 from soundpost_trainer.broker.mosquitto_files import CONSUMER, HOME_ASSISTANT, TRAINER
 
 FORMAT_VERSION = 1
 _LOOPBACK = ("localhost", "127.0.0.1")
+_EVERYWHERE = ("", "0.0.0.0", "::")
+_MAX_ADDRESSES = 8
 
 
 class _Account(Struct):
@@ -46,6 +44,17 @@ class _Setup(_Format):
     bind: str = ""
     prefix: str = DEFAULT_PREFIX
     accounts: dict[str, _Account] = {}
+    addresses: list[str] = []
+    """Those that this machine has had, the latest first."""
+
+    @property
+    def names(self) -> list[str]:
+        """All that the server's certificate must hold."""
+        return list(dict.fromkeys([*self.hosts, *self.addresses, *_LOOPBACK, self.local_host]))
+
+    @property
+    def local_host(self) -> str:
+        return "127.0.0.1" if self.bind in _EVERYWHERE else self.bind.lower()
 
 
 class Access(NamedTuple):
@@ -86,31 +95,30 @@ def set_up(
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder_of(data_dir).mkdir(mode=0o700, exist_ok=True)
     with _editing(data_dir, create=True) as setup:
-        if hosts:
-            # Sensors in the field may know it by an earlier name.
-            hosts = list(dict.fromkeys([*hosts, *setup.hosts]))
-            if hosts != setup.hosts:
-                setup.hosts, setup.server = (
-                    hosts,
-                    certificates.issue(setup.authority, [*dict.fromkeys([*hosts, *_LOOPBACK])]),
-                )
+        setup.hosts = list(dict.fromkeys([*hosts, *setup.hosts]))  # Sensors in the field may know an earlier name.
         setup.port = port or setup.port
         setup.bind = setup.bind if bind is None else bind
         setup.prefix = Topics(prefix or setup.prefix).prefix
         for name in (TRAINER, CONSUMER, HOME_ASSISTANT):
             _add(setup, name)
+        _note_addresses(setup)
 
 
 def relocate(data_dir: Path) -> None:
-    """Writes Mosquitto's files again, for a folder that was moved or restored."""
+    """Writes Mosquitto's files again, for a folder that was moved, restored or made by an older Soundpost."""
     if is_set_up(data_dir):
-        set_up(data_dir)
+        with _editing(data_dir):
+            pass
 
 
-def add_sensor(data_dir: Path, name: str) -> Access:
-    """Gives a sensor an account, or the same one again. A broker under `soundpost broker start` takes it up at once."""
+def add_sensor(data_dir: Path, name: str, *, password: str | None = None) -> Access:
+    """Gives a sensor an account, or the same one again. A broker that Soundpost runs takes it up at once.
+
+    A `password` replaces the one that it has, and whoever uses that is cut off.
+    """
     with _editing(data_dir) as setup:
-        _add(setup, check_name(name))
+        _add(setup, check_name(name), password)
+        _note_addresses(setup)
     return _access(data_dir, setup, name)
 
 
@@ -129,6 +137,13 @@ def remove(data_dir: Path, user: str) -> None:
             raise SoundpostError(f"the broker has no sensor or consumer named {user[:80]!r}")
 
 
+def revoke(data_dir: Path, sensor: str) -> None:
+    """Deletes a sensor's account, if there is a broker here and it has one."""
+    if is_set_up(data_dir):
+        with _editing(data_dir) as setup:
+            setup.accounts.pop(check_name(sensor), None)
+
+
 def access(data_dir: Path, user: str) -> Access | None:
     """None if the user has no account. It changes nothing."""
     setup = _read(data_dir)
@@ -138,7 +153,14 @@ def access(data_dir: Path, user: str) -> Access | None:
 def address(data_dir: Path) -> Broker:
     """Where sensors reach it, with no account."""
     setup = _read(data_dir)
-    return Broker(setup.hosts[0], setup.port, tls=True, ca_file=folder_of(data_dir) / "ca.crt")
+    others = tuple(host for host in setup.addresses if host != setup.hosts[0])
+    return Broker(setup.hosts[0], setup.port, tls=True, ca_file=folder_of(data_dir) / "ca.crt", addresses=others)
+
+
+def local_access(data_dir: Path) -> Access:
+    """The trainer's account, from this machine."""
+    setup = _read(data_dir)
+    return _access(data_dir, setup, TRAINER, setup.local_host)
 
 
 def trainer_access(data_dir: Path, broker: Broker) -> Access | None:
@@ -146,48 +168,34 @@ def trainer_access(data_dir: Path, broker: Broker) -> Access | None:
     if not (broker.tls and is_set_up(data_dir)):
         return None
     setup = _read(data_dir)
-    is_ours = broker.port == setup.port and broker.host in (*setup.hosts, *_LOOPBACK)
+    is_ours = broker.port == setup.port and broker.host in setup.names
     return _access(data_dir, setup, TRAINER, broker.host) if is_ours else None
 
 
-def run(data_dir: Path, stop: threading.Event) -> None:
-    """Runs Mosquitto until `stop` is set, and has it reload whenever its accounts or its certificate change."""
-    program = shutil.which("mosquitto") or shutil.which(
-        "mosquitto", path="/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
-    )
-    if program is None:
-        raise SoundpostError("Mosquitto is not installed. On Debian or Ubuntu: sudo apt install mosquitto")
-    folder = folder_of(data_dir)
-    watched = [folder / name for name in ("passwords", "acl", "server.crt")]
-    with locks.exclusive(folder / "run.lock", f"this broker is running already, from {folder}", wait_s=1):
-        loaded = [path.stat().st_mtime_ns for path in watched]
-        with subprocess.Popen([program, "-c", folder / "mosquitto.conf"]) as process:
-            try:
-                while not stop.wait(0.5):
-                    if process.poll() is not None:
-                        raise SoundpostError(f"Mosquitto stopped with status {process.returncode}: see its log above")
-                    if loaded != (loaded := [path.stat().st_mtime_ns for path in watched]):
-                        process.send_signal(signal.SIGHUP)
-            finally:
-                process.terminate()
+def _note_addresses(setup: _Setup) -> None:
+    setup.addresses = list(dict.fromkeys([*addresses.own_addresses(setup.bind), *setup.addresses]))[:_MAX_ADDRESSES]
 
 
-def _add(setup: _Setup, user: str) -> None:
-    if user not in setup.accounts:
-        password = secrets.token_urlsafe(24)
+def new_password() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def _add(setup: _Setup, user: str, password: str | None = None) -> None:
+    if password or user not in setup.accounts:
+        password = password or new_password()
         setup.accounts[user] = _Account(password, mosquitto_files.password_hash(password))
 
 
 def _access(data_dir: Path, setup: _Setup, user: str, host: str | None = None) -> Access:
     folder, password = folder_of(data_dir), setup.accounts[user].password
     broker = Broker(host or setup.hosts[0], setup.port, True, user, password, folder / "ca.crt")
-    return Access(broker, setup.prefix, _password_file(folder, user))
+    return Access(broker, setup.prefix, folder / "users" / f"{user}.password")
 
 
 def _read(data_dir: Path) -> _Setup:
     path = folder_of(data_dir) / "setup.json"
     if not path.exists():
-        raise SoundpostError(f"{data_dir} has no broker yet: set one up with `soundpost broker start --host NAME`")
+        raise SoundpostError(f"{data_dir} has no broker yet: start one with `soundpost hub`")
     try:
         if (found := msgspec.json.decode(path.read_bytes(), type=_Format).format) > FORMAT_VERSION:
             raise SoundpostError(f"{path} has format {found}, from a newer Soundpost. Upgrade this one")
@@ -207,6 +215,8 @@ def _editing(data_dir: Path, *, create: bool = False) -> Iterator[_Setup]:
         else:
             setup = _Setup(FORMAT_VERSION, [], certificates.new_authority(), Pair("", ""))
         yield setup
+        if not certificates.covers(setup.server, setup.names):
+            setup.server = certificates.issue(setup.authority, setup.names)
         _write(folder, setup)
 
 
@@ -223,17 +233,12 @@ def _write(folder: Path, setup: _Setup) -> None:
         "acl": mosquitto_files.acl(Topics(setup.prefix), consumers),
         "passwords": "".join(f"{user}:{account.hashed}\n" for user, account in setup.accounts.items()),
     }
+    contents |= {f"users/{user}.password": f"{account.password}\n" for user, account in setup.accounts.items()}
+    (folder / "users").mkdir(mode=0o700, exist_ok=True)
     for name, text in contents.items():
         path = folder / name
         if not path.exists() or path.read_bytes() != text.encode():
             write_atomically(path, text.encode(), mode=0o644 if path.suffix == ".crt" else 0o600)
-    (folder / "users").mkdir(mode=0o700, exist_ok=True)
-    written = {path.stem for path in folder.glob("users/*.password")}
-    for user in setup.accounts.keys() - written:
-        write_atomically(_password_file(folder, user), f"{setup.accounts[user].password}\n".encode(), mode=0o600)
-    for user in written - setup.accounts.keys():
-        _password_file(folder, user).unlink()
-
-
-def _password_file(folder: Path, user: str) -> Path:
-    return folder / "users" / f"{user}.password"
+    for path in folder.glob("users/*.password"):
+        if path.stem not in setup.accounts:
+            path.unlink()

@@ -6,16 +6,14 @@ import secrets
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from soundpost.protocol.topics import FROM_SENSOR, FROM_TRAINER, Topic, Topics
+from soundpost.mqtt.home_assistant import BIRTH_TOPIC, discovery_topic
+from soundpost.mqtt.relay import FOR_CONSUMERS
+from soundpost.protocol.topics import FROM_SENSOR, FROM_TRAINER, RETAINED, Topic, Topics
 
 TRAINER = "trainer"
 CONSUMER = "consumer"
 HOME_ASSISTANT = "consumer.home-assistant"
 """Further consumers are `consumer.<name>`. No sensor's name has a dot."""
-
-_FOR_CONSUMERS = (Topic.STATUS, Topic.STATE, Topic.EVENT, Topic.DRIFT, Topic.HEALTH, Topic.REPORT)
-_DISCOVERY = "homeassistant/device/{}/config"
-_BIRTH = "homeassistant/status"
 
 
 def config(folder: PurePath, *, port: int, bind: str, user: str) -> str:
@@ -33,6 +31,8 @@ autosave_interval 60
 persistent_client_expiration 35d
 max_queued_messages 1000000
 max_queued_bytes 268435456
+# Telegraf acknowledges only at each flush, every 10 s. The default of 20 would hold it to two messages a second.
+max_inflight_messages 1000
 
 # No message of Soundpost's is over 100 KB.
 max_packet_size 131072
@@ -50,20 +50,22 @@ def acl(topics: Topics, consumers: Iterable[str] = (CONSUMER, HOME_ASSISTANT)) -
     lines = ["# Mosquitto's ACL for Soundpost. A sensor's user name is its own name, and %u stands for that."]
     lines += [f"pattern write {topics.prefix}/%u/{topic}" for topic in FROM_SENSOR]
     lines += [f"pattern read {topics.prefix}/%u/{topic}" for topic in (*FROM_TRAINER, Topic.PROBE)]
-    lines += [f"pattern write {_DISCOVERY.format('%u')}", f"pattern read {_BIRTH}"]
+    lines += [f"pattern readwrite {discovery_topic('%u')}", f"pattern read {BIRTH_TOPIC}"]
     lines += _user(TRAINER, topics)
     lines += [f"topic read {topics.of_all(topic)}" for topic in FROM_SENSOR]
     lines += [f"topic write {topics.of_all(topic)}" for topic in FROM_TRAINER]
+    lines += ["# To clear what the broker keeps of a retired sensor.", f"topic write {discovery_topic('+')}"]
+    lines += [f"topic write {topics.of_all(topic)}" for topic in FROM_SENSOR if topic in RETAINED]
     for name in consumers:
         lines += _user(name, topics)
-        lines += [f"topic read {topics.of_all(topic)}" for topic in _FOR_CONSUMERS]
-        lines += [f"topic read {_DISCOVERY.format('+')}", *[f"topic write {_BIRTH}"] * (name == HOME_ASSISTANT)]
+        lines += [f"topic read {topics.of_all(topic)}" for topic in FOR_CONSUMERS]
+        lines += [f"topic read {discovery_topic('+')}", *[f"topic write {BIRTH_TOPIC}"] * (name == HOME_ASSISTANT)]
     return "\n".join(lines) + "\n"
 
 
 def _user(name: str, topics: Topics) -> list[str]:
     # Patterns apply to every user, so these must be kept from acting as a sensor.
-    return ["", f"user {name}", f"topic deny {topics.prefix}/{name}/#", f"topic deny {_DISCOVERY.format(name)}"]
+    return ["", f"user {name}", f"topic deny {topics.prefix}/{name}/#", f"topic deny {discovery_topic(name)}"]
 
 
 def password_hash(password: str) -> str:

@@ -1,12 +1,13 @@
 """`soundpost broker`"""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from soundpost.commands import new_app
-from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.broker import mosquitto, process
 from soundpost_trainer.commands.fleet_options import DataDir, say, stop_on_signals
 
 app = new_app()
@@ -20,6 +21,10 @@ Bind = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Listen only t
 Prefix = Annotated[str | None, typer.Option(help="The topics' prefix: `soundpost` by default.")]
 
 
+def start_logging() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+
+
 @app.callback(no_args_is_help=True)
 def broker() -> None:
     """Set up and run Mosquitto with TLS, an account for each sensor, and an ACL that keeps them apart."""
@@ -27,10 +32,14 @@ def broker() -> None:
 
 @app.command()
 def start(data_dir: DataDir, hosts: Hosts = None, port: Port = None, bind: Bind = None, prefix: Prefix = None) -> None:
-    """Set it up if need be, and run it. The options are remembered."""
+    """Set it up if need be, and run it alone; `soundpost hub` adds the trainer. The options are remembered."""
+    start_logging()
     stop = stop_on_signals()
     setup(data_dir, hosts, port, bind, prefix)
-    mosquitto.run(data_dir, stop)
+    with process.running(data_dir, stop):
+        say("The broker is running. Ctrl-C stops it.")
+        while not stop.wait(0.5):  # Windows cannot interrupt an endless wait.
+            pass
 
 
 @app.command()

@@ -1,25 +1,36 @@
 """`soundpost serve`"""
 
 import logging
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker
+from soundpost.mqtt.relay import Relay
 from soundpost.protocol.topics import DEFAULT_PREFIX, Topics
 from soundpost.sensor.watchdog import Watchdog
 from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.commands.broker import start_logging
 from soundpost_trainer.commands.fleet_console import ConsoleHost, ConsolePort, ConsoleUrl, invite
 from soundpost_trainer.commands.fleet_options import DataDir, open_or_create, say, stop_on_signals
 from soundpost_trainer.console.server import serving
+from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import runner
 
 app = new_app()
+
+
+class Console(NamedTuple):
+    host: str
+    port: int | None
+    url: str | None
 
 
 def _file(text: str) -> typer.models.OptionInfo:
@@ -51,10 +62,11 @@ def serve(
 ) -> None:
     """Run the trainer and its console: take in evidence, merge, gate, sign and offer.
 
-    With no --broker it runs a broker of its own, which only this machine can reach. At the address of the one that
+    With no --broker it runs a broker of its own, which only this machine can reach; `soundpost hub` runs one for real
+    sensors. At the address of the one that
     `soundpost broker` set up in DIR, it finds its credentials itself.
     """
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    start_logging()
     files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
     if url is None and (username or any(files.values())):
         raise SoundpostError("the embedded broker takes no credentials or certificates: give --broker too")
@@ -63,24 +75,38 @@ def serve(
     broker = None if url is None else Broker.from_url(url, username=username, password=None, **files)
     if broker and not (broker.username or cert_file) and (own := mosquitto.trainer_access(data_dir, broker)):
         broker, prefix = replace(own.broker, ca_file=ca_file or own.broker.ca_file), prefix or own.prefix
+        with suppress(OSError):  # A trainer on a full disk must still start.
+            mosquitto.relocate(data_dir)  # An older Soundpost may be running the broker, with an ACL of fewer topics.
     topics, stop = Topics(prefix or DEFAULT_PREFIX), stop_on_signals()
     registry = open_or_create(data_dir)
-    with ExitStack() as stack:
-        stack.enter_context(runner.claim(registry))
+    console = Console(console_host, console_port, console_url)
+    with runner.claim(registry):
         if broker:
-            trainer = runner.Service(registry, broker, topics)
-        else:
-            from soundpost_trainer.broker.embedded import EmbeddedBroker  # amqtt is slow to import.
+            run_trainer(registry, broker, topics, console, stop)
+            return
+        from soundpost_trainer.broker.embedded import EmbeddedBroker  # amqtt is slow to import.
 
-            embedded = stack.enter_context(EmbeddedBroker(1883 if port is None else port))
+        with EmbeddedBroker(1883 if port is None else port) as embedded:
             logging.getLogger(Broker.__module__).setLevel(logging.WARNING)  # It would name the private port.
-            trainer = runner.Service(registry, embedded.private, topics, on_connect=embedded.open)
             print(f"Broker: {embedded.public} (embedded; only this machine can reach it)", flush=True)
-        stack.enter_context(
-            serving(data_dir, host=console_host, port=console_port, url=console_url, outage=lambda: trainer.outage)
-        )
-        invite(registry)
-        say(f"The trainer is running on {data_dir}. Ctrl-C stops it.")
-        watchdog = Watchdog()
-        watchdog.notify("READY=1")
-        trainer.run(stop, heartbeat=watchdog.feed)
+            run_trainer(registry, embedded.private, topics, console, stop, on_connect=embedded.open)
+
+
+def run_trainer(
+    registry: Registry,
+    broker: Broker,
+    topics: Topics,
+    console: Console,
+    stop: threading.Event,
+    *,
+    on_connect: Callable[[], None] = lambda: None,
+) -> None:
+    """With its console, until `stop` is set."""
+    with Relay(registry.data_dir, topics) as relay:
+        trainer = runner.Service(registry, broker, topics, on_connect=on_connect, on_message=relay.pass_on)
+        with serving(registry.data_dir, **console._asdict(), outage=lambda: trainer.outage):
+            invite(registry)
+            say(f"The trainer is running on {registry.data_dir}. Ctrl-C stops it.")
+            watchdog = Watchdog()
+            watchdog.notify("READY=1")
+            trainer.run(stop, heartbeat=watchdog.feed)
