@@ -9,7 +9,7 @@ import typer
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost_trainer.commands.fleet_options import open_or_create, say
-from soundpost_trainer.provisioning import batch, card, identity, profiles
+from soundpost_trainer.provisioning import batch, card, profiles
 from soundpost_trainer.provisioning.identity import Fleet, Order
 from soundpost_trainer.provisioning.job import Job, name_on
 from soundpost_trainer.provisioning.plan import FOLDER
@@ -31,13 +31,22 @@ def provision(
     data_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", envvar="SOUNDPOST_DATA_DIR", help="The trainer's folder.")
     ] = None,
-    microphone: Annotated[str, _option("|".join(profiles.choices("microphone")), "Its profile.")] = "usb",
-    preset: Annotated[str, _option("|".join(profiles.choices("preset")), "The kind of place.")] = "outdoors",
+    microphone: Annotated[
+        str | None, _option("|".join(profiles.choices("microphone")), "[default: as before, or usb]")
+    ] = None,
+    preset: Annotated[
+        str | None,
+        _option("|".join(profiles.choices("preset")), "The kind of place. [default: as before, or outdoors]"),
+    ] = None,
     model: Annotated[Path | None, _option("FILE", "A first model. With none, the sensor enrols by itself.")] = None,
     tagger: Annotated[Path | None, _option("TFLITE", "A model that labels events.")] = None,
     tagger_labels: Annotated[Path | None, _option("FILE", "Its class names, if it does not hold them.")] = None,
     config: Annotated[Path | None, _option("YAML", "Config keys to lay over the preset and the profile.")] = None,
     settings: Annotated[list[str] | None, _option("KEY=VALUE", "One config key. It can repeat.", "--set")] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Keep nothing of this sensor's last card.")] = False,
+    keep_password: Annotated[
+        bool, typer.Option("--keep-password", help="For a spare: the sensor's present card stays connected.")
+    ] = False,
     batch_file: Annotated[Path | None, _option("CSV", "Provision every sensor in this list.", "--batch")] = None,
     is_offline: Annotated[
         bool, typer.Option("--offline", help="Put every package on the card, so that it needs no internet.")
@@ -85,6 +94,8 @@ def provision(
         bundle=bundle,
         is_offline=is_offline,
         mirror=mirror,
+        reset=reset,
+        keep_password=keep_password,
         tell=say,
         open_registry=open_or_create,
     )
@@ -92,7 +103,7 @@ def provision(
         _provision_all(job, boot, batch.read(batch_file, order, say), dry_run=dry_run)
     elif boot is None:
         raise SoundpostError("give BOOT_FOLDER: the card's small partition, named bootfs")
-    elif name is None and (url or order != Order(name="", microphone="usb", preset="outdoors")):
+    elif name is None and (url or order != Order(name="")):
         raise SoundpostError("give the sensor a --name")
     else:
         _provision(job, boot, None if name is None else order, dry_run=dry_run)
@@ -108,7 +119,8 @@ def _settings(config: Path | None, settings: list[str]) -> profiles.Keys:
 
 
 def _provision(job: Job, boot: Path, order: Order | None, *, dry_run: bool) -> None:
-    plan = job.plan(boot, order) if dry_run else job.run(boot, order)
+    sensor = job.complete(order, boot) if order else None
+    plan = job.plan(boot, sensor) if dry_run else job.run(boot, sensor)
     what = order.name if order else "the software"
     if not plan:
         print(f"{what}: {boot} is up to date")
@@ -116,9 +128,13 @@ def _provision(job: Job, boot: Path, order: Order | None, *, dry_run: bool) -> N
         print(f"{what}: these changes would be made to {boot}", *plan.describe(), sep="\n")
     else:
         print(f"{what}: written to {boot} ({sum(map(len, plan.writes.values())) / 1e6:.1f} MB)")
+    for note in sensor.notes if sensor and plan else ():
+        say(note)
+    if sensor and not job.fleet.has_trainer:
+        say("With no --data-dir or --trust it has no trainer: it learns its place alone, and takes no updates.")
     if not job.bundle and card.lacks_wifi(boot):
         say("warning: the card has no Wi-Fi settings, so the Pi needs Ethernet. Imager's customisation sets them.")
-    if job.bundle and order and (overlay := profiles.overlay(order.microphone)):
+    if job.bundle and sensor and (overlay := profiles.overlay(sensor.setup.microphone)):
         say(f"The Pi's /boot/firmware/config.txt needs these lines, and a reboot:\n{overlay}")
     if dry_run:
         return
@@ -133,11 +149,12 @@ def _provision_all(job: Job, boot: Path | None, orders: list[Order], *, dry_run:
     # A mistake in the last row must not wait until the last card.
     for order in orders:
         try:
-            identity.config_files(order, job.fleet)
+            sensor = job.complete(order, order.boot)
+            job.config_files(sensor)
             if not (order.boot or boot):
                 raise SoundpostError("give BOOT_FOLDER, or a folder in the `boot` column")
             if order.boot:
-                job.plan(order.boot, order)
+                job.plan(order.boot, sensor)
         except SoundpostError as error:
             raise SoundpostError(f"{order.name}: {error}") from None
     for number, order in enumerate(orders):

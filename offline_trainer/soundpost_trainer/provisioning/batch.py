@@ -1,35 +1,36 @@
 """A CSV of sensors. Only `name` is needed; an empty cell leaves the command's own option in force."""
 
-import csv
 import difflib
-import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.topics import check_name
+from soundpost.tables import find_table, read_text
 from soundpost_trainer.provisioning import profiles
 from soundpost_trainer.provisioning.identity import Order
 
 _MAX_BYTES: Final = 1 << 20
-_MAX_TITLE_ROWS: Final = 30
 _PATHS: Final = ("model", "tagger", "tagger_labels", "boot", "password_file", "cert_file", "key_file")
 _FIELDS: Final = ("name", "microphone", "preset", "username", "password", *_PATHS)
 _SYNONYMS: Final = {"id": "name", "sensor": "name", "sensor_name": "name", "mic": "microphone", "user": "username"}
 
-_Row = tuple[int, list[str]]
-
 
 def read(path: Path, defaults: Order, warn: Callable[[str], None]) -> list[Order]:
     """Relative paths count from the file's folder."""
-    delimiter, heading, rows = _table(path)
-    columns = _columns(path, heading, warn)
+    table = find_table(read_text(path, most_bytes=_MAX_BYTES), path, lambda cells, _: "name" in map(_heading, cells))
+    if table is None:
+        raise SoundpostError(f"{path} needs a heading row with a `name` column, such as: name,microphone,preset")
+    delimiter, (heading, *rows) = table.delimiter, table.rows
+    columns = _columns(path, heading.cells, warn)
     orders: list[Order] = []
     lines: dict[tuple[str, Any], int] = {}
-    for line, cells in rows:
+    for line, _, cells in rows:
+        if cells[0].startswith("#"):
+            continue
         try:
             if any(cell.strip() for cell in cells[len(columns) :]):
                 raise SoundpostError(f"it has more cells than the heading; put quotes around one with a {delimiter!r}")
@@ -44,41 +45,6 @@ def read(path: Path, defaults: Order, warn: Callable[[str], None]) -> list[Order
     if not orders:
         raise SoundpostError(f"{path} lists no sensors")
     return orders
-
-
-def _table(path: Path) -> tuple[str, list[str], Iterator[_Row]]:
-    with path.open("rb") as file:
-        data = file.read(_MAX_BYTES + 1)
-    if len(data) > _MAX_BYTES:
-        raise SoundpostError(f"{path} is over 1 MB, which is too large for a list of sensors")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise SoundpostError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
-    found = []
-    for delimiter in ",;\t|":
-        rows = _rows(path, text, delimiter)
-        for number, (_, cells) in zip(range(_MAX_TITLE_ROWS), rows, strict=False):
-            if "name" in (headings := [_heading(cell) for cell in cells]):
-                found.append((len(headings), -number, delimiter, cells, rows))
-                break
-    if not found:
-        raise SoundpostError(f"{path} needs a heading row with a `name` column, such as: name,microphone,preset")
-    return max(found, key=lambda candidate: candidate[:2])[2:]
-
-
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
-    end, line = "\n# The end", 0  # Only a quote that is left open takes this into a cell, with every row after it.
-    reader = csv.reader(io.StringIO(text + end, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if cells and cells[-1].endswith(end):
-                raise SoundpostError(f"{path}, line {line + 1}: a quote is opened and never closed")
-            line = reader.line_num
-            if any(cell.strip() for cell in cells) and not cells[0].startswith("#"):
-                yield line, cells
-    except csv.Error as error:
-        raise SoundpostError(f"{path}, line {reader.line_num}: {error}") from None
 
 
 def _heading(cell: str) -> str:
@@ -120,6 +86,7 @@ def _order(cells: dict[str, str], defaults: Order, folder: Path, *, decimal_comm
         fields.setdefault("password_file", None)
     order = replace(defaults, **fields)
     check_name(order.name)
-    profiles.profile("microphone", order.microphone)
-    profiles.profile("preset", order.preset)
+    for kind, name in (("microphone", order.microphone), ("preset", order.preset)):
+        if name:
+            profiles.profile(kind, name)
     return order

@@ -18,18 +18,20 @@ from soundpost.protocol.topics import DEFAULT_PREFIX, Topics, check_name
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import keys
 from soundpost_trainer.provisioning import profiles
+from soundpost_trainer.provisioning.setups import Setup
 
+PASSWORD_FILE: Final = "broker.password"
 _NOT_MADE_YET: Final = "(made by the real run)"
 _LOCAL_NAMES: Final = ("localhost", "localhost.localdomain", "ip6-localhost", "ip6-loopback")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """One sensor, as the user asked for it."""
+    """One sensor, as the user asked for it. What is left out stays as on its last card."""
 
     name: str
-    microphone: str
-    preset: str
+    microphone: str | None = None
+    preset: str | None = None
     model: Path | None = None
     tagger: Path | None = None
     tagger_labels: Path | None = None
@@ -61,33 +63,38 @@ class Fleet:
     trust: Path | None = None
     recovery_key: Path | None = None
 
+    @property
+    def has_trainer(self) -> bool:
+        return bool(self.data_dir or self.trust)
 
-def config_files(order: Order, fleet: Fleet) -> dict[str, bytes]:
+
+def config_files(order: Order, setup: Setup, fleet: Fleet, new_password: str | None = None) -> dict[str, bytes]:
     """The content of /etc/soundpost. It changes nothing: a password or key that is yet to be made is a placeholder."""
     name = check_name(order.name)
     broker, prefix = _account(order, fleet)
+    broker = replace(broker, password=new_password or broker.password)
     # A folder for each name, so that a card can be provisioned again as another sensor.
     config: profiles.Keys = {"id": name, "state_dir": f"/var/lib/soundpost/{name}"}
     config |= {"broker.url": str(broker), "broker.prefix": Topics(prefix).prefix}
     config |= {"broker.username": broker.username} if broker.username else {}
-    labels = order.tagger_labels
+    config |= {"broker.addresses": broker.addresses} if broker.addresses else {}
     attached = {
-        "broker.password_file": ("broker.password", broker.password and f"{broker.password}\n".encode()),
+        "broker.password_file": (PASSWORD_FILE, broker.password and f"{broker.password}\n".encode()),
         "broker.ca_file": ("ca.crt", broker.ca_file and _certificates(broker.ca_file)),
         "broker.cert_file": ("client.crt", broker.cert_file and _certificates(broker.cert_file)),
         "broker.key_file": ("client.key", (private := broker.key_file or broker.cert_file) and private.read_bytes()),
         "trust": (keys.PUBLIC_FILE, _trainer_key(fleet)),
         "recovery_keys": (keys.RECOVERY_FILE, _public_key(fleet.recovery_key, fleet.data_dir, keys.RECOVERY_FILE)),
         "model": ("first.model", order.read_model()),
-        "tagger.model": ("tagger.tflite", order.tagger and _tagger(order.tagger)),
-        "tagger.labels": (f"tagger-labels{labels.suffix if labels else ''}", labels and labels.read_bytes()),
     }
-    files = {}
+    files = dict(setup.files.values())
     for key, (file_name, data) in attached.items():
         if data:
             config[key], files[file_name] = file_name, data
-    config |= profiles.profile("preset", order.preset) | profiles.profile("microphone", order.microphone)
-    return {"sensor.yaml": profiles.render(config | order.settings), **files}
+    config |= setup.keys
+    if not fleet.has_trainer:
+        config["enrol_s"] = 0  # Nobody would answer.
+    return {"sensor.yaml": profiles.render(config), **files}
 
 
 def uses_own_broker(order: Order, fleet: Fleet) -> bool:
@@ -114,7 +121,7 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
         return broker, fleet.prefix or DEFAULT_PREFIX
     if not (fleet.data_dir and mosquitto.is_set_up(fleet.data_dir)):
         raise SoundpostError(
-            "the sensor needs a broker. Set one up with `soundpost broker start --data-dir DIR --host NAME` "
+            "the sensor needs a broker. Start one with `soundpost hub --data-dir DIR` "
             "and give the same --data-dir, or name yours with --broker URL"
         )
     if order.username or order.password or order.password_file or order.cert_file or order.key_file or fleet.ca_file:
@@ -128,7 +135,8 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
     _refuse_loopback(own.broker.host, "give it this machine's name with `soundpost broker setup --host NAME`")
     access = mosquitto.access(fleet.data_dir, order.name)
     password = access.broker.password if access else _NOT_MADE_YET
-    return replace(own.broker, username=order.name, password=password), own.prefix
+    addresses = mosquitto.address(fleet.data_dir).addresses
+    return replace(own.broker, username=order.name, password=password, addresses=addresses), own.prefix
 
 
 def _refuse_loopback(host: str, remedy: str) -> None:
@@ -155,16 +163,9 @@ def _certificates(path: Path) -> bytes:
         raise SoundpostError(f"{path} holds no certificate in PEM form") from error
 
 
-def _tagger(path: Path) -> bytes:
-    with path.open("rb") as file:
-        if file.read(8)[4:] != b"TFL3":
-            raise SoundpostError(f"{path} is not a .tflite model")
-    return path.read_bytes()
-
-
-def _trainer_key(fleet: Fleet) -> bytes:
-    if not (fleet.trust or fleet.data_dir):
-        raise SoundpostError("the sensor needs the trainer's public key: give --data-dir DIR, or --trust trainer.pub")
+def _trainer_key(fleet: Fleet) -> bytes | None:
+    if not fleet.has_trainer:
+        return None
     return _public_key(fleet.trust, fleet.data_dir, keys.PUBLIC_FILE) or _NOT_MADE_YET.encode()
 
 

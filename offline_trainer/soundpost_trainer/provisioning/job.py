@@ -2,17 +2,30 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from soundpost.config import parse_config
 from soundpost.errors import SoundpostError
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import sensors, versions
-from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.provisioning import card, hooks, identity, offline, profiles, software
+from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
+from soundpost_trainer.provisioning import card, hooks, identity, offline, profiles, setups, software
 from soundpost_trainer.provisioning.identity import Fleet, Order
 from soundpost_trainer.provisioning.plan import FOLDER, Plan
+from soundpost_trainer.provisioning.setups import Setup
+
+
+class Sensor(NamedTuple):
+    """An order, completed with what the trainer knows of that sensor."""
+
+    order: Order
+    setup: Setup
+    new_password: str | None
+    notes: list[str]
+    """What the user must be told of that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,23 +36,72 @@ class Job:
     """The target is any folder, to be copied to a Pi that is running."""
     is_offline: bool
     mirror: str | None
+    reset: bool
+    """Nothing is kept of a sensor's last card."""
+    keep_password: bool
     tell: Callable[[str], None]
     open_registry: Callable[[Path], Registry]
 
-    def plan(self, boot: Path, order: Order | None) -> Plan:
-        """Checks everything, and changes neither card nor fleet. With no order, there is only the software."""
+    def complete(self, order: Order, boot: Path | None) -> Sensor:
+        earlier, notes = self._earlier_setup(order)
+        setup = replace(
+            earlier,
+            microphone=order.microphone or earlier.microphone,
+            preset=order.preset or earlier.preset,
+            settings=earlier.settings | order.settings,
+        ).with_tagger(order.tagger, order.tagger_labels)
+        if not (boot and self._replaces_a_card(order, boot)):
+            return Sensor(order, setup, None, notes)
+        notes.append(f"{order.name} gets a new password, which cuts off its old card. A spare takes --keep-password.")
+        return Sensor(order, setup, mosquitto.new_password(), notes)
+
+    def _earlier_setup(self, order: Order) -> tuple[Setup, list[str]]:
+        data_dir, name = self.fleet.data_dir, order.name
+        if self.reset or not (data_dir and (data_dir / FILE_NAME).exists()):
+            return Setup(), []
+        with closing(Registry(data_dir)) as registry:
+            setup, known = setups.load(registry, name), sensors.find(registry, name)
+        state, notes = known and known.state, []
+        if setup:
+            notes.append(f"Unless given anew, {name} keeps from its last card: {setup}. --reset keeps nothing.")
+        elif state:
+            notes.append(f"warning: {name}'s last card is not on record, so give its microphone and settings again.")
+        setup = setup or Setup(preset="equipment" if state and state.review == "manual" else "outdoors")
+        # Its config may have been edited in place. No merge may ship without consent because a card was changed.
+        if state and state.review == "manual" and not (order.preset or "review" in order.settings):
+            notes.append(f"{name} stays under `review: manual`.")
+            if setup.keys.get("review") != "manual":
+                setup = replace(setup, settings=setup.settings | {"review": "manual"})
+        return setup, notes
+
+    def _replaces_a_card(self, order: Order, boot: Path) -> bool:
+        """A sensor's own card and a bundle do not: if their upgrade failed, the old password would come back."""
+        data_dir = self.fleet.data_dir
+        if self.keep_password or self.bundle or (boot / "soundpost.log").exists():
+            return False
+        if not (data_dir and mosquitto.is_set_up(data_dir) and identity.uses_own_broker(order, self.fleet)):
+            return False
+        account = mosquitto.access(data_dir, order.name)
+        on_card = card.read(boot, f"{FOLDER}/config/{identity.PASSWORD_FILE}").strip()
+        return account is not None and on_card != account.broker.password
+
+    def config_files(self, sensor: Sensor) -> dict[str, bytes]:
+        return identity.config_files(sensor.order, sensor.setup, self.fleet, sensor.new_password)
+
+    def plan(self, boot: Path, sensor: Sensor | None) -> Plan:
+        """Checks everything, and changes neither card nor fleet. With no sensor, there is only the software."""
         suite = self.suite if self.bundle else card.check(boot, self.suite)
         ours = boot / FOLDER
         if self.bundle and ours.exists() and any(ours.iterdir()) and not (ours / "install.sh").exists():
             raise SoundpostError(f"{ours} holds something else: choose another folder")
-        if not order and (ours / "config").exists():
+        if not sensor and (ours / "config").exists():
             raise SoundpostError(f"{boot} holds a sensor's config that is yet to be installed: give its --name")
-        if not (order or self.bundle) and card.is_unbooted(boot):
+        if not (sensor or self.bundle) and card.is_unbooted(boot):
             raise SoundpostError("give the sensor a --name, or list several with --batch")
         payload = software.installer_files()
-        if order:
-            payload |= {f"config/{name}": data for name, data in identity.config_files(order, self.fleet).items()}
-        edits = {} if self.bundle else hooks.edits(boot, profiles.overlay(order.microphone) if order else None)
+        if sensor:
+            payload |= {f"config/{name}": data for name, data in self.config_files(sensor).items()}
+        edits = {} if self.bundle else hooks.edits(boot, profiles.overlay(sensor.setup.microphone) if sensor else None)
         if self.is_offline:
             if suite is None:
                 raise SoundpostError("--offline needs to know the Pi's system: give --os bookworm or --os trixie")
@@ -48,17 +110,20 @@ class Job:
         plan.check_room()
         return plan
 
-    def run(self, boot: Path, order: Order | None) -> Plan:
-        plan, data_dir = self.plan(boot, order), self.fleet.data_dir
-        if not (order and data_dir):
+    def run(self, boot: Path, sensor: Sensor | None) -> Plan:
+        plan, data_dir = self.plan(boot, sensor), self.fleet.data_dir
+        if not (sensor and data_dir):
             plan.apply()
             return plan
-        registry = self.open_registry(data_dir)
+        registry, order = self.open_registry(data_dir), sensor.order
         if identity.uses_own_broker(order, self.fleet):
             mosquitto.add_sensor(data_dir, order.name)
-        plan = self.plan(boot, order)  # Now with its password, and the key of a trainer that is new.
+        plan = self.plan(boot, sensor)  # Now with its password, and the key of a trainer that is new.
         plan.apply()
+        if sensor.new_password:  # Only once there is a card that holds it.
+            mosquitto.add_sensor(data_dir, order.name, password=sensor.new_password)
         sensors.add(registry, order.name)
+        setups.store(registry, order.name, sensor.setup)
         # The trainer can merge a drift only into a model that it holds.
         model = order.read_model()
         if model and order.model and not versions.knows(registry, order.name, hashlib.sha256(model).hexdigest()):

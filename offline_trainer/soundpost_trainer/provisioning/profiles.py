@@ -58,9 +58,8 @@ def setting(key: str, value: str) -> Keys:
     """From one key and its value as typed."""
     if key in _HAVE_OPTIONS:
         raise SoundpostError(f"give `{key}` with {_HAVE_OPTIONS[key]}")
-    typed: Any = [part.strip() for part in value.split(",")] if key.startswith("rules.") else value
     try:
-        return _parse(yaml.safe_dump(_nested({key: typed})), "")
+        return _parse(yaml.safe_dump(_nested({key: value})), "")
     except SoundpostError as error:
         raise SoundpostError(str(error).partition(": ")[2]) from None  # Without a line of YAML that nobody wrote.
 
@@ -99,6 +98,11 @@ def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 def _nested(keys: Keys) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for key, value in keys.items():
-        section, dot, name = key.partition(".")
-        (tree.setdefault(section, {}) if dot else tree)[name if dot else key] = value
+        # Between the first and the last dot is a name of the user's, such as a state's, which may hold more.
+        section, _, rest = key.partition(".")
+        *sections, name = filter(None, (section, *rest.rpartition(".")[::2])) if section else [key]
+        branch = tree
+        for part in sections:
+            branch = branch.setdefault(part, {})
+        branch[name] = value
     return tree

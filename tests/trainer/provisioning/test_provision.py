@@ -112,7 +112,7 @@ def test_a_second_run_changes_neither_card_nor_fleet(tmp_path, boot, data_dir):
     assert config_on(boot).model.read_bytes() == model_bytes()
     assert [one.version for one in versions.of_sensor(Registry(data_dir), "pond")] == [1]
 
-    provision(boot, "--name", "pond", "--data-dir", data_dir)
+    provision(boot, "--name", "pond", "--data-dir", data_dir, "--reset")
     assert (boot / "config.txt").read_text() == cards.CONFIG
     assert not (boot / "soundpost/config/first.model").exists()
 
