@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from soundpost.features import layout
+from soundpost.model.file import FORMAT_VERSION
 from soundpost.protocol import messages
 from soundpost.protocol.fields import pack_rows
 from soundpost.protocol.topics import Topic
@@ -26,16 +27,17 @@ def sha256(data):
 class Voice:
     """Makes one sensor's messages."""
 
-    def __init__(self, name="pond"):
-        self.name, self.boot, self._seq = name, os.urandom(4).hex(), itertools.count()
+    def __init__(self, name="pond", device="card"):
+        self.name, self.device, self.boot, self._seq = name, device, os.urandom(4).hex(), itertools.count()
 
     def make(self, message_type, **fields):
         seq = next(self._seq)
-        header = {"sensor": self.name, "id": f"{self.boot}-{seq}", "boot": self.boot, "seq": seq}
+        header = {"sensor": self.name, "id": f"{self.boot}-{seq}", "boot": self.boot, "seq": seq, "device": self.device}
         return message_type(**header | {"time": datetime.now(UTC), "clock_synced": True} | fields)
 
     def state(self, **fields):
-        return self.make(messages.State, **{"microphone": "ok"} | fields)
+        usual = {"microphone": "ok", "revision": messages.REVISION, "model_format": FORMAT_VERSION}
+        return self.make(messages.State, **usual | fields)
 
     def event(self, event_id, *, rows=None, **fields):
         """Its start, or with `rows` its end."""
@@ -45,10 +47,10 @@ class Voice:
         end = {"duration_s": 3.0, "rows": pack_rows(rows), "background_db": (-60.0,) * layout.BANDS}
         return self.make(messages.EventEnd, event_id=event_id, feature_version=layout.VERSION, **end | fields)
 
-    def drift(self, episode, change="+9 dB at 4-6 kHz"):
+    def drift(self, episode, change="+9 dB at 4-6 kHz", **fields):
         spectra = {"before_db": (-60.0,) * layout.BANDS, "after_db": (-51.0,) * layout.BANDS}
         onset = {"onset": datetime.now(UTC), "onset_s": 0.0}
-        return self.make(messages.Drift, episode=episode, distance=0.8, change=change, **onset, **spectra)
+        return self.make(messages.Drift, episode=episode, distance=0.8, change=change, **onset | spectra | fields)
 
     def health(self, component, ok, cause="", **fields):
         return self.make(messages.Health, component=component, ok=ok, cause=cause, **fields)

@@ -1,15 +1,18 @@
-"""Alerts wait here, on disk and in order, until the broker has taken them."""
+"""Hands the journal's alerts to the broker, once each and in order, and keeps the journal within its bounds."""
 
 import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple, TypeAlias, cast
 
 import msgspec
 
+from soundpost.mqtt.journal import Journal, M
 from soundpost.mqtt.session import LOST, TOO_LARGE, Done
 from soundpost.protocol import messages
+from soundpost.protocol.bands import BandLevels
+from soundpost.protocol.journal import EntryKind
 from soundpost.protocol.topics import Topic
 from soundpost.storage.store import Store
 
@@ -20,10 +23,11 @@ LATE_S: Final = 30.0
 _WINDOW: Final = 16
 _RETRY_REFUSED_S: Final = 30.0
 _MAX_IN_MEMORY: Final = 2_000
+_MOVED_AT_ONCE: Final = 500
 
 
 def importance(message: messages.FromSensor) -> int:
-    """A full outbox drops the oldest of the least important."""
+    """Of the alerts that wait, the oldest of the least important is the first to be dropped."""
     match message:
         case messages.EventStart() | messages.EventEnd():
             return 3 if message.notify else 0
@@ -39,97 +43,138 @@ def as_late(payload: bytes) -> bytes:
     return msgspec.json.encode(msgspec.json.decode(payload) | {"late": True})
 
 
-class _Entry(NamedTuple):
-    key: str
+class _Waiting(NamedTuple):
     topic: Topic
     importance: int
     made: float
 
 
 class Outbox:
+    """Its length is the number of alerts that the broker has yet to take. Those it has taken stay in the journal."""
+
     def __init__(self, store: Store, send: Send, *, limit: int, on_drop: Callable[[], None]) -> None:
         self._store, self._send, self._limit, self._on_drop = store, send, limit, on_drop
-        self._entries: dict[int, _Entry] = {}
+        self.journal = Journal(store)
+        self._waiting: dict[int, _Waiting] = {}
         self._counts: Counter[int] = Counter()
         self._flying: set[int] = set()
         self._refused_until: dict[Topic, float] = {}
-        self._last = 0
-        for key in store.keys("outbox/"):
-            _, place, rank, topic = key.split("/", 3)
-            self._last = int(place)
-            self._entries[self._last] = _Entry(key, Topic(topic), int(rank), 0)
-            self._counts[int(rank)] += 1
-        self._late_through = self._last
+        self._saved_through = self.journal.last
+        for key in store.keys("unsent/"):
+            number, rank = map(int, key.split("/")[1:])
+            if number in self.journal:
+                self._wait(number, rank)
+            else:  # The database was damaged.
+                store.delete(key)
+                on_drop()
+        self._adopt_backlog()
+        self._late_through = self.journal.last
+        self.sent_through = next(iter(self._waiting), self.journal.last + 1) - 1
+        """The trainer need not wait for the broker to bring it any entry up to this one."""
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._waiting)
 
     @property
     def idle(self) -> bool:
         """Whether nothing is left but what the broker refuses."""
-        return all(entry.topic in self._refused_until for entry in self._entries.values()) and not self._flying
+        return all(alert.topic in self._refused_until for alert in self._waiting.values()) and not self._flying
 
-    def add(self, message: messages.FromSensor) -> None:
-        self._last = max(self._last + 1, message.seq)  # Above any in a database that could not be opened at first.
-        topic, rank = messages.topic_of(message), importance(message)
-        key = f"outbox/{self._last:016}/{rank}/{topic}"
-        self._store.put(key, messages.encode(message))
-        self._entries[self._last] = _Entry(key, topic, rank, time.monotonic())
-        self._counts[rank] += 1
-        # While the disk fails, new messages take memory, so past a point each one displaces another.
-        if len(self) > self._limit or (self._store.error and len(self) > _MAX_IN_MEMORY):
+    def add(self, message: M) -> M:
+        """Gives the message with its number in the journal. Band levels are only ever fetched."""
+        if not self._store.error:
+            self._saved_through = self.journal.last
+        if isinstance(message, BandLevels):
+            message = self.journal.add(message, "bands")
+        else:
+            message = self.journal.add(message, cast(EntryKind, messages.topic_of(message).value))
+            self._wait(message.entry, importance(message))
+            self._store.put(self._mark(message.entry), b"")
+        # While the disk fails, new entries take memory, so past a point each one displaces another.
+        if self.journal.last - self._saved_through > _MAX_IN_MEMORY:
+            self._drop_one(after=self._saved_through)
+        while len(self.journal) > self._limit:
             self._drop_one()
-        while len(self) > self._limit:
-            self._drop_one()
+        return message
 
     def offline(self) -> None:
         """All that waits now will be late."""
-        self._late_through = self._last
+        self._late_through = self.journal.last
         self._refused_until.clear()
 
     def pump(self) -> None:
         now = time.monotonic()
-        for place, entry in self._next(now):
-            payload = self._store.get(entry.key)
+        chosen, more = self._next(now)
+        for number, alert in chosen:
+            payload = self.journal.read(number)
             if payload is None:
-                self._remove(place)
-                self._on_drop()
+                self._drop(number)
                 continue
-            if place <= self._late_through or now - entry.made > LATE_S:
+            if number <= self._late_through or now - alert.made > LATE_S:
                 payload = as_late(payload)
-            self._flying.add(place)
-            self._send(entry.topic, payload, partial(self._answered, place))
+            self._flying.add(number)
+            self._send(alert.topic, payload, partial(self._answered, number))
+        if not more:
+            self.sent_through = self.journal.last
 
-    def _next(self, now: float) -> list[tuple[int, _Entry]]:
-        chosen: list[tuple[int, _Entry]] = []
-        for place, entry in self._entries.items():
-            if len(chosen) + len(self._flying) >= _WINDOW:
-                break
+    def _next(self, now: float) -> tuple[list[tuple[int, _Waiting]], bool]:
+        """What may be sent now, and whether more could follow it."""
+        chosen: list[tuple[int, _Waiting]] = []
+        for number, alert in self._waiting.items():
             # A topic that is refused keeps its messages and holds up no other.
-            if place not in self._flying and self._refused_until.get(entry.topic, 0) <= now:
-                chosen.append((place, entry))
-        return chosen
+            if number not in self._flying and self._refused_until.get(alert.topic, 0) <= now:
+                if len(chosen) + len(self._flying) >= _WINDOW:
+                    return chosen, True
+                chosen.append((number, alert))
+        return chosen, False
 
-    def _answered(self, place: int, failure: str | None) -> None:
-        self._flying.discard(place)
-        entry = self._entries.get(place)
-        if entry is None:
+    def _answered(self, number: int, failure: str | None) -> None:
+        self._flying.discard(number)
+        alert = self._waiting.get(number)
+        if alert is None:
             return
         if failure is None:
-            self._remove(place)
-            self._refused_until.pop(entry.topic, None)
+            self._stop_waiting(number)
+            self._refused_until.pop(alert.topic, None)
         elif failure == TOO_LARGE:
-            self._remove(place)
-            self._on_drop()
+            self._drop(number)
         elif failure != LOST:
-            self._refused_until[entry.topic] = time.monotonic() + _RETRY_REFUSED_S
+            self._refused_until[alert.topic] = time.monotonic() + _RETRY_REFUSED_S
 
-    def _drop_one(self) -> None:
-        least = min(+self._counts)
-        self._remove(next(place for place, entry in self._entries.items() if entry.importance == least))
+    def _adopt_backlog(self) -> None:
+        """Before there was a journal, alerts waited under `outbox/`."""
+        for count, key in enumerate(self._store.keys("outbox/"), 1):
+            if payload := self._store.get(key):
+                self.add(msgspec.json.decode(payload, type=messages.TYPES[Topic(key.split("/", 3)[3])]))
+            self._store.delete(key)
+            if count % _MOVED_AT_ONCE == 0:
+                self._store.commit()
+
+    def _drop_one(self, *, after: int = 0) -> None:
+        """What the broker has taken goes first, and is not missed unless the trainer lacks it."""
+        if len(self.journal) > len(self._waiting):
+            for number in self.journal:
+                if number > after and number not in self._waiting:
+                    return self.journal.remove(number)
+        for rank in sorted(+self._counts):
+            for number, alert in self._waiting.items():
+                if number > after and alert.importance == rank:
+                    return self._drop(number)
+        return None
+
+    def _drop(self, number: int) -> None:
+        self._stop_waiting(number)
+        self.journal.remove(number)
         self._on_drop()
 
-    def _remove(self, place: int) -> None:
-        entry = self._entries.pop(place)
-        self._counts[entry.importance] -= 1
-        self._store.delete(entry.key)
+    def _wait(self, number: int, rank: int) -> None:
+        self._waiting[number] = _Waiting(Topic(self.journal.kind(number)), rank, time.monotonic())
+        self._counts[rank] += 1
+
+    def _stop_waiting(self, number: int) -> None:
+        self._store.delete(self._mark(number))
+        self._counts[self._waiting.pop(number).importance] -= 1
+
+    def _mark(self, number: int) -> str:
+        """An empty item, so that the broker's acknowledgement costs the card one small deletion."""
+        return f"unsent/{number:016}/{self._waiting[number].importance}"

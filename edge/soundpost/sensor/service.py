@@ -11,7 +11,7 @@ from soundpost.audio.conditioning import Conditioner
 from soundpost.clock import Clock
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
-from soundpost.mqtt.stamps import Stamper
+from soundpost.mqtt.stamps import Stamper, device_id
 from soundpost.native.library import load_all
 from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
@@ -19,6 +19,7 @@ from soundpost.protocol.topics import Topic
 from soundpost.results import Second
 from soundpost.sensor.alerts import Alerts
 from soundpost.sensor.analysis import Analysis, Batch
+from soundpost.sensor.bands import BandLog
 from soundpost.sensor.clips import Clips
 from soundpost.sensor.disk import Disk
 from soundpost.sensor.feed import Feed
@@ -62,7 +63,7 @@ class Sensor:
         local, local_damage = _local_model(config, optional=model_optional)
         self._config, self._inbox, self._watchdog = config, Handoff(), Watchdog()
         self._store = store = _open_store(config)
-        stamp = Stamper(config.name, Clock(config.clock_synced_file), store)
+        stamp = Stamper(config.name, Clock(config.clock_synced_file), store, device_id(store, folder))
         self.boot = stamp.boot
         self._uplink = uplink = Uplink(config, broker, store, stamp, self._inbox)
         uplink.observers += observers
@@ -88,6 +89,7 @@ class Sensor:
             store, stamp, uplink, settings, clips, review=config.review, pace=feed.pace, taught=self._taught
         )
         self._status = Status(config, stamp, uplink, settings, active, self._alerts, pipeline)
+        self._bands = BandLog(stamp, uplink.publish)
         batches = Lane(self._inbox, depth=8)
 
         def on_batch(batch: Batch) -> None:
@@ -180,8 +182,9 @@ class Sensor:
         self._uplink.drops.save()
         self._disk.flush()
         self._uplink.pump()
-        self._updates.pump(saved=not self._store.error and not self._store.dirty)
         self._status.pump()
+        self._uplink.pump_for_trainer()
+        self._updates.pump(saved=not self._store.error and not self._store.dirty)
 
     def _check_analysis(self) -> None:
         if self._silent_s > HUNG_S:
@@ -191,6 +194,7 @@ class Sensor:
         self._silent_s = 0
         self._alerts.take(batch)
         self._status.take(batch)
+        self._bands.take(batch)
         for second in batch.results:
             if isinstance(second, Second):
                 self._active.hear(second.row)
@@ -239,6 +243,7 @@ class Sensor:
 
     def _deliver(self) -> None:
         uplink, began = self._uplink, time.monotonic()
+        self._bands.flush()
         self._disk.flush(force=True)
         while time.monotonic() - began < (_STOP_DELIVER_S if self._stopping else _DELIVER_S):
             if uplink.connection and not uplink.online:
@@ -247,7 +252,7 @@ class Sensor:
                 uplink.connection.retry_now()
             self._step()
             # A replay stays for the trainer's answer, so that even a fast one gets the model merged from its drift.
-            talking = self._updates.pulling or uplink.evidence.expecting
+            talking = self._updates.pulling or uplink.expecting
             if uplink.delivered and (self._stopping or self._error or not talking):
                 break
         if self._ended and (batch := self._analysis.settle()):

@@ -10,11 +10,14 @@ from soundpost.config import Config
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker, Connection
 from soundpost.mqtt.evidence import EvidenceBox
+from soundpost.mqtt.fetches import Fetches
 from soundpost.mqtt.home_assistant import BIRTH_TOPIC, Discovery
 from soundpost.mqtt.outbox import Outbox
 from soundpost.mqtt.session import LOST, Done
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
+from soundpost.protocol.bands import BandLevels
+from soundpost.protocol.journal import Fetch
 from soundpost.protocol.topics import FROM_TRAINER, OFFLINE, ONLINE, RETAINED, Topic, Topics
 from soundpost.sensor.faults import Drops, Faults
 from soundpost.sensor.handoff import Handoff, Lane
@@ -23,6 +26,7 @@ from soundpost.storage.store import Store
 log = logging.getLogger(__name__)
 
 _OUTBOX_RECOVERY_S: Final = 2.0
+_SHARED_ID_RECOVERY_S: Final = 120.0
 
 
 class Uplink:
@@ -30,6 +34,9 @@ class Uplink:
 
     def __init__(self, config: Config, broker: Broker | None, store: Store, stamp: Stamper, inbox: Handoff) -> None:
         self._name, self._topics, self._inbox = stamp.sensor, Topics(config.broker.prefix), inbox
+        self._device = stamp.device
+        # The trainer repeats its word at each `state`.
+        self._shared_id_recovery_s = _SHARED_ID_RECOVERY_S + config.level_interval_s
         self._lane = Lane(inbox, depth=32)
         self._refused: set[Topic] = set()
         self._overflowed = False
@@ -51,7 +58,11 @@ class Uplink:
             resend_s=config.outbox.resend_s,
             on_drop=partial(self._dropped, "evidence"),
         )
-        self.handlers: dict[Topic, Callable[[Any], None]] = {Topic.ACK: self.evidence.acknowledge}
+        self._fetches = Fetches(self.outbox, stamp, self.send)
+        self.handlers: dict[Topic, Callable[[Any], None]] = {
+            Topic.ACK: self.evidence.acknowledge,
+            Topic.FETCH: self._fetched,
+        }
         calibrated = config.microphone.calibration_db is not None
         self._discovery = Discovery(self._name, self._topics, calibrated=calibrated) if config.home_assistant else None
         self.on_birth: Callable[[], None] = lambda: None
@@ -78,11 +89,17 @@ class Uplink:
             return True
         return self.outbox.idle and self.evidence.idle if self.online else not self.outbox and self.evidence.idle
 
+    @property
+    def expecting(self) -> bool:
+        """Whether a word from the trainer may be on its way."""
+        return self.evidence.expecting or self._fetches.expecting
+
     def publish(self, message: messages.FromSensor) -> None:
         """For what must arrive."""
         if self.connection:
-            self.outbox.add(message)
-        self._unobserved.append(message)
+            message = self.outbox.add(message)
+        if not isinstance(message, BandLevels):
+            self._unobserved.append(message)
 
     def send(self, topic: Topic, payload: bytes, done: Done = lambda _: None) -> None:
         """One try, now."""
@@ -97,6 +114,10 @@ class Uplink:
     def check(self) -> None:
         if self.connection and not self.connection.alive:
             raise RuntimeError("the MQTT thread has died")
+        if self.connection and self.connection.taken_over:
+            self._shares_id("seems to have", "the broker keeps giving this one's session to another client")
+        elif self.online:
+            self.faults.clear("id", "no other sensor has used it lately", after_s=self._shared_id_recovery_s)
         if self._overflowed:
             self._overflowed = False
             self.faults.report("outbox", "it is full, and drops its oldest and least important; `state` has the count")
@@ -111,11 +132,16 @@ class Uplink:
             observer(message)
         if self.online:
             self.outbox.pump()
-            if self.outbox.idle:  # Alerts go first.
-                self.evidence.pump()
         elif self.connection and self.connection.error:
             self.outbox.offline()
             self.evidence.offline()
+
+    def pump_for_trainer(self) -> None:
+        """After the alerts, which are more urgent, and the `state`, which says which device is speaking."""
+        if self.online:
+            self._fetches.pump()
+            if self.outbox.idle:
+                self.evidence.pump()
 
     def close(self) -> None:
         if self.connection:
@@ -126,8 +152,18 @@ class Uplink:
         self.drops.add(what)
         self._overflowed = True
 
+    def _fetched(self, fetch: Fetch) -> None:
+        self._fetches.take(fetch)
+        if fetch.shared_id:
+            self._shares_id("has", "the trainer hears both")
+
+    def _shares_id(self, has: str, sign: str) -> None:
+        cause = f"another sensor {has} the same id, {self._name} ({sign}): give the newer one its own with `id` or --id"
+        self.faults.report("id", cause)
+
     def _connected(self) -> None:
         self.online = True
+        self._fetches.connected()
         if self._discovery and self.connection:
             self._discovery.announce(self.connection)
         self.send(Topic.STATUS, ONLINE)
@@ -167,4 +203,5 @@ class Uplink:
             if self.drops.counts.inbound.bit_count() == 1:  # Ever more rarely.
                 log.warning("ignored: %s", error)
             return
-        self.handlers[parsed[1]](message)
+        if getattr(message, "device", None) in (None, self._device):  # Else it is for another with our id.
+            self.handlers[parsed[1]](message)

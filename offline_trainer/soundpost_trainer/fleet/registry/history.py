@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.features import layout
-from soundpost.protocol.fields import unpack_rows
+from soundpost.protocol.fields import MAX_COUNT, unpack_rows
+from soundpost.protocol.messages import Background
 from soundpost_trainer.fleet.registry import limits, sensors
+from soundpost_trainer.fleet.registry.clocks import Reading
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Action, Entry, Event, Level
+from soundpost_trainer.fleet.registry.records import Action, BackgroundChange, Entry, Event, Level
 
 _IN_SPAN = "sensor = ? AND time >= ? AND time < ?"
+_COLUMNS = '*, reading IS NOT NULL AS "time_uncertain [BOOL]"'
+_EVENT_DETAILS = ("event_id", "within", "label", "duration_s", "excess_db", "notify")
 
 
 class EventFeatures(NamedTuple):
@@ -27,16 +30,26 @@ def note(
     sensor: str,
     kind: str,
     text: str,
+    /,
     *,
     at: float | None = None,
     key: str | None = None,
+    reading: Reading | None = None,
     **details: Any,
 ) -> bool:
     """Adds a line to a sensor's history. False if one with this `key` is there already."""
     at = time.time() if at is None else at
-    added = registry.insert("entries", sensor=sensor, time=at, kind=kind, text=text, details=details, key=key)
+    columns = {"time": at, "kind": kind, "text": text, "details": details, "key": key, "reading": reading}
+    added = registry.insert("entries", sensor=sensor, **columns)
     count_stored(registry, sensor)
     return added is not None
+
+
+def note_gap(registry: Registry, sensor: str, lost: int, *, at: float) -> None:
+    """For messages that are lost for good. `at` is when the next that is stored was made."""
+    registry.run("UPDATE sensors SET lost = min(lost + ?, ?) WHERE name = ?", lost, MAX_COUNT, sensor)
+    what = "1 message is" if lost == 1 else f"{lost:,} messages are"
+    note(registry, sensor, "gap", f"{what} missing here, and no longer in the sensor's journal", at=at, lost=lost)
 
 
 def count_stored(registry: Registry, sensor: str, rows: int = 1) -> None:
@@ -53,11 +66,34 @@ def note_level(registry: Registry, sensor: str, at: float, level_dbfs: float) ->
     count_stored(registry, sensor)
 
 
+def has_level(registry: Registry, sensor: str, at: float) -> bool:
+    sql = "SELECT 1 FROM levels WHERE sensor = ? AND step_s = ?2 AND time = ?3 / ?2 * ?2"
+    return bool(registry.value(sql, sensor, limits.FINE_STEP_S, int(at)))
+
+
+def note_background(registry: Registry, sensor: str, at: float, background: Background) -> None:
+    """Only if another state, or this one under another name or standing, was in force before `at`."""
+    sql = "SELECT * FROM backgrounds WHERE sensor = ? AND time <= ? ORDER BY time DESC LIMIT 1"
+    if registry.one(Background, sql, sensor, at) != background:
+        told = (background.id, background.name, background.standing)
+        registry.run("REPLACE INTO backgrounds VALUES (?, ?, ?, ?, ?)", sensor, at, *told)
+        count_stored(registry, sensor)
+
+
+def backgrounds(
+    registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf
+) -> list[BackgroundChange]:
+    """The state that was in force at `since`, and each change after it."""
+    first = "SELECT coalesce(max(time), ?2) FROM backgrounds WHERE sensor = ?1 AND time <= ?2"
+    sql = f"SELECT * FROM backgrounds WHERE sensor = ?1 AND time >= ({first}) AND time < ?3 ORDER BY time"
+    return registry.all(BackgroundChange, sql, sensor, since, until)
+
+
 def entries(
     registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf, limit: int = -1
 ) -> list[Entry]:
     """Drifts, health, status, models and changes: the latest `limit`, oldest first."""
-    sql = f"SELECT * FROM entries WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
+    sql = f"SELECT {_COLUMNS} FROM entries WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
     return registry.all(Entry, sql, sensor, since, until, limit)[::-1]
 
 
@@ -65,19 +101,19 @@ def events(
     registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf, limit: int = -1
 ) -> list[Event]:
     """The latest `limit`, oldest first."""
-    sql = f"SELECT * FROM events WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
+    sql = f"SELECT {_COLUMNS} FROM events WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
     return registry.all(Event, sql, sensor, since, until, limit)[::-1]
 
 
 def event_features(registry: Registry, sensor: str) -> list[EventFeatures]:
     """The latest events, with the rows of their seconds that stood out most, oldest first."""
     stored = {
-        event: (unpack_rows(rows, layout.VERSION), np.array(background_db))
-        for event, rows, background_db in registry.run(
-            "SELECT event, rows, background_db FROM event_features WHERE sensor = ?", sensor
+        event: (unpack_rows(rows, feature_version), np.array(background_db))
+        for event, rows, feature_version, background_db in registry.run(
+            "SELECT event, rows, feature_version, background_db FROM event_features WHERE sensor = ?", sensor
         )
     }
-    sql = "SELECT * FROM events WHERE id IN (SELECT event FROM event_features WHERE sensor = ?) ORDER BY id"
+    sql = f"SELECT {_COLUMNS} FROM events WHERE id IN (SELECT event FROM event_features WHERE sensor = ?) ORDER BY id"
     return [EventFeatures(event, *stored[event.id]) for event in registry.all(Event, sql, sensor) if event.id in stored]
 
 
@@ -102,8 +138,8 @@ def timeline(
     sensors.get(registry, sensor)
     found = entries(registry, sensor, since=since, until=until, limit=limit)
     for event in events(registry, sensor, since=since, until=until, limit=limit):
-        details = {name: getattr(event, name) for name in ("event_id", "label", "duration_s", "excess_db", "notify")}
-        found.append(Entry(event.time, "event", _describe(event), details))
+        details = {name: getattr(event, name) for name in _EVENT_DETAILS}
+        found.append(Entry(event.time, "event", _describe(event), details, event.time_uncertain))
     for action in actions(registry, sensor, limit=limit if until == math.inf else -1):
         if since <= action.time < until:
             found.append(Entry(action.time, "action", action.text, {"action": action.action, "actor": action.actor}))

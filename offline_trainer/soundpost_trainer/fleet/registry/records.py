@@ -4,8 +4,11 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from soundpost.protocol.messages import Rules, State
+from soundpost.protocol.messages import State
+from soundpost.results import Standing as StateStanding
 from soundpost_trainer.adaptation.findings import Finding as Finding
+from soundpost_trainer.fleet.registry.devices import Devices
+from soundpost_trainer.fleet.registry.operator_settings import OperatorSettings
 
 ChangeStatus: TypeAlias = Literal[
     "collecting",  # The drift is alerted; its evidence has yet to come.
@@ -18,6 +21,7 @@ ChangeStatus: TypeAlias = Literal[
     "failed",  # The sensor refused or rolled back the model that had it.
     "replaced",  # A published model began a new line.
     "unusable",
+    "settled",  # It needs no model of its own: a verdict on its sound covers it, or an enrolment found it routine.
 ]
 VersionStatus: TypeAlias = Literal[
     "offered",
@@ -28,19 +32,19 @@ VersionStatus: TypeAlias = Literal[
     "withdrawn",  # Its rollout stopped before the sensor took it.
     "renumbered",  # The sensor had tried this number or a higher one, so it is offered under another.
 ]
-Attention: TypeAlias = Literal["deaf", "offline", "fault", "update failed", "awaiting review", "waiting", "drifting"]
+Attention: TypeAlias = Literal[
+    "deaf",
+    "known fault",  # A sound that an operator has called a fault is in force.
+    "offline",
+    "shared id",
+    "fault",  # Of the sensor itself.
+    "update failed",
+    "awaiting review",
+    "waiting",
+    "drifting",
+    "needs upgrade",
+]
 """The most urgent first."""
-
-
-class OperatorSettings(Struct, frozen=True):
-    """What the operator has set for a sensor. None leaves it to the sensor's own config."""
-
-    sensitivity: float | None = None
-    notify_per_day: int | None = None
-    rules: Rules | None = None
-    scene: str | None = None
-    manual_review: bool = False
-    accepted: tuple[str, ...] = ()
 
 
 class Sensor(Struct, frozen=True):
@@ -68,6 +72,9 @@ class Sensor(Struct, frozen=True):
     """How many rows of its history were dropped for their number, before their time."""
     revision: int
     """Rises whenever its line of changes, or what that depends on, changes."""
+    lost: int
+    """How many of its messages never arrived, and were no longer in its journal."""
+    devices: Devices
 
     @property
     def wishes(self) -> OperatorSettings:
@@ -84,6 +91,12 @@ class Standing(Struct, frozen=True):
     to_review: int
     """Merges that are held, or that were applied and await a person's word."""
     waiting: int
+
+    @property
+    def behind(self) -> int:
+        """How many entries of its journal the trainer has yet to fetch."""
+        device = self.sensor.state and self.sensor.devices.find(self.sensor.state.device)
+        return device.progress.behind if device else 0
 
 
 class Link(Struct, frozen=True, array_like=True):
@@ -123,7 +136,7 @@ class Change(Struct, frozen=True):
     summary: str
     """For a drift, what changed in plain terms."""
     details: dict[str, Any]
-    """For a drift: `onset`, `distance`, `before_db` and `after_db`. For an enrolment: `drifted`."""
+    """For a drift: `onset`, and its message's keys from `distance` on. For an enrolment: `drifted`."""
     findings: tuple[Finding, ...]
     judged_by: str | None
     consent: bool
@@ -146,15 +159,32 @@ class Event(Struct, frozen=True):
     late: bool
     excess_db: float
     peak_dbfs: float | None
+    within: str | None = None
+    """The `event_id` of the longer event that it sounds within."""
+    clip: bool = False
+    """Whether the sensor kept a clip of it."""
+    tags: tuple[str, ...] = ()
+    time_uncertain: bool = False
+    """The sensor's clock was not set, and nothing has shown how wrong it was."""
 
 
 class Entry(Struct, frozen=True):
     """A line of a sensor's history."""
 
     time: float
-    kind: Literal["event", "drift", "health", "status", "model", "change", "action"]
+    kind: Literal["event", "drift", "health", "status", "model", "change", "action", "gap"]
     text: str
     details: dict[str, Any] = {}
+    time_uncertain: bool = False
+
+
+class BackgroundChange(Struct, frozen=True):
+    """From `time` on, this state was in force."""
+
+    time: float
+    id: str
+    name: str | None
+    standing: StateStanding
 
 
 class Level(Struct, frozen=True):
@@ -178,6 +208,7 @@ class Rollout(Struct, frozen=True):
     status: Literal["running", "done", "stopped", "cancelled"]
     reason: str
     created: float
+    is_tagger: bool = False
     members: tuple[Member, ...] = ()
 
 
@@ -187,3 +218,4 @@ class Action(Struct, frozen=True):
     sensor: str | None
     action: str
     text: str
+    change: int | None = None

@@ -2,17 +2,33 @@
 
 import time
 
-from soundpost_trainer.fleet.registry import changes, limits, sensors, versions
+from soundpost_trainer.fleet.registry import bands, changes, clips, limits, notices, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
 
 _TRIM_AFTER_ROWS = 100
+_LONGEST_STEP_S = 7 * limits.DAY_S
+
+
+def credible_now(registry: Registry) -> float:
+    """The time by which things age. After a leap of the clock it lags, and catches up at twice the clock's pace.
+
+    A leap may be a wrong clock or a long pause. Keeping history too long can be mended, and erasing it cannot.
+    """
+    with registry.writing():
+        now = time.time()
+        read, credited = registry.fact("clock read") or now, registry.fact("clock credited") or now
+        if 0 < now - read <= _LONGEST_STEP_S:
+            credited = max(credited, min(credited + 2 * (now - read), now))
+        registry.set_fact("clock read", now)
+        registry.set_fact("clock credited", credited)
+    return float(min(credited, now))
 
 
 def trim_busy(registry: Registry) -> None:
     """Trims the sensors that have stored much since their last trim, so that none can outrun the sweep."""
     for sensor in registry.all(Sensor, "SELECT * FROM sensors WHERE untrimmed >= ?", _TRIM_AFTER_ROWS):
-        _trim(registry, sensor, time.time())
+        _trim(registry, sensor, credible_now(registry))
 
 
 def sweep(registry: Registry, now: float) -> None:
@@ -28,12 +44,15 @@ def sweep(registry: Registry, now: float) -> None:
         registry.run("DELETE FROM actions WHERE id <= (SELECT max(id) FROM actions) - ?", limits.ACTIONS)
         sql = "DELETE FROM rollouts WHERE status != 'running' AND id <= (SELECT max(id) FROM rollouts) - ?"
         registry.run(sql, limits.ROLLOUTS)
+    for kept in (bands, clips, notices):
+        kept.sweep(registry, now)
     sweep_files(registry)
 
 
 def sweep_files(registry: Registry) -> None:
     with registry.writing():
         needed = set(registry.column("SELECT sha256 FROM rollouts WHERE status = 'running'"))
+        needed |= set(registry.column("SELECT sha256 FROM taggers"))
         for sensor in registry.all(Sensor, "SELECT * FROM sensors"):
             needed |= _needed(registry, sensor)[0]
         for sha256 in set(registry.column("SELECT sha256 FROM models")) - needed:
@@ -54,13 +73,14 @@ def _needed(registry: Registry, sensor: Sensor) -> tuple[set[str], set[int]]:
 def _trim(registry: Registry, sensor: Sensor, now: float) -> None:
     name, allowance = sensor.name, sensors.allowance(sensor)
     with registry.writing():
-        for table in ("events", "entries", "levels"):
+        for table in ("events", "entries", "levels", "backgrounds"):
             registry.run(f"DELETE FROM {table} WHERE sensor = ? AND time < ?", name, now - limits.HISTORY_S)
         sql = "DELETE FROM levels WHERE sensor = ? AND step_s = ? AND time < ?"
         registry.run(sql, name, limits.FINE_STEP_S, now - limits.FINE_LEVELS_S)
         registry.run("DELETE FROM parts WHERE sensor = ? AND created < ?", name, now - limits.PARTS_S)
         dropped = _keep_latest(registry, "events", "time", name, allowance.events)
         dropped += _keep_latest(registry, "entries", "time", name, allowance.entries)
+        _keep_latest(registry, "backgrounds", "time", name, allowance.events)
         _keep_latest(registry, "event_features", "event", name, allowance.events_with_features)
         _trim_line(registry, sensors.find(registry, name) or sensor, now)
         registry.run("UPDATE sensors SET dropped = dropped + ?, untrimmed = 0 WHERE name = ?", dropped, name)
@@ -70,6 +90,7 @@ def _trim_line(registry: Registry, sensor: Sensor, now: float) -> None:
     name, undoable = sensor.name, _needed(registry, sensor)[1]
     _keep_latest(registry, "versions", "version", name, limits.RECORDS, f"version != {sensor.head or 0}")
     settled = f"status NOT IN {changes.OPEN} AND id NOT IN ({', '.join(map(str, undoable))})"
+    settled += " AND NOT (kind = 'fault' AND status = 'applied')"  # Later drifts are compared with its rows.
     _keep_latest(registry, "changes", "id", name, limits.RECORDS, settled)
     registry.run(
         "DELETE FROM evidence WHERE sensor = ?1 AND episode NOT IN (SELECT episode FROM changes WHERE sensor = ?1)",

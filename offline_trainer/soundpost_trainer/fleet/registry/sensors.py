@@ -4,13 +4,18 @@ import time
 from typing import get_args
 
 from soundpost.errors import SoundpostError
+from soundpost.protocol.messages import REVISION
 from soundpost.protocol.topics import check_name
-from soundpost_trainer.fleet.registry import limits
+from soundpost_trainer.fleet.registry import limits, retirement
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Attention, Sensor, Standing
 
 _URGENCY: tuple[Attention, ...] = get_args(Attention)
 _SILENT_S = 600
+SHARED_ID = (
+    "two sensors have the same id, and cut each other off; "
+    "the newer one gets no model until its config gives it an `id` of its own"
+)
 
 
 def find(registry: Registry, name: str) -> Sensor | None:
@@ -26,7 +31,8 @@ def get(registry: Registry, name: str) -> Sensor:
 def add(registry: Registry, name: str) -> Sensor:
     """Makes the sensor one that the operator has named, whether or not it has turned up yet."""
     with registry.writing():
-        _insert(registry, check_name(name))
+        retirement.reinstate(registry, check_name(name))
+        _insert(registry, name)
         registry.update("sensors", {"name": name}, named=True)
         return get(registry, name)
 
@@ -72,9 +78,9 @@ def touch(registry: Registry, name: str) -> None:
     registry.run("UPDATE sensors SET revision = revision + 1 WHERE name = ?", name)
 
 
-def count_refusals(registry: Registry, name: str, count: int, cause: str) -> None:
+def count_refusals(registry: Registry, name: str, count: int, refusal: str) -> None:
     sql = "UPDATE sensors SET refused = refused + ?, refusal = ? WHERE name = ?"
-    if not registry.run(sql, count, cause, name).rowcount:
+    if not registry.run(sql, count, refusal, name).rowcount:
         registry.set_fact("refused", refused_without_sensor(registry) + count)
 
 
@@ -109,19 +115,43 @@ def standings(registry: Registry, name: str | None = None) -> list[Standing]:
     return sorted(found, key=lambda one: (min(map(_URGENCY.index, one.attention), default=99), one.sensor.name))
 
 
+def cause(standing: Standing, attention: Attention) -> str | None:
+    """A sentence, for the reasons that need more than their name."""
+    state = standing.sensor.state
+    match attention:
+        case "known fault" if state and state.background and state.background.name:
+            return f"The known fault {state.background.name} is sounding."
+        case "known fault":
+            return "A sound that was marked as a fault is sounding."
+        case "shared id":
+            return f"{SHARED_ID.capitalize()}."
+        case "needs upgrade":
+            return (
+                "It runs an older release. It keeps its model and its alerts are stored, but it gets no new model, "
+                "tagger or limits, and what the broker drops is lost, until it is upgraded."
+            )
+        case _:
+            return None
+
+
 def _attention(sensor: Sensor, to_review: int, waiting: int, now: float) -> tuple[Attention, ...]:
     state = sensor.state
     # A broker that crashes sends no last will, so long silence counts too.
     silence_s = max(_SILENT_S, 3 * state.level_interval_s if state else 0)
-    offline = sensor.online is False or now - (sensor.last_seen or 0) > silence_s
+    offline = sensor.online is False or abs(now - (sensor.last_seen or 0)) > silence_s
     deaf = "microphone" in sensor.faults or (state is not None and state.microphone not in ("ok", "starting"))
+    fault_sounds = state is not None and state.background is not None and state.background.standing == "fault"
+    shared = sensor.devices.are_shared(now)
     applies: dict[Attention, object] = {
         "deaf": deaf and not offline,
+        "known fault": fault_sounds and not offline,
         "offline": offline,
-        "fault": sensor.faults.keys() - {"microphone"},
+        "shared id": shared,
+        "fault": sensor.faults.keys() - {"microphone", "id" if shared else None},
         "update failed": sensor.failure,
         "awaiting review": to_review or (state and state.needs_review),
         "waiting": waiting,
-        "drifting": state and state.drift_active,
+        "drifting": state and state.drift_active and (offline or not fault_sounds),
+        "needs upgrade": state and state.revision < REVISION,
     }
     return tuple(reason for reason in _URGENCY if applies[reason])

@@ -3,7 +3,7 @@
 import time
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.fields import ROW_BYTES, unpack_rows
+from soundpost.protocol.fields import row_bytes, unpack_rows
 from soundpost.protocol.messages import Ack, Evidence
 from soundpost_trainer.fleet.registry import changes, history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
@@ -33,16 +33,19 @@ def take(registry: Registry, sensor: Sensor, message: Evidence) -> Ack:
         return held
     kind, where = _CHANGE_KINDS[message.kind], (sensor.name, message.episode)
     heading = f"{kind} {message.parts} {message.model_sha256} {message.drifted}"
-    first, size = registry.run(
-        "SELECT min(heading), total(length(rows)) FROM parts WHERE sensor = ? AND episode = ?", *where
+    first, feature_version, size = registry.run(
+        "SELECT min(heading), min(feature_version), total(length(rows)) FROM parts WHERE sensor = ? AND episode = ?",
+        *where,
     ).fetchall()[0]
-    if first not in (None, heading):
+    if first and (first, feature_version) != (heading, message.feature_version):
         raise SoundpostError(f"the parts of the evidence {message.episode} contradict each other")
-    if size + len(message.rows) > limits.EVIDENCE_ROWS * ROW_BYTES:
+    if size + len(message.rows) > limits.EVIDENCE_ROWS * row_bytes(message.feature_version):
         raise SoundpostError(f"the evidence {message.episode} has more than {limits.EVIDENCE_ROWS} rows")
     _check_room(registry, sensor, kind, len(message.rows), is_new=not held.parts)
     columns = {"part": message.part, "kind": kind, "heading": heading, "created": time.time(), "rows": message.rows}
-    registry.insert("parts", sensor=sensor.name, episode=message.episode, **columns)
+    registry.insert(
+        "parts", sensor=sensor.name, episode=message.episode, feature_version=message.feature_version, **columns
+    )
     if len(held.parts) + 1 == message.parts:
         _complete(registry, message, kind)
     return acknowledgement(registry, *where)
@@ -69,10 +72,13 @@ def _complete(registry: Registry, message: Evidence, kind: str) -> None:
     where = (message.sensor, message.episode)
     rows = b"".join(registry.column("SELECT rows FROM parts WHERE sensor = ? AND episode = ? ORDER BY part", *where))
     registry.run("DELETE FROM parts WHERE sensor = ? AND episode = ?", *where)
-    registry.insert("evidence", sensor=message.sensor, episode=message.episode, rows=rows)
-    history.count_stored(registry, message.sensor, len(rows) // ROW_BYTES)
+    registry.insert(
+        "evidence", sensor=message.sensor, episode=message.episode, rows=rows, feature_version=message.feature_version
+    )
+    seconds = len(rows) // row_bytes(message.feature_version)
+    history.count_stored(registry, message.sensor, seconds)
     change = changes.ensure(registry, *where, kind)
-    details = change.details | {"review": message.review, "drifted": message.drifted, "seconds": len(rows) // ROW_BYTES}
+    details = change.details | {"review": message.review, "drifted": message.drifted, "seconds": seconds}
     summary = "the background changed while it enrolled" if message.drifted else change.summary
     registry.update("changes", {"id": change.id}, details=details, summary=summary, judged_by=message.model_sha256)
     # The operator may have given a word on the drift before its evidence came.

@@ -29,11 +29,14 @@ RATES = {
     Topic.STATE: Rate(2_000, 10),
     Topic.EVIDENCE: Rate(2_000, 2),
     Topic.REQUEST: Rate(2_000, 20),
+    Topic.JOURNAL: Rate(20_000, 10),
+    Topic.CLIP_PART: Rate(2_000, 50),
 }
 BACKLOG = Rate(200_000, 1)
 """For messages marked `late`: the largest outbox that a sensor can have."""
 _BYTES_PER_MESSAGE = 10_000
-"""A larger message counts as several."""
+"""A larger message counts as several, except on these topics."""
+_LARGE = (Topic.EVIDENCE, Topic.JOURNAL, Topic.CLIP_PART)
 _ALLOWANCES = 50_000
 _QUEUED = 1_000
 _BATCH = 250
@@ -45,6 +48,7 @@ class Arrival(NamedTuple):
     topic: Topic | None
     payload: bytes
     retained: bool
+    time: float
     refusal: str | None
     acknowledge: Callable[[], None]
 
@@ -68,7 +72,7 @@ class Inbox:
         else:
             refusal = None
         # A refusal queues too, because MQTT wants its acknowledgements in order.
-        arrival = Arrival(sensor, topic, b"" if refusal else payload, retained, refusal, acknowledge)
+        arrival = Arrival(sensor, topic, b"" if refusal else payload, retained, time.time(), refusal, acknowledge)
         while not self._closed:
             with suppress(queue.Full):
                 self._queue.put(arrival, timeout=0.5)
@@ -77,7 +81,7 @@ class Inbox:
     def _spend(self, sensor: str, topic: Topic, payload: bytes) -> bool:
         late = topic in ALERTS and b'"late":true' in payload
         key, rate, now = (sensor, topic, late), BACKLOG if late else RATES[topic], self._clock()
-        cost = 1 if topic == Topic.EVIDENCE else 1 + len(payload) // _BYTES_PER_MESSAGE
+        cost = 1 if topic in _LARGE else 1 + len(payload) // _BYTES_PER_MESSAGE
         left, then = self._left.pop(key, (rate.burst, now))
         left = min(left + (now - then) * rate.per_s, rate.burst)
         self._left[key] = (left - cost if left >= cost else left, now)

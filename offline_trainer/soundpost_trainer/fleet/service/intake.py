@@ -1,156 +1,192 @@
 """What each message from a sensor does to the registry. Nothing in a message is trusted."""
 
+import logging
 import time
-from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.protocol import messages
-from soundpost.protocol.fields import ROW_BYTES
-from soundpost.protocol.messages import Chunk, Drift, EventEnd, EventStart, FromSensor, Health, Message, Request, State
+from soundpost.protocol.bands import BandLevels
+from soundpost.protocol.clips import ClipPart
+from soundpost.protocol.journal import Entry, Page
+from soundpost.protocol.messages import Chunk, Evidence, FromSensor, Message, Request, State
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
-from soundpost_trainer.fleet.registry import changes, history, limits, sensors, settings, versions
+from soundpost_trainer.fleet.registry import (
+    clips,
+    clocks,
+    history,
+    limits,
+    notices,
+    retirement,
+    sensors,
+    settings,
+    taggers,
+    versions,
+)
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.devices import Device
 from soundpost_trainer.fleet.registry.records import Sensor
-from soundpost_trainer.fleet.service import evidence
+from soundpost_trainer.fleet.service import alerts, evidence
+
+log = logging.getLogger(__name__)
 
 _SEEN_STEP_S = 5
+_LIVE = (State, Request, Page, ClipPart)
+"""These wait neither on the sensor nor, unless they are retained, at the broker."""
 
 
-def take(registry: Registry, name: str, topic: Topic, payload: bytes, *, retained: bool = False) -> list[Message]:
-    """Stores one message whole, or raises SoundpostError. Gives the replies, to be sent once it is committed."""
+def take(
+    registry: Registry, name: str, topic: Topic, payload: bytes, *, retained: bool = False, now: float | None = None
+) -> list[Message]:
+    """Stores one message whole, or raises SoundpostError. Gives the replies, to be sent once it is committed.
+
+    `now` is when it arrived.
+    """
+    now = time.time() if now is None else now
     if not payload:  # Someone is clearing a retained message.
         return []
+    if retirement.is_retired(registry, name):
+        retirement.mark_uncleared(registry, name)
+        return []
     if topic == Topic.STATUS:
+        if payload not in (ONLINE, OFFLINE):
+            raise SoundpostError("a `status` is `online` or `offline`")
         with registry.writing():
-            _status(registry, name, payload)
+            set_online(registry, sensors.admit(registry, name), payload == ONLINE, now)
         return []
     message = messages.decode(topic, payload, sensor=name)
     assert isinstance(message, FromSensor)
     with registry.writing():
-        sensor, now = sensors.admit(registry, name), time.time()
-        seen = _when(message, message.time) if retained else now
-        if seen > (sensor.last_seen or 0) + _SEEN_STEP_S and not (retained and _is_stored(sensor, message)):
-            registry.update("sensors", {"name": name}, last_seen=seen)
-        match message:
-            case State():
-                return _state(registry, sensor, message)
-            case messages.Evidence():
+        sensor = sensors.admit(registry, name)
+        stored = msgspec.json.encode(sensor.devices)
+        live = isinstance(message, _LIVE) and not retained
+        if live:
+            _hear(registry, sensor, message, now)
+        replies = _dispatch(registry, sensor, message, clocks.place(registry, message, now, live=live), now)
+        if msgspec.json.encode(sensor.devices) != stored:
+            registry.update("sensors", {"name": name}, devices=sensor.devices)
+    return replies
+
+
+def set_online(registry: Registry, sensor: Sensor, online: bool, now: float) -> None:
+    if sensor.online != online:
+        sensor.devices.left = None if online else now
+        registry.update("sensors", {"name": sensor.name}, online=online, devices=sensor.devices)
+        if not sensor.devices.are_shared(now):  # Two that cut each other off would fill the history.
+            history.note(registry, sensor.name, "status", "online" if online else "offline", at=now, online=online)
+
+
+def _hear(registry: Registry, sensor: Sensor, message: FromSensor, now: float) -> None:
+    was_shared = sensor.devices.are_shared(now)
+    sensor.devices.hear(message.device, message.boot, now)
+    if sensor.devices.are_shared(now) and not was_shared:
+        log.warning("%s: %s", sensor.name, sensors.SHARED_ID)
+        history.note(registry, sensor.name, "status", sensors.SHARED_ID, at=now)
+        notices.add(registry, sensor.name, "sensor fault", sensors.SHARED_ID, at=now)
+    if abs(now - (sensor.last_seen or 0)) > _SEEN_STEP_S:
+        registry.update("sensors", {"name": sensor.name}, last_seen=now)
+    if sensor.online is False:
+        set_online(registry, sensor, True, now)
+
+
+def _dispatch(
+    registry: Registry, sensor: Sensor, message: FromSensor, moment: clocks.Moment, now: float
+) -> list[Message]:
+    devices = sensor.devices
+    is_second = devices.is_second(message.device, now)
+    match message:
+        case State():
+            devices.get(message.device).progress.last = message.journal
+            return [] if is_second else _state(registry, sensor, message, moment.time)
+        case Evidence():
+            # It bears the stamp of its making, which may be from before an upgrade. Unanswered, it is sent again.
+            if not is_second and devices.may_learn(devices.speaking, now):
                 return [evidence.take(registry, sensor, message)]
-            case Request():
-                return _request(registry, message)
-            case EventStart() | EventEnd():
-                _event(registry, message)
-            case Drift():
-                _drift(registry, message)
-            case Health():
-                _health(registry, sensor, message)
-            case messages.Report():
-                at = _when(message, message.time)
-                versions.take_report(
-                    registry, name, message.version, message.sha256, message.status, message.reason, at
-                )
+        case Request():
+            if devices.may_learn(message.device, now):
+                return [_chunk(registry, sensor, message)]
+        case ClipPart():
+            clips.take(registry, message)
+        case Page():
+            _page(registry, sensor, message, now)
+        case _:
+            alerts.take(registry, message, moment, is_second=is_second)
+            if message.entry:
+                devices.get(message.device).progress.add(message.entry, message.boot)
     return []
 
 
-def _when(message: FromSensor, moment: datetime) -> float:
-    """A moment by the sensor's clock, on the trainer's. Without a true clock, the message is taken to be fresh."""
-    now, sent = time.time(), message.time.timestamp()
-    if message.clock_synced and sent <= now + 60:
-        return min(moment.timestamp(), now)
-    return now - min(max(sent - moment.timestamp(), 0), limits.DAY_S)
+def _page(registry: Registry, sensor: Sensor, page: Page, now: float) -> None:
+    device = sensor.devices.get(page.device)
+    if page.asked != device.progress.through:  # It answers an earlier fetch.
+        return
+    times, unread = [], 0
+    for entry in page.entries:
+        try:
+            with registry.writing():
+                times.append(_entry(registry, sensor, device, page, entry, now))
+        except SoundpostError as error:  # It must not hold up those after it.
+            sensors.count_refusals(registry, sensor.name, 1, str(error))
+            unread += 1
+    if lost := device.progress.add_page(page) + unread:
+        history.note_gap(registry, sensor.name, lost, at=min(times, default=now))
 
 
-def _is_stored(sensor: Sensor, message: FromSensor) -> bool:
-    return sensor.state is not None and sensor.state.id == message.id
+def _entry(registry: Registry, sensor: Sensor, device: Device, page: Page, entry: Entry, now: float) -> float:
+    """Gives its time."""
+    message = _decode_entry(entry, sensor.name)
+    moment = clocks.place(registry, message, now, live=False)
+    is_second = sensor.devices.is_second(device.id, now)
+    if not isinstance(message, BandLevels):
+        alerts.take(registry, replace(message, late=True), moment, is_second=is_second)
+    # Levels are summed, so one that is fetched again must be left out. So must one for which there is no time at all.
+    elif (message.seq > device.bands_seq or message.boot == page.boot) and not is_second:
+        device.bands_seq = message.seq
+        if not (moment.reading and moment.time == now):
+            alerts.take_bands(registry, message, moment.time)
+    return moment.time
 
 
-def _status(registry: Registry, name: str, payload: bytes) -> None:
-    if payload not in (ONLINE, OFFLINE):
-        raise SoundpostError("a `status` is `online` or `offline`")
-    online = payload == ONLINE
-    if sensors.admit(registry, name).online != online:
-        registry.update("sensors", {"name": name}, online=online, **({"last_seen": time.time()} if online else {}))
-        history.note(registry, name, "status", payload.decode(), online=online)
+def _decode_entry(entry: Entry, name: str) -> FromSensor:
+    try:
+        kind = BandLevels if entry.kind == "bands" else messages.TYPES[Topic(entry.kind)]
+        message: FromSensor = msgspec.json.decode(entry.message, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise SoundpostError(f"not a valid `{entry.kind}` in its journal: {str(error)[:200]}") from error
+    if message.sensor != name:
+        raise SoundpostError(f"an entry of {name}'s journal names the sensor {message.sensor}")
+    return message
 
 
-def _state(registry: Registry, sensor: Sensor, state: State) -> list[Message]:
-    name, old, at = sensor.name, sensor.state, _when(state, state.time)
+def _state(registry: Registry, sensor: Sensor, state: State, at: float) -> list[Message]:
+    name, old = sensor.name, sensor.state
     if old is None or old.boot != state.boot or old.seq < state.seq:
         faults = {component: sensor.faults.get(component, "") for component in state.faults[: limits.FAULTS]}
         registry.update("sensors", {"name": name}, state=state, faults=faults)
         # A state that is sent for another reason repeats the level of the last whole interval.
-        repeats = old and old.level_dbfs == state.level_dbfs and at - _when(old, old.time) < state.level_interval_s / 2
-        if state.level_dbfs is not None and not repeats:
+        is_soon = old and abs((state.time - old.time).total_seconds()) < state.level_interval_s / 2
+        if state.level_dbfs is not None and not (old and is_soon and old.level_dbfs == state.level_dbfs):
             history.note_level(registry, name, at, state.level_dbfs)
+        if state.background:
+            history.note_background(registry, name, at, state.background)
         if old is None or old.review != state.review:
             sensors.touch(registry, name)
         if (report := state.last_report) and report != (old and old.last_report):
-            versions.take_report(registry, name, report.version, report.sha256, report.status, report.reason, at)
+            versions.take_report(registry, name, report.version, report.sha256, report.status, report.reason)
         versions.renumber_if_passed(registry, name, state)
-        if 0 < sensor.settings_version < state.settings_version <= limits.CREDIBLE_VERSION:
-            settings.reissue(registry, sensor, state)
-        elif old and old.boot != state.boot:
-            registry.update("sensors", {"name": name}, unsent=True)  # In case someone has cleared what was retained.
-    if state.feature_version != layout.VERSION:
+        settings.reconcile(registry, sensor, state)
+        taggers.take_report(registry, sensor, state)
+        if old is None or old.boot != state.boot:
+            # Someone may have cleared what was retained, and other software can load other models.
+            registry.update("sensors", {"name": name}, unsent=True)
+    if state.feature_version not in layout.WIDTHS:
         return []
     return [evidence.acknowledgement(registry, name, episode) for episode in state.evidence_waiting]
 
 
-def _request(registry: Registry, request: Request) -> list[Message]:
-    sql = "SELECT 1 FROM versions WHERE sensor = ? AND version = ? AND sha256 = ?"
-    if not registry.value(sql, request.sensor, request.version, request.sha256):
-        raise SoundpostError(f"it asks for version {request.version}, which this trainer has not offered it")
-    if not (data := versions.read_file(registry, request.sha256, request.offset, request.length)):
-        raise SoundpostError("it asks for bytes past the end of the model")
-    return [
-        Chunk(sensor=request.sensor, version=request.version, sha256=request.sha256, offset=request.offset, data=data)
-    ]
-
-
-def _event(registry: Registry, event: EventStart | EventEnd) -> None:
-    key: dict[str, object] = {"sensor": event.sensor, "event_id": event.event_id}
-    told: dict[str, object] = {"label": event.label, "notify": event.notify, "excess_db": event.excess_db}
-    registry.insert("events", **key, **told, time=_when(event, event.start_time), late=event.late)
-    history.count_stored(registry, event.sensor)
-    if isinstance(event, EventEnd):
-        registry.update("events", key, **told, duration_s=event.duration_s, peak_dbfs=event.peak_dbfs)
-        usable = event.feature_version == layout.VERSION and len(event.background_db) == layout.BANDS
-        if usable and event.rows and len(event.rows) % ROW_BYTES == 0:
-            row = registry.value("SELECT id FROM events WHERE sensor = ? AND event_id = ?", *key.values())
-            columns = {"sensor": event.sensor, "rows": event.rows, "background_db": event.background_db}
-            registry.insert("event_features", event=row, **columns)
-
-
-def _drift(registry: Registry, drift: Drift) -> None:
-    at, onset = _when(drift, drift.time), _when(drift, drift.onset)
-    change = changes.ensure(registry, drift.sensor, drift.episode, "merge", created=at)
-    details = {"onset": onset, "distance": drift.distance, "before_db": drift.before_db, "after_db": drift.after_db}
-    if "onset" not in change.details:
-        registry.update("changes", {"id": change.id}, summary=drift.change, details=change.details | details)
-    history.note(
-        registry,
-        drift.sensor,
-        "drift",
-        drift.change,
-        at=at,
-        key=f"drift {drift.episode}",
-        change=change.id,
-        onset=onset,
-    )
-
-
-def _health(registry: Registry, sensor: Sensor, health: Health) -> None:
-    text = f"{health.component} {'recovered' if health.ok else 'fault'}: {health.cause}"
-    at, state, faults = _when(health, health.time), sensor.state, dict(sensor.faults)
-    if not history.note(
-        registry, sensor.name, "health", text, at=at, key=health.id, component=health.component, ok=health.ok
-    ):
-        return
-    # One from the backlog can be older than the state, which then says whether the fault still stands.
-    is_news = state is None or (health.seq > state.seq if health.boot == state.boot else not health.late)
-    if health.ok and is_news:
-        faults.pop(health.component, None)
-    elif not health.ok and (health.component in faults or (is_news and len(faults) < limits.FAULTS)):
-        faults[health.component] = health.cause
-    registry.update("sensors", {"name": sensor.name}, faults=faults)
+def _chunk(registry: Registry, sensor: Sensor, request: Request) -> Chunk:
+    asked = {key: getattr(request, key) for key in ("sensor", "device", "version", "sha256", "offset")}
+    return Chunk(**asked, data=versions.requested(registry, sensor, request))

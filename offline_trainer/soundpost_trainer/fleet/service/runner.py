@@ -19,14 +19,16 @@ from soundpost_trainer.fleet.registry import changes, limits, retention, sensors
 from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
 from soundpost_trainer.fleet.registry.records import Change
 from soundpost_trainer.fleet.service import intake
+from soundpost_trainer.fleet.service.fetcher import Fetcher
 from soundpost_trainer.fleet.service.inbox import RATES, Arrival, Inbox
+from soundpost_trainer.fleet.service.notifier import notifying
 from soundpost_trainer.fleet.service.sender import Sender
 
 log = logging.getLogger(__name__)
 
 # Sensors repeat these until they are answered. At QoS 0 the broker does not queue them while the trainer is off,
 # so a week of repeats cannot crowd the alerts out of its session.
-_REPEATED = (Topic.STATE, Topic.EVIDENCE, Topic.REQUEST)
+_REPEATED = (Topic.STATE, Topic.EVIDENCE, Topic.REQUEST, Topic.JOURNAL, Topic.CLIP_PART)
 _STORAGE_FAULTS = (sqlite3.OperationalError, sqlite3.DatabaseError)
 _TICK_S = 0.2
 _SWEEP_S = 3_600
@@ -76,6 +78,9 @@ class Service:
             retry_max_s=5,
         )
         self._sender = Sender(registry, self._connection, topics)
+        self._fetcher = Fetcher(registry, self._sender.reply)
+        self.trouble: str | None = None
+        """A sentence, for as long as the trainer cannot store what it hears."""
 
     @property
     def outage(self) -> str | None:
@@ -84,6 +89,10 @@ class Service:
 
     def run(self, stop: threading.Event, *, heartbeat: Callable[[], None] = lambda: None) -> None:
         """Until `stop` is set. It raises if a part of it dies."""
+        with notifying(self._registry, lambda: self.outage):
+            self._serve(stop, heartbeat)
+
+    def _serve(self, stop: threading.Event, heartbeat: Callable[[], None]) -> None:
         worker = threading.Thread(target=self._do_slow_work, args=(stop,), name="models", daemon=True)
         worker.start()
         self._connection.start()
@@ -94,11 +103,15 @@ class Service:
                     raise SoundpostError("a part of the trainer has died: see the error above")
                 batch = batch or self._inbox.take(_TICK_S)
                 try:
+                    if self._connected.is_set():
+                        self._begin_session()
                     self._store(batch)
                     batch = []
-                    self._tend()
+                    self._sender.send_unsent()
+                    if self._connection.connected:
+                        self._fetcher.tend()
                 except (sqlite3.OperationalError, SoundpostError) as error:
-                    self._complain(f"cannot go on for now: {error}")
+                    self._stalled(error)
                     stop.wait(1)
                 heartbeat()
         finally:
@@ -122,8 +135,13 @@ class Service:
                 sensors.count_refusals(self._registry, sensor, count, cause)
                 self._complain(f"refused a message from {sensor or 'outside the fleet'}: {cause!r}")
             retention.trim_busy(self._registry)
+        if self.trouble:
+            self.trouble = None
+            log.info("the trainer stores messages again, and fetches those that it missed")
         for arrival in batch:
             arrival.acknowledge()
+            if arrival.topic and not arrival.refusal:
+                self._fetcher.heard(arrival.sensor, arrival.topic, retained=arrival.retained)
         for reply in replies:
             self._sender.reply(reply)
         if any(arrival.topic == Topic.EVIDENCE for arrival in batch):
@@ -133,7 +151,12 @@ class Service:
         assert arrival.topic
         try:
             replies += intake.take(
-                self._registry, arrival.sensor, arrival.topic, arrival.payload, retained=arrival.retained
+                self._registry,
+                arrival.sensor,
+                arrival.topic,
+                arrival.payload,
+                retained=arrival.retained,
+                now=arrival.time,
             )
         except SoundpostError as error:
             return str(error)
@@ -144,17 +167,24 @@ class Service:
             return f"the trainer failed on a `{arrival.topic}`: {type(error).__name__}"
         return None
 
-    def _tend(self) -> None:
-        if self._connected.is_set():
-            self._connected.clear()
-            try:
-                self._sender.forget_what_was_sent()
-            except sqlite3.OperationalError:
-                self._connected.set()
-                raise
-            self._on_connect()
-            log.info("listening to the sensors")
-        self._sender.send_unsent()
+    def _begin_session(self) -> None:
+        self._connected.clear()
+        try:
+            self._sender.forget_what_was_sent()
+            self._fetcher.connected()
+        except sqlite3.OperationalError:
+            self._connected.set()
+            raise
+        self._on_connect()
+        log.info("listening to the sensors")
+
+    def _stalled(self, error: Exception) -> None:
+        if isinstance(error, sqlite3.Error):
+            self.trouble = (
+                f"The trainer cannot write in {self._registry.data_dir} ({error}). If the disk is full, free some "
+                "space: the sensors keep their alerts, and the trainer then fetches them."
+            )
+        self._complain(f"cannot go on for now. {self.trouble}" if self.trouble else f"cannot go on for now: {error}")
 
     def _complain(self, text: str, *, trace: bool = False) -> None:
         """Once a minute at most, so that a flood cannot fill the log. The registry has the counts."""
@@ -171,7 +201,7 @@ class Service:
                 if registry.value("SELECT 1 FROM rollouts WHERE status = 'running'"):
                     rollouts.advance_all(registry)
                 if time.monotonic() >= sweep_at:
-                    retention.sweep(registry, time.time())
+                    retention.sweep(registry, retention.credible_now(registry))
                     sweep_at = time.monotonic() + _SWEEP_S
                 if change := applying.next_queued(registry, last):
                     last, applied = change.sensor, applied + 1
@@ -181,7 +211,7 @@ class Service:
                 else:
                     self._work.wait(2.5 * _TICK_S)
             except sqlite3.OperationalError as error:
-                self._complain(f"cannot go on for now: {error}")
+                self._stalled(error)
                 stop.wait(1)
 
     def _apply(self, change: Change) -> None:

@@ -8,9 +8,9 @@ from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Connection
 from soundpost.mqtt.session import LOST
 from soundpost.protocol import messages
-from soundpost.protocol.messages import Message, Offer
+from soundpost.protocol.messages import Message, Offer, Settings
 from soundpost.protocol.topics import RETAINED, Topic, Topics
-from soundpost_trainer.fleet.registry import keys, settings, versions
+from soundpost_trainer.fleet.registry import clips, keys, retirement, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 # Replies past these are dropped, and the sensor asks again.
 _UNDER_WAY = 2_000
-_UNDER_WAY_EACH = {Topic.CHUNK: 4, Topic.ACK: 200}
+_UNDER_WAY_EACH = {Topic.CHUNK: 4, Topic.ACK: 200, Topic.FETCH: 4}
 _SENSORS_A_TURN = 100
 
 
@@ -38,32 +38,42 @@ class Sender:
     def forget_what_was_sent(self) -> None:
         """For each new connection: the broker may have lost what it retained."""
         self._registry.run("UPDATE sensors SET unsent = 1")
+        retirement.mark_uncleared(self._registry)
 
     def send_unsent(self) -> None:
         """Whichever process made the change. What a cut loses, the next connection sends."""
         registry = self._registry
         if not self._connection.connected or self._total >= _UNDER_WAY:
             return
-        if not registry.value("SELECT 1 FROM sensors WHERE unsent"):
-            return
+        for order in clips.due_orders(registry):
+            self._publish(order)
+        if registry.value("SELECT 1 FROM sensors WHERE unsent"):
+            self._send_retained()
+
+    def _send_retained(self) -> None:
+        registry = self._registry
         with registry.writing():
             key, chain = keys.signing_key(registry), keys.key_changes(registry)
             due = registry.all(Sensor, "SELECT * FROM sensors WHERE unsent LIMIT ?", _SENSORS_A_TURN)
-            heads = [versions.find(registry, sensor.name, sensor.head) for sensor in due]
-            latest = {sensor.name: versions.latest_number(registry, sensor.name) for sensor in due}
+            signed: list[Settings | Offer] = []
+            withdrawn = []
             for sensor in due:
                 registry.update("sensors", {"name": sensor.name}, unsent=False)
-        for sensor, head in zip(due, heads, strict=True):
+                try:  # Settings first, since they may bring the key that signs the offer.
+                    signed += filter(None, [settings.to_send(registry, sensor, chain)])
+                except SoundpostError as error:
+                    log.error("%s: %s", sensor.name, error)
+                if offer := versions.to_offer(registry, sensor):
+                    signed.append(offer)
+                elif versions.latest_number(registry, sensor.name):  # A new card must not pull an offer that failed.
+                    withdrawn.append(sensor.name)
+        for message in signed:
             try:
-                if sensor.settings_version:  # First, since they may bring the key that signs the offer.
-                    self._publish(key.sign(settings.message(sensor, chain)))
-                if head and head.version == latest[sensor.name]:
-                    fields = {name: getattr(head, name) for name in ("sensor", "version", "size", "sha256", "trial")}
-                    self._publish(key.sign(Offer(**fields)))
-                elif latest[sensor.name]:  # The last offer failed: a new card must not pull it, and none may be lower.
-                    self._connection.publish(self._topics.of(sensor.name, Topic.OFFER), b"", retain=True)
+                self._publish(key.sign(message))
             except SoundpostError as error:
-                log.error("%s: %s", sensor.name, error)
+                log.error("%s: %s", message.sensor, error)
+        for name in withdrawn:
+            self._connection.publish(self._topics.of(name, Topic.OFFER), b"", retain=True)
 
     def _publish(self, message: Message) -> None:
         topic, payload = messages.topic_of(message), messages.encode(message)

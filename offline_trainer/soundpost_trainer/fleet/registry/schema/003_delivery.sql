@@ -1,0 +1,39 @@
+-- The devices that have spoken under a sensor's id, and how much of each one's journal is stored. See devices.py.
+ALTER TABLE sensors ADD COLUMN devices JSON NOT NULL DEFAULT '{}';
+ALTER TABLE sensors ADD COLUMN lost INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE events ADD COLUMN within TEXT;
+ALTER TABLE events ADD COLUMN clip BOOL NOT NULL DEFAULT 0;
+ALTER TABLE events ADD COLUMN tags JSON NOT NULL DEFAULT '[]';
+
+-- While a row's time is only a guess, what the sensor's clocks read. See clocks.py.
+ALTER TABLE events ADD COLUMN reading JSON;
+ALTER TABLE entries ADD COLUMN reading JSON;
+CREATE INDEX events_guessed ON events (sensor) WHERE reading IS NOT NULL;
+CREATE INDEX entries_guessed ON entries (sensor) WHERE reading IS NOT NULL;
+
+-- What to add to a boot's steady clock and to its wall clock, to get the trainer's time.
+CREATE TABLE clocks (
+    id INTEGER PRIMARY KEY,
+    sensor TEXT NOT NULL REFERENCES sensors ON DELETE CASCADE,
+    boot TEXT NOT NULL,
+    steady_offset_s REAL NOT NULL,
+    wall_offset_s REAL NOT NULL,
+    UNIQUE (sensor, boot)
+);
+
+-- Each change of the state in force.
+CREATE TABLE backgrounds (
+    sensor TEXT NOT NULL REFERENCES sensors ON DELETE CASCADE,
+    time REAL NOT NULL,
+    id TEXT NOT NULL,
+    name TEXT,
+    standing TEXT NOT NULL,
+    UNIQUE (sensor, time)
+);
+
+-- See retention.credible_now. The first start after an upgrade may be the one with a wrong clock.
+INSERT INTO facts SELECT name, latest FROM
+    (SELECT 'clock read' AS name UNION SELECT 'clock credited'),
+    (SELECT max(coalesce(last_seen, first_seen)) AS latest FROM sensors)
+WHERE latest IS NOT NULL;
