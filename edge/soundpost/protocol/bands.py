@@ -5,9 +5,8 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 
 from soundpost.features.layout import BANDS
-from soundpost.protocol.base import FromSensor, doc
+from soundpost.protocol.base import Background, FromSensor, doc
 from soundpost.protocol.fields import Decibels, Id, Seconds
-from soundpost.protocol.messages import Background
 
 STRETCH_S: Final = 60
 MOST_STRETCHES: Final = 10

@@ -1,6 +1,6 @@
 """How the trainer pulls a clip from a sensor that shares them: one signed order for each part."""
 
-from typing import Annotated, Final, Literal, TypeAlias
+from typing import Annotated, ClassVar, Final, Literal, TypeAlias
 
 from msgspec import Meta
 
@@ -18,6 +18,8 @@ Take: TypeAlias = Literal["event", "before", "after"]
 
 class ClipOrder(Message, Signed, frozen=True, kw_only=True):
     """Asks for one part of a clip. A sensor obeys an order once at most."""
+
+    DOMAIN: ClassVar = "clip order"
 
     boot: Annotated[Id, doc("The sensor's present `boot`. An order is void in any other.")]
     serial: Annotated[Count, doc("Higher than that of every order before it in this boot.")]
