@@ -1,6 +1,7 @@
 """The retained `state`: sent once an interval and on a change, never in a flood."""
 
 import time
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, Final
 
@@ -48,6 +49,8 @@ class Status:
         self._sent: object = None
         self._sent_at = float("-inf")
         self._flying = False
+        self.more_news: Callable[[], dict[str, Any]] = dict
+        """Further keys whose change is told at once."""
         self._scenes: SceneTracker | None = None
         self.switch(active.running.model)
 
@@ -94,6 +97,7 @@ class Status:
             "foreground": hearing and bool(self._alerts.open),
             "scene": self._scenes.scene[:MAX_LABEL] if self._scenes and hearing else UNKNOWN,
             "background": background(self._in_force) if self._in_force and hearing else None,
+            "journal": self._uplink.outbox.sent_through,
             "microphone": self._microphone,
             "faults": self._uplink.faults.active,
             "evidence_waiting": self._uplink.evidence.waiting,
@@ -102,6 +106,7 @@ class Status:
             "enrolling": self._enrolling,
             **self._active.state_fields(),
             **settings.state_fields(),
+            **self.more_news(),
         }
 
     def _state(self, news: dict[str, Any]) -> messages.State:
@@ -115,6 +120,8 @@ class Status:
             heard_s=self._heard_s,
             backlog=len(self._uplink.outbox),
             dropped=self._uplink.drops.counts,
+            shares_clips=self._config.clips.share and self._config.clips.kept,
+            enrol_s=self._config.enrol_s,
             review=self._config.review,
             feature_version=layout.VERSION,
             software=self._software,
