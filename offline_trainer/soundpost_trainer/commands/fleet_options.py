@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,7 @@ TaggerLabels = Annotated[
 TaggerRate = Annotated[
     int | None, typer.Option("--rate", metavar="HZ", min=1_000, max=384_000, help="A tagger's rate, if not its own.")
 ]
+Patterns = Annotated[list[str], typer.Argument(metavar="SENSOR...", help="Names or patterns, such as 'pond-*'.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
 
@@ -67,6 +69,18 @@ def read_model_file(path: Path) -> bytes:
 
     with path.open("rb") as file:
         return file.read(MAX_BYTES + 1)
+
+
+def matching(registry: Registry, patterns: Iterable[str]) -> list[str]:
+    """The sensors with these names or patterns, in the order given."""
+    known, names = registry.column("SELECT name FROM sensors ORDER BY name"), []
+    for pattern in patterns:
+        if not set(pattern) & set("*?["):
+            sensors.get(registry, pattern)
+        if not (matches := [name for name in known if fnmatchcase(name, pattern)]):
+            raise SoundpostError(f"no sensor matches {pattern!r}")
+        names += matches
+    return list(dict.fromkeys(names))
 
 
 def stop_on_signals() -> threading.Event:

@@ -1,16 +1,16 @@
 """The `soundpost fleet` commands that show and set up sensors."""
 
+import sys
 import time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
 from soundpost.batch.wording import printable
 from soundpost.commands import new_app
-from soundpost.errors import SoundpostError
-from soundpost.protocol.settings import RemoteRules
 from soundpost.protocol.signing import fingerprint
+from soundpost.protocol.topics import check_name
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Json,
@@ -21,15 +21,14 @@ from soundpost_trainer.commands.fleet_options import (
     print_table,
     say,
 )
-from soundpost_trainer.fleet.changes import review
-from soundpost_trainer.fleet.registry import changes, history, limits, sensors, settings, versions
+from soundpost_trainer.fleet.registry import changes, history, limits, retirement, sensors, taggers, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Standing
 
 app = new_app()
 
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Limit = Annotated[int, typer.Option(min=0, help="Only the latest; 0 for all.")]
-Labels = Annotated[list[str] | None, typer.Option(metavar="LABEL", help="A rule. It can repeat.")]
 
 
 @app.command("list")
@@ -71,6 +70,10 @@ def _summary(standing: Standing) -> dict[str, Any]:
         "sensitivity": state and state.sensitivity,
         "scene": sensor.settings.scene,
         "rules": sensor.settings.rules,
+        "states": sensor.settings.states,
+        "background": state and state.background,
+        "tagger": sensor.settings.tagger and sensor.settings.tagger.name,
+        "tagger_sha256": state and state.tagger_sha256,
         "trusted_keys": state and [fingerprint(key) for key in state.trusted_keys],
         "software": state and state.software,
         "messages_refused": sensor.refused,
@@ -82,11 +85,14 @@ def _summary(standing: Standing) -> dict[str, Any]:
 @app.command()
 def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
     """Show a sensor's state, its versions, and each change with the gate's findings."""
+    from soundpost_trainer.fleet.changes import review  # Slow to import, and `list` must not wait for it.
+
     registry = Registry(data_dir)
     summary = _summary(sensors.standings(registry, sensor)[0])
     listed, made = versions.of_sensor(registry, sensor), changes.of_sensor(registry, sensor)
+    offered = taggers.of_sensor(registry, sensor)
     if as_json:
-        return print_json(summary | {"versions": listed, "changes": made})
+        return print_json(summary | {"versions": listed, "taggers": offered, "changes": made})
     for key, value in summary.items():
         if value not in (None, "", (), [], {}):
             items = value if isinstance(value, list | tuple) else [value]
@@ -105,6 +111,15 @@ def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
                     _joined(one.origin, one.note, one.reason),
                 )
                 for one in listed
+            ),
+        )
+    if offered:
+        print()
+        print_table(
+            ("TAGGER", "STATUS", "SHA-256", "MADE", "FROM"),
+            (
+                (t.version, t.status, t.sha256[:12], moment(t.created), _joined(t.origin, t.name, t.reason))
+                for t in offered
             ),
         )
     pending = review.pending(registry, sensor)
@@ -164,40 +179,6 @@ def log(data_dir: DataDir, limit: Limit = 200, as_json: Json = False) -> None:
         print_table(("TIME", "FROM", "SENSOR", "WHAT"), ((moment(a.time), a.actor, a.sensor, a.text) for a in found))
 
 
-@app.command("set")
-def set_settings(
-    sensor: SensorName,
-    data_dir: DataDir,
-    sensitivity: Annotated[float | None, typer.Option(help="From 0 to 1: higher finds more.")] = None,
-    notify_per_day: Annotated[int | None, typer.Option(min=0, max=10_000, help="The budget for `notify`.")] = None,
-    always_notify: Labels = None,
-    never_notify: Labels = None,
-    no_clip: Labels = None,
-    scene: Annotated[str | None, typer.Option(help="The site's scene, which merges then adapt.")] = None,
-    policy: Annotated[
-        Literal["manual", "automatic"] | None, typer.Option("--review", help="With manual, every merge waits for you.")
-    ] = None,
-    reset: Annotated[bool, typer.Option("--reset", help="Hand the rest back to the sensor's own config.")] = False,
-) -> None:
-    """Send signed settings. A kind of rule that you give replaces the earlier ones of that kind."""
-    registry = Registry(data_dir)
-    choices: dict[str, Any] = dict.fromkeys(("sensitivity", "notify_per_day", "rules", "scene")) if reset else {}
-    given = {"sensitivity": sensitivity, "notify_per_day": notify_per_day, "scene": scene}
-    choices |= {key: value for key, value in given.items() if value is not None}
-    lists = {"always_notify": always_notify, "never_notify": never_notify, "no_clip": no_clip}
-    if rules := {key: tuple(filter(None, labels)) for key, labels in lists.items() if labels}:
-        choices["rules"] = RemoteRules(**rules)
-    if policy:
-        choices["manual_review"] = policy == "manual"
-    if not choices:
-        raise SoundpostError("give a setting to change; see --help")
-    after = settings.change(registry, sensor, **choices)
-    print(f"{sensor}: settings version {after.settings_version}")
-    if policy == "automatic" and after.manual_review:
-        say("Its own config asks for manual review, so merges still wait for you.")
-    mention_if_idle(registry)
-
-
 @app.command()
 def add(sensor: SensorName, data_dir: DataDir) -> None:
     """Make a sensor known, so that the limits on unknown ones do not apply to it."""
@@ -209,12 +190,29 @@ def add(sensor: SensorName, data_dir: DataDir) -> None:
 
 
 @app.command()
-def forget(
-    sensor: SensorName, data_dir: DataDir, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
-) -> None:
-    """Delete a sensor's history and models."""
+def forget(sensor: SensorName, data_dir: DataDir, yes: Yes = False) -> None:
+    """Delete a sensor's history and models. It comes back as a new one if it speaks again."""
     registry = Registry(data_dir)
     sensors.get(registry, sensor)
     if yes or typer.confirm(f"Delete all of {sensor}'s history and models?", abort=True, err=True):
         sensors.forget(registry, sensor)
         print(f"Forgot {sensor}")
+
+
+@app.command()
+def retire(sensor: SensorName, data_dir: DataDir, yes: Yes = False) -> None:
+    """Remove a sensor for good: its history, account, retained messages and device in Home Assistant."""
+    from soundpost_trainer.broker import mosquitto
+
+    registry = Registry(data_dir)
+    has_account = mosquitto.is_set_up(data_dir) and mosquitto.access(data_dir, check_name(sensor))
+    if not (has_account or retirement.was_known(registry, sensor)):
+        sensors.get(registry, sensor)
+    if not yes and sys.stdin.isatty():
+        typer.confirm(f"Remove {sensor} for good, with its history and models?", abort=True, err=True)
+    mosquitto.revoke(data_dir, sensor)
+    retirement.retire(registry, sensor)
+    print(f"Retired {sensor}")
+    if not mosquitto.is_set_up(data_dir):
+        say("If your own broker has an account for it, delete that there.")
+    mention_if_idle(registry)

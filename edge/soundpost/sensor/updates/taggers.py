@@ -137,7 +137,9 @@ class TaggerUpdates:
         """`saved` says that the record is on disk: until it is, the files that the old one names must stay."""
         if self._untidy and saved:
             record = self._record
-            self._files.tidy(filter(None, (record.confirmed, record.on_trial)), self._pull and self._pull.offer)
+            self._files.tidy(
+                filter(None, (record.confirmed, record.on_trial)), self._pull.offer if self._pull else None
+            )
             self._untidy = False
         if self._pull and self._uplink.online:
             self._pull.pump()

@@ -12,6 +12,11 @@ def retire(registry: Registry, name: str) -> None:
         registry.record_action("retire", name, "retired the sensor, with its history and models")
 
 
+def was_known(registry: Registry, name: str) -> bool:
+    """One that was forgotten has left its retained messages behind."""
+    return bool(registry.value("SELECT 1 FROM actions WHERE sensor = ?", name))
+
+
 def is_retired(registry: Registry, name: str) -> bool:
     return bool(registry.value("SELECT 1 FROM retired WHERE name = ?", name))
 

@@ -31,6 +31,8 @@ class Choices(TypedDict, total=False):
     states: Mapping[str, StateSettings | None] | None
     """The states that it leaves out stay as they were."""
     scene: str | None
+    tagger: None
+    """taggers.py offers one."""
     manual_review: bool
 
 
@@ -95,7 +97,7 @@ def _store(registry: Registry, sensor: Sensor, own: OperatorSettings) -> None:
 
 def reissue(registry: Registry, sensor: Sensor, state: State | None) -> None:
     """Gives its settings a version above both the last one sent and the one in force."""
-    if _restored(registry, sensor) is None:  # Else `reconcile` does, once it knows what is in force.
+    if not is_held(registry, sensor):  # Else `reconcile` does, once it knows what is in force.
         in_force = state.settings_version if state and state.settings_version <= limits.CREDIBLE_VERSION else 0
         version = max(sensor.settings_version, in_force) + 1
         registry.update("sensors", {"name": sensor.name}, settings_version=version, unsent=True)
@@ -104,6 +106,10 @@ def reissue(registry: Registry, sensor: Sensor, state: State | None) -> None:
 def hold_all(registry: Registry) -> None:
     """After a restore: a sensor may have newer settings, so it is sent none until it has said what it has."""
     registry.run("UPDATE sensors SET restored_settings = coalesce(restored_settings, settings) WHERE state IS NOT NULL")
+
+
+def is_held(registry: Registry, sensor: Sensor) -> bool:
+    return _restored(registry, sensor) is not None
 
 
 def _restored(registry: Registry, sensor: Sensor) -> dict[str, Any] | None:
@@ -147,17 +153,13 @@ def _merged(base: Any, ours: Any, theirs: Any) -> Any:
 
 def to_send(registry: Registry, sensor: Sensor, key_changes: Sequence[KeyChange]) -> Settings | None:
     """Not yet signed."""
-    if not sensor.settings_version or _restored(registry, sensor) is not None:
+    if not sensor.settings_version or is_held(registry, sensor):
         return None
     return _message(sensor, sensor.state, key_changes)
 
 
-def message(sensor: Sensor, key_changes: Sequence[KeyChange]) -> Settings:
-    return _message(sensor, sensor.state, key_changes)
-
-
 def _message(sensor: Sensor, state: State | None, key_changes: Sequence[KeyChange]) -> Settings:
-    own = _checked(_tree(sensor.settings))
+    own = sensor.settings
     settings = Settings(
         sensor=sensor.name,
         version=sensor.settings_version,
@@ -171,9 +173,8 @@ def _message(sensor: Sensor, state: State | None, key_changes: Sequence[KeyChang
     if state and not _is_revision_1(state):
         return replace(settings, states=own.states or UNSET, tagger=own.tagger or UNSET)
     # Exactly the keys of revision 1, which every sensor can verify.
-    lists: dict[str, Any] = {key: getattr(own.rules, key, UNSET) for key in _LISTS}
-    given = any(labels is not UNSET for labels in lists.values())
-    return replace(settings, rules=RemoteRules(**{key: lists[key] or () for key in lists}) if given else None)
+    lists = {key: labels for key, labels in to_builtins(own.rules or {}).items() if key in _LISTS}
+    return replace(settings, rules=msgspec.convert(dict.fromkeys(_LISTS, ()) | lists, RemoteRules) if lists else None)
 
 
 def _is_revision_1(state: State | None) -> bool:

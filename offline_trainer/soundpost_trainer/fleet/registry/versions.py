@@ -213,9 +213,7 @@ def withdraw(registry: Registry, version: Version, reason: str) -> None:
     _choose_head(registry, version.sensor, "failed", reason)
 
 
-def take_report(
-    registry: Registry, sensor: str, number: int, sha256: str, status: ModelStatus, reason: str, at: float = 0
-) -> None:
+def take_report(registry: Registry, sensor: str, number: int, sha256: str, status: ModelStatus, reason: str) -> None:
     """What the sensor says became of an offer."""
     text = f"version {number} {status.replace('_', ' ')}{f': {reason}' if reason else ''}"
     version = find(registry, sensor, number)

@@ -11,4 +11,3 @@ UPDATE sensors SET wishes = json_remove(wishes, '$.rules.never_notify') WHERE js
 -- Its settings as the backup had them, from a restore until the sensor is heard.
 ALTER TABLE sensors ADD COLUMN restored_settings JSON;
 ALTER TABLE sensors RENAME COLUMN wishes TO settings;
-ALTER TABLE sensors ADD COLUMN wishes JSON GENERATED ALWAYS AS (settings) VIRTUAL;

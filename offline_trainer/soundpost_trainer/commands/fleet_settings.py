@@ -1,0 +1,140 @@
+"""`soundpost fleet set`"""
+
+import re
+from typing import Annotated, Any, Literal
+
+import typer
+from msgspec.structs import replace
+
+from soundpost.commands import new_app
+from soundpost.errors import SoundpostError
+from soundpost.lists import split_list
+from soundpost.protocol.settings import RemoteRules, StateSettings
+from soundpost_trainer.commands.fleet_options import (
+    DataDir,
+    Patterns,
+    matching,
+    mention_if_idle,
+    mention_if_waiting,
+    say,
+)
+from soundpost_trainer.fleet.registry import sensors, settings
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Sensor
+
+app = new_app()
+
+_UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400}
+_FROM_CONFIG: dict[str, Any] = dict.fromkeys(("sensitivity", "notify_per_day", "rules", "states", "scene"))
+
+
+def _labels(text: str) -> Any:
+    return typer.Option(metavar="LABELS", help=f"{text} It takes a list, and can repeat.")
+
+
+def _time(text: str) -> Any:
+    return typer.Option(metavar="TIME", help=text)
+
+
+@app.command("set")
+def set_settings(
+    patterns: Patterns,
+    data_dir: DataDir,
+    sensitivity: Annotated[float | None, typer.Option(help="From 0 to 1: higher finds more.")] = None,
+    notify_per_day: Annotated[int | None, typer.Option(min=0, max=10_000, help="The budget for `notify`.")] = None,
+    always_notify: Annotated[list[str] | None, _labels("These notify, whatever the budget.")] = None,
+    never_notify: Annotated[list[str] | None, _labels("These do not notify.")] = None,
+    no_clip: Annotated[list[str] | None, _labels("No clip of these, nor of those in its config.")] = None,
+    notify_after: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL=TIME", help="It notifies once it has lasted, as in water=10m.")
+    ] = None,
+    quiet: Annotated[str | None, _time("A sound notifies again after this long away.")] = None,
+    remind: Annotated[str | None, _time("A sound that goes on notifies again after this long.")] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="ID|NAME", help="The state that --name, --longest and --away are for.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="Your word for that state.")] = None,
+    longest: Annotated[str | None, _time("Alert if it stays for longer than this; `none` lifts the limit.")] = None,
+    away: Annotated[str | None, _time("Alert if it stays away for longer than this; `none` lifts the limit.")] = None,
+    scene: Annotated[str | None, typer.Option(help="The site's scene, which merges then adapt.")] = None,
+    policy: Annotated[
+        Literal["manual", "automatic"] | None, typer.Option("--review", help="With manual, every merge waits for you.")
+    ] = None,
+    own_tagger: Annotated[bool, typer.Option("--own-tagger", help="Take back the tagger that was published.")] = False,
+    reset: Annotated[bool, typer.Option("--reset", help="Hand the rest back to the sensor's own config.")] = False,
+) -> None:
+    """Send signed settings. Each one that you give replaces its earlier value, and leaves the others.
+
+    A TIME is in seconds, or is such as 90s, 10m, 2h or 1d.
+    """
+    lists = {"always_notify": always_notify, "never_notify": never_notify, "no_clip": no_clip}
+    rules: dict[str, Any] = {key: _joined(texts) for key, texts in lists.items() if texts}
+    rules |= {key: _seconds(text) for key, text in {"quiet_s": quiet, "remind_s": remind}.items() if text is not None}
+    if notify_after:
+        rules["notify_after_s"] = dict(map(_duration, _joined(notify_after)))
+    of_state: dict[str, Any] = {} if name is None else {"name": name.strip() or None}
+    for key, text in {"longest_s": longest, "away_s": away}.items():
+        if text is not None:
+            of_state[key] = None if text.strip().lower() == "none" else _seconds(text)
+    if bool(state) != bool(of_state):
+        raise SoundpostError("--state goes with one or more of --name, --longest and --away")
+    given = {
+        "sensitivity": sensitivity,
+        "notify_per_day": notify_per_day,
+        "rules": RemoteRules(**rules) if rules else None,
+        "scene": scene,
+        "manual_review": policy and policy == "manual",
+    }
+    choices: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    if not (choices or state or reset or own_tagger):
+        raise SoundpostError("give a setting to change; see --help")
+
+    registry = Registry(data_dir)
+    with registry.writing():  # All of the sensors, or none.
+        names = matching(registry, patterns)
+        for sensor in names:
+            if reset:
+                settings.change(registry, sensor, **_FROM_CONFIG)
+            if own_tagger:
+                settings.change(registry, sensor, tagger=None)
+            if state:
+                choices["states"] = _edited(sensors.get(registry, sensor), state.strip(), of_state)
+            if choices:
+                settings.change(registry, sensor, **choices)
+    for sensor in names:
+        after = sensors.get(registry, sensor)
+        if settings.is_held(registry, after):
+            print(f"{sensor}: kept until it is heard, since it may have newer settings than the backup")
+        else:
+            print(f"{sensor}: settings version {after.settings_version}")
+        if policy == "automatic" and after.manual_review:
+            say(f"{sensor}'s own config asks for manual review, so merges still wait for you.")
+        if state or rules.keys() - lists.keys():
+            mention_if_waiting(registry, sensor)
+    mention_if_idle(registry)
+
+
+def _edited(sensor: Sensor, state: str, changes: dict[str, Any]) -> dict[str, StateSettings | None]:
+    """A state that was named here is found by that name too."""
+    earlier = sensor.settings.states or {}
+    key = state if state in earlier else next((key for key, one in earlier.items() if one.name == state), state)
+    edited = replace(earlier.get(key, StateSettings()), **changes)
+    return {key: None if edited == StateSettings() else edited}
+
+
+def _joined(texts: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(label for text in texts for label in split_list(text)))
+
+
+def _duration(text: str) -> tuple[str, int]:
+    label, _, time = text.rpartition("=")
+    if not label.strip():
+        raise SoundpostError(f"--notify-after takes a label and a time, as in water=10m, not {text[:80]!r}")
+    return label.strip(), _seconds(time)
+
+
+def _seconds(text: str) -> int:
+    found = re.fullmatch(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]*)\s*", text.lower(), re.ASCII)
+    if not found or found[2] not in _UNITS_S:
+        raise SoundpostError(f"{text[:80]!r} is not a time: give seconds, or such as 90s, 10m, 2h or 1d")
+    return round(float(found[1]) * _UNITS_S[found[2]])
