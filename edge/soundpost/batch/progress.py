@@ -1,6 +1,7 @@
 """What a batch says on stderr: a progress bar on a terminal, warnings, and errors that do not stop it."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,12 +12,13 @@ from soundpost.errors import SoundpostError
 class Progress:
     def __init__(self) -> None:
         self.errors = 0
+        self._on_terminal = sys.stderr.isatty()
         self._bar: Any = None
         self._files = 0
 
     @contextmanager
     def over(self, files: int) -> Iterator[None]:
-        if files and sys.stderr.isatty():
+        if files and self._on_terminal:
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # Its thread would keep workers from forking.
@@ -33,7 +35,7 @@ class Progress:
     @contextmanager
     def busy(self, doing: str) -> Iterator[None]:
         """For a step of unknown length."""
-        if not sys.stderr.isatty():
+        if not self._on_terminal:
             yield
             return
         from tqdm import tqdm
@@ -74,3 +76,26 @@ class Progress:
         sys.stdout.flush()  # At exit, a closed pipe would be reported with a traceback.
         if self.errors:
             raise SoundpostError(f"finished, but with {self.errors} error{'s' * (self.errors > 1)}; see above")
+
+
+class QuietProgress(Progress):
+    """For a program that calls us: it prints nothing, and what is wrong becomes Python's warnings."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._on_terminal = False
+        self.causes: list[str] = []
+        """Of the errors."""
+
+    def result(self, line: str, *, flush: bool = True) -> None:
+        pass
+
+    def note(self, line: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+    def error(self, message: str) -> None:
+        self.errors += 1
+        self.causes.append(message)

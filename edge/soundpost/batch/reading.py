@@ -1,5 +1,6 @@
 """A recording as feature rows, with what went wrong as data, so that it can come back from a worker."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,6 +15,8 @@ from soundpost.batch.spectrogram import Spectrogram
 from soundpost.errors import SoundpostError
 from soundpost.features.extractor import FeatureExtractor
 from soundpost.features.layout import RATE
+
+AnyPath: TypeAlias = str | os.PathLike[str]
 
 _LOUDEST_SILENCE = 2
 """Peak to peak, in 16-bit steps: no more than dither."""
@@ -55,6 +58,10 @@ class Closed:
 
 
 Piece: TypeAlias = Opened | Rows | Closed
+
+
+def as_paths(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def find_sources(names: Iterable[str | Path], progress: Progress) -> list[Source]:

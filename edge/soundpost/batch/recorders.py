@@ -12,6 +12,8 @@ from soundpost.batch.clock import recorder_name, start_time
 from soundpost.batch.reading import Source
 from soundpost.errors import SoundpostError
 
+SEAMLESS_S = 2.0
+"""Recorders stamp whole seconds, and take a moment to open the next file."""
 _DAILY = re.compile(r"(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d(?:_[-+][-+.\d]+)?")
 """Frontier Labs adds each day's GPS fix, which wanders."""
 
@@ -22,7 +24,7 @@ def by_recorder(sources: Iterable[Source]) -> list[list[Source]]:
     for source in {source.path: source for source in sources}.values():
         folder = source.path.parent
         folder = folder.parent if _DAILY.fullmatch(folder.name) else folder
-        groups[folder, recorder_name(source.path) or ""][source] = _start(source.path)
+        groups[folder, recorder_name(source.path)][source] = _start(source.path)
     return [_in_time_order(starts) for starts in groups.values()]
 
 

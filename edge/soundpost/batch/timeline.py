@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from soundpost.batch.reading import Closed, Opened, Piece, Source
-from soundpost.batch.recorders import gap_s
+from soundpost.batch.recorders import SEAMLESS_S, gap_s
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd, EventStart, Evidence, Result, Second
 
-_SEAMLESS_S = 2.0
-"""Recorders stamp whole seconds, and take a moment to open the next file."""
 _LATEST_ALERT_S = 120
 """Far longer than any event takes to be announced."""
 
@@ -89,7 +87,7 @@ class Timeline:
         before, gap = self._latest, None
         if before and before.closed:
             gap = gap_s(before.started, before.closed.duration_s, opened.started)
-        if gap is not None and abs(gap) > _SEAMLESS_S:
+        if gap is not None and abs(gap) > SEAMLESS_S:
             yield from self._place(self._pipeline.skip(0))
         self._add(opened.source, opened.started)
 

@@ -18,7 +18,7 @@ from soundpost.model.file import load
 from soundpost.pipeline import Pipeline
 from soundpost.results import Result
 from soundpost_trainer.commands.recording_options import Tables
-from soundpost_trainer.datasets.recordings import read_recordings
+from soundpost_trainer.datasets.recordings import find_recordings, read_recordings
 from soundpost_trainer.evaluation.metrics import Share, Sound, Tally
 
 app = new_app()
@@ -38,7 +38,12 @@ def evaluate(
     """Score a model against labels. Use recordings that it was not trained on."""
     loaded = load(model) if model else None
     progress, tally = Progress(), Tally()
-    for recording in read_recordings(paths, Workers(jobs), progress, tables=tables or (), labelled_only=True):
+    sources, pairing = find_recordings(paths, progress, tables=tables or ())
+    if bare := {source for source in sources if source.path not in pairing.labels and source.path.exists()}:
+        first = min(source.name for source in bare)
+        progress.warn(f"{first}{f' and {len(bare) - 1} more' if len(bare) > 1 else ''}: no labels, so left out")
+    sources = [source for source in sources if source not in bare]
+    for recording in read_recordings(sources, pairing, Workers(jobs), progress):
         tally.add(recording, _results(Pipeline(loaded, method=method, sensitivity=sensitivity), recording.rows))
     if not tally.background.total + tally.foreground.seconds.total:
         raise SoundpostError("no labelled audio to score against. Put a label file of the same stem beside a recording")

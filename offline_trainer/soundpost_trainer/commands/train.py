@@ -1,30 +1,19 @@
 """`soundpost train`"""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
-from msgspec.structs import replace
 
 from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
-from soundpost.batch.wording import counted, printable
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
-from soundpost.errors import SoundpostError
 from soundpost.model.file import save
-from soundpost.model.model import Model, Step
-from soundpost.model.site import Site
 from soundpost_trainer.commands.recording_options import Output, Tables
-from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording, read_recordings
-from soundpost_trainer.training.scenes import train_scenes
-from soundpost_trainer.training.site import train_site
-from soundpost_trainer.training.sounds import train_sounds
+from soundpost_trainer.training.models import Material, train_model
 
 app = new_app()
-_KINDS = {"foreground": FOREGROUND, "background": BACKGROUND, "unlabelled": UNLABELLED}
 
 
 @app.command()
@@ -49,47 +38,11 @@ def train(
     Audio with a label file of the same stem is labelled: its intervals are foreground and the rest is background. If
     the file marks `background` itself, the rest is unlabelled, as is audio with no label file.
 
-    A file that cannot be used is reported and left out, and the exit status is then 1.
+    A file that cannot be used is reported and left out, and the exit status is then 1. If labels are lost
+    that way, an existing model is not replaced.
     """
-    if not (paths or scenes):
-        raise SoundpostError("nothing to train on. Give a folder of recordings, --scenes, or both")
-    if tagger and not scenes:
-        raise SoundpostError("only scenes are trained with a tagger. Add --scenes, or leave out --tagger")
-    progress, model, notes = Progress(), Model(), []
-    if scenes:
-        if cluster:
-            progress.warn("scenes are read on this machine, not on the cluster")
-        trained = train_scenes(scenes, tagger=tagger, jobs=jobs, progress=progress)
-        model = replace(model, scenes=trained)
-        notes.append(counted(len(trained.names), "scene"))
-        print(f"{notes[-1]}: {', '.join(map(printable, trained.names))}")
-    if paths:
-        recordings = list(read_recordings(paths, Workers(jobs, cluster), progress, tables=tables or ()))
-        site, note = _site(recordings, paths, unlabelled_weight, progress)
-        model = replace(model, site=site, sounds=train_sounds(recordings, site))
-        notes.append(note)
-    save(replace(model, lineage=(Step("train", "; ".join(notes)),)), output)
+    progress = Progress()
+    material = Material(paths or (), tables or (), scenes, tagger, unlabelled_weight)
+    save(train_model(material, Workers(jobs, cluster), progress, replacing=output), output)
     print(f"Wrote {output}")
     progress.finish()
-
-
-def _site(
-    recordings: list[Recording], paths: list[Path], unlabelled_weight: float, progress: Progress
-) -> tuple[Site, str]:
-    """Prints what the recordings hold, and gives a note of it for the lineage."""
-    seconds = {name: sum(np.count_nonzero(r.kinds == kind) for r in recordings) for name, kind in _KINDS.items()}
-    labelled = sum(recording.labels is not None for recording in recordings)
-    print(f"{counted(len(recordings), 'recording')}, {labelled:,} with labels")
-    names = Counter(name for recording in recordings for name in recording.names if name)
-    for kind, count in seconds.items():
-        print(f"  {kind} {count:>9} s", flush=True)
-        if kind == "foreground":
-            for name in sorted(names):
-                print(f"             {names[name]:>9} s  {printable(name)}")
-    try:
-        with progress.busy("Fitting the mixtures"):
-            site = train_site(recordings, unlabelled_weight=unlabelled_weight)
-    except SoundpostError as error:
-        raise SoundpostError(f"{', '.join(map(str, paths[:3]))}: {error}") from error
-    found = ", ".join(f"{count} s {kind}" for kind, count in seconds.items())
-    return site, f"{found}; lambda {unlabelled_weight:g}"

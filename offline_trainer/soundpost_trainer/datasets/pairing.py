@@ -1,20 +1,23 @@
 """Which labels belong to which recording."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from soundpost.audio.files import SUFFIXES, walk
+from soundpost.audio.files import walk
 from soundpost.batch.destination import DETECTED
 from soundpost.batch.progress import Progress
 from soundpost.errors import SoundpostError
-from soundpost_trainer.datasets.labels import Label, NotLabelsError, read_labels
+from soundpost.tables import NotTextError
+from soundpost_trainer.datasets import labels as label_files
+from soundpost_trainer.datasets.labels import Label, read_labels
+from soundpost_trainer.datasets.recording_index import GENERIC, SAYS_LABELS, RecordingIndex, fold, stem_of
 
-_LABEL_SUFFIXES = {".txt", ".csv", ".tsv"}
-_RAVEN_ENDING = re.compile(r"\.(?:table\.\d+\.)?selections$")
+_NO_TEXT = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".eaf", ".jams", ".sv", ".aup3"})
+"""Files that hold labels, but from which they must first be exported."""
+_NO_LABELS = frozenset({"birdnet_analysis_params.csv", "gps_log.csv", "reclog.csv", "gps.csv", "config.txt"})
+_VIDEO = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
 
 
 @dataclass
@@ -23,83 +26,85 @@ class Pairing:
     """For each labelled recording, the labels from each of its label files."""
     spoiled: set[Path] = field(default_factory=set)
     """Recordings whose labels could not be read."""
+    lost: set[Path] = field(default_factory=set)
+    """Label files of which some or all could not be used."""
+    passed_over: set[Path] = field(default_factory=set)
+    """Files that were not read as labels, but may be meant as such."""
 
 
 def pair_labels(audio: Sequence[Path], folders: Iterable[Path], tables: Iterable[Path], progress: Progress) -> Pairing:
-    """A label file belongs to the audio beside it of the same stem, or to the recordings that its rows name.
+    """A label file belongs to the recording that it is named after, or to those that its rows name.
 
-    Files of the second kind are `tables`, and any that lie in `folders`. Paths are absolute.
+    Label files are `tables`, all that lie in `folders`, and those beside a recording of their name. Paths are absolute.
     """
-    by_stem: dict[str, list[Path]] = defaultdict(list)
-    beside: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    for path in audio:
-        by_stem[_stem(path.name)].append(path)
-        beside[path.parent, _stem(path.name)].append(path)
-    given = set(tables)
-    loose = {file for folder in folders for file in walk(folder) if _is_label_file(file)}
-    near = {file for folder in {path.parent for path in audio} for file in folder.glob("*") if _is_label_file(file)}
-    pairing = Pairing()
-    for file in sorted(given | loose | near):
-        stem = _stem(_RAVEN_ENDING.sub("", _fold(file.stem)))
-        owners = beside.get((file.parent, stem), [])
-        owners = [path for path in owners if path.stem == file.stem] or owners
-        if file in given and not owners:
-            owners = list(audio) if len(audio) == 1 else by_stem.get(stem, [])
-        if not owners and file not in given | loose:
-            continue
+    recordings, pairing, given = RecordingIndex(audio), Pairing(), set(tables)
+    loose = {file for folder in folders for file in walk(folder)}
+    near = {file for folder in recordings.by_folder for file in folder.glob("[!.]*")} - loose
+    files = loose | {file for file in near.difference(audio) if recordings.beside(file)}
+    for file in sorted(given.union(filter(_is_label_file, files))):
+        owners: list[Path] = []
         try:
-            _assign(file, owners, by_stem, pairing, progress)
+            owners = recordings.beside(file) or (list(audio) if file in given and len(audio) == 1 else [])
+            if file.suffix.lower() in label_files.SUBTITLES and _are_subtitles(owners) and file not in given:
+                continue
+            table = read_labels(file, progress.warn)
+            if None in table and not owners:
+                owners = _far_owners(file, recordings, given=file in given)
+            _assign(file, table, owners, recordings, pairing, progress, partial=file in given)
         except SoundpostError as error:
-            # A stray .txt file is most likely notes, or a recorder's settings.
-            table = file.suffix.lower() != ".txt" or _RAVEN_ENDING.search(_fold(file.stem))
-            mistaken = not isinstance(error, NotLabelsError)
-            if owners or file in given or (table and mistaken):
+            expected = file in given or _is_meant_as_labels(file, owners)
+            if expected or not isinstance(error, NotTextError):
                 progress.error(str(error))
                 pairing.spoiled.update(owners)
-            elif table or mistaken:
+                pairing.lost.add(file)
+                continue
+            pairing.passed_over.add(file)
+            if file.suffix.lower() != ".txt":  # A stray .txt file is most likely notes, or a recorder's settings.
                 progress.warn(f"{error}. It was not used")
+    for file in sorted(file for file in files if file.suffix.lower() in _NO_TEXT):
+        if any(path not in pairing.labels for path in recordings.beside(file)) or not pairing.labels:
+            pairing.passed_over.add(file)
+            progress.warn(f"{file}: this format is not read. If it holds labels, export them as CSV or text")
     _unify_spelling(pairing)
     return pairing
 
 
+def _far_owners(file: Path, recordings: RecordingIndex, *, given: bool) -> list[Path]:
+    neighbours = recordings.by_folder.get(file.parent, [])
+    if len(neighbours) == 1 and GENERIC.fullmatch(fold(file.stem)):
+        return neighbours
+    return recordings.elsewhere(file, anywhere=given)
+
+
 def _assign(
-    file: Path, owners: list[Path], by_stem: dict[str, list[Path]], pairing: Pairing, progress: Progress
+    file: Path,
+    table: dict[str | None, list[Label]],
+    owners: list[Path],
+    recordings: RecordingIndex,
+    pairing: Pairing,
+    progress: Progress,
+    *,
+    partial: bool,
 ) -> None:
-    unmatched = []
-    table = read_labels(file)
-    for named, labels in table.items():
-        targets = owners if named is None else _named(named, file, by_stem)
-        if not targets and len(table) == 1 and owners and _stem(file.stem).startswith(_stem(owners[0].name)):
-            targets = owners  # Both were renamed since it was made.
-        for target in targets:
+    """With `partial`, it is enough that some of the recordings that the table names are here."""
+    targets = {name: owners if name is None else recordings.named(name, file) for name in table}
+    if len(table) == 1 and not any(targets.values()) and recordings.beside(file):
+        targets = dict.fromkeys(table, owners)  # Both were renamed since it was made.
+    for name, labels in table.items():
+        for target in targets[name]:
             pairing.labels[target][file] = sorted({*pairing.labels[target].get(file, []), *labels})
-        if not targets and labels:
-            unmatched.append(named)
-    if owners and table == {None: []}:
+    if owners and table == {None: []} and ".birdnet." not in fold(file.name):
         progress.warn(f"{file}: it holds no labels, so all of {owners[0].name} counts as background")
-    elif unmatched == [None]:
-        progress.warn(f"{file}: no recording beside it has the same name, so its labels were not used")
-    elif unmatched:
-        progress.warn(f"{file}: {len(unmatched)} of the recordings that it names are not here, such as {unmatched[0]}")
-
-
-def _named(name: str, table: Path, by_stem: dict[str, list[Path]]) -> list[Path]:
-    """Recorders give files the same names, so folders decide: those in the row, and then the table's own."""
-    written = PurePosixPath(_fold(name).replace("\\", "/"))
-
-    def closeness(path: Path) -> tuple[int, bool]:
-        pairs = zip(reversed(written.parent.parts), reversed(path.parent.parts), strict=False)
-        same = [ours == _fold(theirs) for ours, theirs in pairs]
-        return [*same, False].index(False), path.is_relative_to(table.parent)
-
-    candidates = by_stem.get(_stem(written.name), [])
-    best = max(map(closeness, candidates), default=None)
-    chosen = [path for path in candidates if closeness(path) == best]
-    if len({path.parent for path in chosen}) > 1:
-        raise SoundpostError(f"{table}: {name} could be {chosen[0]} or {chosen[-1]}. Give its folder too")
-    if best and not best[0] and (table.parent / name).is_file() and table.parent / name not in chosen:
-        return [path for path in chosen if path.parent == (table.parent / name).parent]
-    return chosen
+    missing = [name for name in table if table[name] and not targets[name]]
+    if missing == [None]:
+        raise SoundpostError(f"{file}: its labels match no recording. Name it after its recording, or move it away")
+    if missing:
+        message = f"{file}: {len(missing)} of the recordings that it names are not here, such as {missing[0]}"
+        if not any(targets.values()):
+            raise SoundpostError(message)
+        if not partial:
+            raise SoundpostError(f"{message}. To use only the others' labels, give it with --labels")
+        progress.warn(message)
 
 
 def _unify_spelling(pairing: Pairing) -> None:
@@ -113,14 +118,16 @@ def _unify_spelling(pairing: Pairing) -> None:
 
 def _is_label_file(file: Path) -> bool:
     name = file.name.lower()
-    return file.suffix.lower() in _LABEL_SUFFIXES and not name.startswith(".") and not name.endswith(f"{DETECTED}.txt")
+    return file.suffix.lower() in label_files.SUFFIXES and name not in _NO_LABELS and DETECTED not in file.suffixes
 
 
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+def _is_meant_as_labels(file: Path, owners: list[Path]) -> bool:
+    """By its name. A recorder's own `a.temp.csv` is not."""
+    same_name = any(stem_of(file.stem) == stem_of(owner.name) for owner in owners)
+    only_labels = file.suffix.lower() in (".textgrid", ".svl")
+    return same_name or only_labels or bool(SAYS_LABELS.search(fold(file.stem)) and (owners or file.suffix != ".txt"))
 
 
-def _stem(name: str) -> str:
-    """Without an audio suffix, so that labels outlive a conversion to FLAC."""
-    path = PurePosixPath(_fold(name))
-    return path.stem if path.suffix in SUFFIXES else path.name
+def _are_subtitles(owners: list[Path]) -> bool:
+    """Beside a video they are its captions, or a drone's position."""
+    return all(owner.suffix.lower() in _VIDEO for owner in owners)

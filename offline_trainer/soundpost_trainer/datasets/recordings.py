@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Final
 
@@ -13,15 +14,17 @@ from soundpost.arrays import Floats, Rows
 from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Closed, Opened, Source, find_sources, read_rows, tracked
+from soundpost.batch.recorders import SEAMLESS_S, by_recorder, gap_s
 from soundpost.errors import SoundpostError
 from soundpost.features.layout import WIDTH
 from soundpost_trainer.datasets.labels import Label
-from soundpost_trainer.datasets.pairing import pair_labels
+from soundpost_trainer.datasets.pairing import Pairing, pair_labels
 
 UNLABELLED: Final = -1
 BACKGROUND: Final = 0
 FOREGROUND: Final = 1
 
+_NO_ROWS = np.empty((0, WIDTH), np.int16)
 _HALF = 0.5 - 1e-9
 _END_TOLERANCE_S = 0.5
 """Codecs and editors disagree a little on where a file ends."""
@@ -37,6 +40,8 @@ class Recording:
     """The label of each foreground second, if it has one."""
     labels: list[Label] | None
     """None if it has no label file."""
+    follows: bool = False
+    """Whether it begins, by the recorder's clock, where the recording before it ended."""
 
     @classmethod
     def from_labels(cls, path: Path, rows: Rows, labels: Iterable[tuple[float, float, str]] | None) -> "Recording":
@@ -51,54 +56,60 @@ def load_recordings(
 ) -> list[Recording]:
     """With `progress`, a bad file is reported there and left out. Without, it is also an error at the end."""
     told = progress or Progress()
-    recordings = list(read_recordings(paths, Workers(jobs), told, tables=tables))
+    recordings = list(read_recordings(*find_recordings(paths, told, tables=tables), Workers(jobs), told))
     if told.errors and not progress:
         raise SoundpostError(f"{told.errors} of the files could not be used")
     return recordings
 
 
-def read_recordings(
-    paths: Iterable[Path],
-    workers: Workers,
-    progress: Progress,
-    *,
-    tables: Iterable[Path] = (),
-    labelled_only: bool = False,
-) -> Iterator[Recording]:
-    """One at a time. `tables` are label files that lie elsewhere."""
+def find_recordings(
+    paths: Iterable[Path], progress: Progress, *, tables: Iterable[Path] = ()
+) -> tuple[list[Source], Pairing]:
+    """Each recorder's files in time order, and their labels. `tables` are label files that lie elsewhere."""
     paths = list(paths)
-    sources = list({source.path: source for source in find_sources(paths, progress)}.values())
-    folders = {path.absolute() for path in paths if path.is_dir()}
+    sources = [source for stream in by_recorder(find_sources(paths, progress)) for source in stream]
+    with_audio = {
+        folder for parent in {source.path.parent for source in sources} for folder in (parent, *parent.parents)
+    }
     pairing = pair_labels(
         [source.path for source in sources],
-        {folder for folder in folders if any(source.path.is_relative_to(folder) for source in sources)},
+        with_audio.intersection(path.absolute() for path in paths),
         [table.absolute() for table in tables],
         progress,
     )
-    sources = [source for source in sources if source.path not in pairing.spoiled]
-    if labelled_only:
-        bare = {source for source in sources if source.path not in pairing.labels and source.path.exists()}
-        if bare:
-            first = min(source.name for source in bare)
-            progress.warn(f"{first}{f' and {len(bare) - 1} more' if len(bare) > 1 else ''}: no labels, so left out")
-        sources = [source for source in sources if source not in bare]
-    for closed, rows in _whole_files(sources, workers, progress):
-        files = pairing.labels.get(closed.source.path)
-        if all(_fit(labels, file, closed, progress) for file, labels in (files or {}).items()):
-            labels = [label for labels in files.values() for label in labels] if files else None
-            yield Recording.from_labels(Path(closed.source.name), rows, labels)
+    return [source for source in sources if source.path not in pairing.spoiled], pairing
 
 
-def _whole_files(sources: Sequence[Source], workers: Workers, progress: Progress) -> Iterator[tuple[Closed, Rows]]:
-    blocks: list[Rows] = []
+def read_recordings(
+    sources: Sequence[Source], pairing: Pairing, workers: Workers, progress: Progress
+) -> Iterator[Recording]:
+    """One at a time. The label files of one that cannot be used are added to `pairing.lost`."""
+    before: tuple[datetime | None, float] = None, 0
+    for started, closed, rows in whole_files(sources, workers, progress):
+        files = pairing.labels.get(closed.source.path, {})
+        if closed.error or not all(_fit(labels, file, closed, progress) for file, labels in files.items()):
+            pairing.lost.update(file for file, labels in files.items() if labels)
+            continue
+        labels = [label for labels in files.values() for label in labels] if files else None
+        gap, before = gap_s(*before, started), (started, closed.duration_s)
+        recording = Recording.from_labels(Path(closed.source.name), rows, labels)
+        yield replace(recording, follows=gap is not None and abs(gap) <= SEAMLESS_S)
+
+
+def whole_files(
+    sources: Sequence[Source], workers: Workers, progress: Progress
+) -> Iterator[tuple[datetime | None, Closed, Rows]]:
+    """Each file's start and rows. Its warnings and error have been reported."""
+    started, blocks = None, [_NO_ROWS]
     with progress.over(len(sources)):
         for piece in tracked(workers.chain(read_rows, sources), progress):
-            if isinstance(piece, Closed):
-                rows, blocks = np.concatenate([np.empty((0, WIDTH), np.int16), *blocks]), []
+            if isinstance(piece, Opened):
+                started = piece.started
+            elif isinstance(piece, Closed):
+                rows, blocks = np.concatenate(blocks), [_NO_ROWS]
                 piece.report(progress)
-                if not piece.error:
-                    yield piece, rows
-            elif not isinstance(piece, Opened):
+                yield started, piece, rows
+            else:
                 blocks.append(piece)
 
 

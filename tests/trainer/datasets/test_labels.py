@@ -8,6 +8,66 @@ from soundpost_trainer.datasets.labels import read_labels
 
 EXPECTED = [(0.5, 2.25, "dog"), (3.125, 3.125, "café door"), (61.0, 1234.5, "dog")]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tAnnotation\t\n"
+PRAAT_SHORT = (
+    'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2000\n<exists>\n2\n'
+    '"IntervalTier"\n"a ""b"" 1"\n0\n2000\n4\n'
+    '0\n5e-1\n""\n0.5\n2.25\n"dog"\n2.25\n61\n"silent"\n61\n1234.5\n"dog" ! 3 barks\n'
+    '"TextTier"\n"doors"\n0\n2000\n1\n3.125\n"café door"'
+)
+PRAAT_LONG = """File type = "ooTextFile"
+Object class = "TextGrid"
+
+xmin = 0
+xmax = 2000
+tiers? <exists>
+size = 1
+item []:
+    item [1]:
+        class = "IntervalTier"
+        name = "calls"
+        xmin = 0
+        xmax = 2000
+        intervals: size = 3
+""" + "".join(
+    f'        intervals [{n}]:\n            xmin = {start} \n            xmax = {end} \n            text = "{name}" \n'
+    for n, (start, end, name) in enumerate(EXPECTED, 1)
+)
+
+
+def rows(form, header=""):
+    return header + "".join(form.format(s=start, e=end, d=end - start, name=name) for start, end, name in EXPECTED)
+
+
+TOOLS = {
+    "praat short.TextGrid": PRAAT_SHORT,
+    "praat long.TextGrid": PRAAT_LONG,
+    "praat table.txt": rows("{s}\tcalls\t{name}\t{e}\n", "tmin\ttier\ttext\ttmax\n"),
+    "regions.txt": rows("{s:.9f}\t3000\t{d:.9f}\t{name}\n"),
+    "regions with a header.csv": rows("{s:.9f},1,{d:.9f},{name}\n", "TIME,VALUE,DURATION,LABEL\n"),
+    "notes.csv": rows("{s:.9f},60,{d:.9f},0.8,{name}\n"),
+    "boxes.csv": rows("{s:.9f},{e:.9f},100.5,900,{name}\n"),
+    "layer.svl": '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE sonic-visualiser>\n<sv><data>'
+    '<model id="1" sampleRate="8000" dataset="0"/><dataset id="0">'
+    + "".join(f'<point frame="{a * 8e3:.0f}" duration="{(b - a) * 8e3:.0f}" label="{n}"/>' for a, b, n in EXPECTED)
+    + "</dataset></data></sv>",
+    "audacity.srt": "1\n00:00:00,500 --> 00:00:02,250\ndog\n\n2\n00:00:03,125 --> 00:00:03,125\ncafé door\n\n"
+    "3\n00:01:01,000 --> 00:20:34,500\ndog\n",
+    "birdnet.txt": rows("{s}\t{e}\t{name}\t0.91\n") + "6\t9\tnocall\t1.0\n",
+    "birdnet.csv": rows(
+        "{s},{e},Genus species,{name},0.9,/card/a.wav\n",
+        "Start (s),End (s),Scientific name,Common name,Confidence,File\n",
+    ),
+    "birdnet for kaleidoscope.csv": rows(
+        "/,card,a.wav,{s},{d},Genus species,{name},0.9\n",
+        "INDIR,FOLDER,IN FILE,OFFSET,DURATION,scientific_name,common_name,confidence\n",
+    ),
+    "kaleidoscope.csv": "INDIR,FOLDER,IN FILE*,CHANNEL,OFFSET,DURATION,DATE,TIME,AUTO ID*,MANUAL ID\n"
+    "D:\\,card,a.wav,0,0.5,1.75,2025-05-03,03:13:00,cat,dog\nD:\\,card,a.wav,0,3.125,0,2025-05-03,03:13:03,café door,\n"
+    "D:\\,card,a.wav,0,9,1,2025-05-03,03:13:09,cat,Noise\nD:\\,card,a.wav,0,61,1173.5,2025-05-03,03:14:01,NoID,dog\n",
+    "a heading of one's own.csv": rows("{s},{e},2025-05-03,Ann,{name}\n", "start,end,day,observer,comment\n"),
+    "an empty annotation.txt": rows("{s}\t{e}\t\t{name}\n", "Begin Time (s)\tEnd Time (s)\tAnnotation\tBird\n"),
+    "a total.csv": rows("{name},{s},{e}\n", "label,start,end\n") + "Total,64.625,1239.875\n",
+}
 FORMS = {
     "audacity": "0.500000\t2.250000\tdog\n\\\t100.0\t900.0\n3.125000\t3.125000\tcafé door\n61.0\t1234.5\tdog\n",
     "audacity in german": "0,500000\t2,250000\tdog\n\\\t100,0\t900,0\n3,125\t3,125\tcafé door\n61,0\t1234,5\tdog",
@@ -38,9 +98,9 @@ HABITS = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text):
-        (tmp_path / "a.txt").write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_labels(tmp_path / "a.txt")
+    def read(text, name="a.txt"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_labels(tmp_path / name)
 
     return read
 
@@ -50,6 +110,17 @@ def read(tmp_path):
 def test_every_form_gives_the_same_labels(read, form, habit):
     labels = read(HABITS[habit](FORMS[form]))[None]
     assert [(start, end, name.lower()) for start, end, name in labels] == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", TOOLS)
+def test_every_tool_gives_the_same_labels(read, name, encoding):
+    assert list(read(TOOLS[name].replace("\n", "\r\n").encode(encoding), name).values()) == [EXPECTED]
+
+
+@pytest.mark.parametrize("text", ["5.500000000,dog\n", "5.500000000\t30\tdog\n", "TIME,LABEL\n5.5,dog\n"])
+def test_sonic_visualiser_s_instants_are_points(read, text):
+    assert read(text) == {None: [(5.5, 5.5, "dog")]}
 
 
 def test_unsorted_rows_and_joined_tables(read):
@@ -94,8 +165,11 @@ def test_a_raven_table_over_a_file_sequence_counts_from_each_file(read):
         ("start (samples),end (samples)\n100,200\n", "no onset and offset columns in seconds"),
         ("id,onset,label\n1,2.5,dog\n", "no onset and offset columns"),
         ("Recorded by the pond.\n", "no labels found"),
-        ("1\t2\tcafé\n".encode("cp1252"), "not UTF-8"),
-        ("1\t2\tdog\n".encode("utf-16"), "not UTF-8"),
+        (b"PK\3\4\0\0", "not text"),
+        ("5\t30\t2\tdog\n", "begins with three numbers"),
+        ("start,end,who,what\n1,2,Ann,dog\n", "under 'who' or 'what'"),
+        ("start\tend\n1\t2\tdog\n", "line 2: 'dog' stands under no heading"),
+        (PRAAT_SHORT[:-12], "cut short at point 1 of the tier 'doors'"),
     ],
 )
 def test_a_mistake_is_named(read, text, cause):
@@ -106,7 +180,7 @@ def test_a_mistake_is_named(read, text, cause):
 def test_mangled_text_gives_sound_labels_or_a_message(read):
     rng, accepted = random.Random(0), 0
     for _ in range(500):
-        text = list(rng.choice(list(FORMS.values())))
+        text = list(rng.choice(list((FORMS | TOOLS).values())))
         for _ in range(3):
             text[rng.randrange(len(text))] = rng.choice(['"', "\t", "\n", ",", ";", ":", ".", "-", "e", "9", "", "٣"])
         with contextlib.suppress(SoundpostError):

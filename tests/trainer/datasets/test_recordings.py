@@ -80,6 +80,40 @@ def test_label_files_are_found_by_stem(load, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "north/a.BirdNET.results.txt",
+        "north/a.wav.Band.Limited.Energy.Detector.selections.txt",
+        "north/A_labels.txt",
+        "north/a - Label Track.txt",
+        "north/Labels 1.txt",
+        "north/labels/a.txt",
+        "Raven tables/north/a.Table.1.selections.txt",
+    ],
+)
+def test_label_files_are_found_under_the_names_that_tools_give(load, capsys, name):
+    files = {"north/a.wav": None, "south/a.wav": None, "south/a.notes.txt": "Windy.", name: "1\t2\tx"}
+    assert load(files) == {"north/a.wav": ".#..", "south/a.wav": "????"}
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["south/a_2.txt", "south/a.2.txt", "south/b.txt", "north/a.txt"])
+def test_labels_are_never_given_to_another_recording(load, capsys, name):
+    assert load({"south/a.wav": None, name: "1\t2\tx"}) == {"south/a.wav": "????"}
+    assert "its labels match no recording" in capsys.readouterr().err
+
+
+def test_a_spreadsheet_beside_a_recording_is_not_passed_over_in_silence(load, capsys):
+    load({"a.wav": None, "a.xlsx": "PK"})
+    assert "a.xlsx: this format is not read" in capsys.readouterr().err
+
+
+def test_a_recording_follows_one_that_ends_where_it_begins(load, tmp_path):
+    load(dict.fromkeys(f"20250503_0300{second:02}.wav" for second in (0, 4, 30, 35)))
+    assert [recording.follows for recording in load_recordings([tmp_path])] == [False, True, False, True]
+
+
 def test_one_table_labels_the_recordings_that_it_names(load, capsys):
     table = "filename\tonset\toffset\tevent_label\na.flac\t1\t2\tCat\nb.wav\t\t\t\ngone.wav\t0\t1\tCat\n"
     files = dict.fromkeys(["audio/a.wav", "audio/b.wav", "audio/c.wav"]) | {"metadata/strong.tsv": table}
@@ -107,7 +141,7 @@ def test_a_bad_file_loses_only_its_own_recording(load, tmp_path, capsys):
     said = capsys.readouterr().err
     for message in ["junk.wav: not an audio", "late.txt: 1 of its labels lie past the end", "typo.txt, line 2"]:
         assert f"error: {tmp_path}/{message}" in said
-    for message in ["long.txt: a label runs to 9 s", "stray.txt: no recording beside it"]:
-        assert f"warning: {tmp_path}/{message}" in said
-    with pytest.raises(SoundpostError, match="3 of the files"):
+    assert f"error: {tmp_path}/stray.txt: its labels match no recording" in said
+    assert f"warning: {tmp_path}/long.txt: a label runs to 9 s" in said
+    with pytest.raises(SoundpostError, match="4 of the files"):
         load_recordings([tmp_path])

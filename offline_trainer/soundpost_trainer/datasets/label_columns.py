@@ -1,0 +1,147 @@
+"""Which column of a table of labels means what: by its heading or, with no header, by the shape of the rows."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import TypeAlias
+
+from soundpost.audio.files import SUFFIXES
+from soundpost.tables import NO_VALUE
+from soundpost_trainer.datasets.times import is_time
+
+Cells: TypeAlias = list[str]
+
+# The headings of each column, best first, as `_heading` leaves them.
+_HEADINGS = {
+    "start": "onset begin start from tmin mint xmin",
+    "end": "offset end stop to tmax maxt xmax",
+    "duration": "duration delta length",
+    "file_offset": "fileoffset",
+    "file": "filename beginpath beginfile infile file filepath audiofile audiofilename path recording",
+    "folder": "folder",
+}
+_NAMES = {
+    "name": "manualid label annotation species commonname class classname soundevent sound event labels speciesname "
+    "scientificname speciescode category name tag text call calltype type description",
+    "machines_name": "autoid top1match tags",  # It stands in for a name that a row lacks.
+}
+_NEVER_NAMES = re.compile(
+    r"(selection|view|channel|tier|id|within|date|indir|site|location|(end|out)(file|path)\w*|\w*(date|clock)\w*"
+    r"|(annotat|observ|review|record|label+)[eo]r|user(id)?|author|quality|confidence|certainty)?"
+)
+_UNITS_S = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3}
+_UNITS_S |= {"min": 60, "mins": 60, "minutes": 60}
+_NOT_TIME_UNITS = {"hz", "khz", "sample", "samples", "frame", "frames", "h", "hours", "us"}
+_NANOSECONDS = re.compile(r"-?\d+\.\d{9}")
+"""How Sonic Visualiser writes a time, and no other number."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    places: dict[str, int]
+    """Of `start`, and of any of `end`, `duration`, `file_offset`, `file`, `folder`, `name` and `machines_name`."""
+    units_s: dict[str, float]
+    """Of those that hold times."""
+    width: int
+
+
+def is_header(cells: Cells) -> bool:
+    return not any(map(is_time, cells)) and "start" in _timed_places(cells)
+
+
+def is_label(cells: Cells) -> bool:
+    """A start and an end, perhaps after a file's name; or a moment as Sonic Visualiser writes it."""
+    first = int(bool(re.search(r"\.[a-zA-Z]\w{1,3}$", cells[0])))
+    return (len(cells) > first + 1 and all(map(is_time, cells[first : first + 2]))) or _is_nanoseconds(cells[0])
+
+
+def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) -> Columns:
+    headings, units_s = zip(*map(_heading, header), strict=True)
+    places = _timed_places(header)
+    values = [{cell for cell in _column(rows, n) if cell.casefold() not in NO_VALUE} for n in range(len(header))]
+    files = [n for n, cells in enumerate(values) if cells and all(map(_is_audio, cells)) and headings[n] != "within"]
+    if "file" not in places and files:
+        places["file"] = files[0]
+    if "file" not in places:
+        places.pop("file_offset", None)
+    places |= _places(_NAMES, [heading if cells else "" for heading, cells in zip(headings, values, strict=True)])
+    if not _NAMES.keys() & places.keys():
+        free = set(range(len(header))) - {*places.values(), *files}
+        worded = [n for n in sorted(free) if any(map(_is_word, values[n])) and not _NEVER_NAMES.fullmatch(headings[n])]
+        worded = worded or [n for n in sorted(free) if not header[n] and any(map(_is_word, values[n]))]
+        if len(worded) > 1:
+            choice = " or ".join(repr(header[n][:40]) for n in worded[:5])
+            raise ValueError(f"the names could be those under {choice}. Change that heading to `label`")
+        if worded:
+            places["name"] = worded[0]
+            warn(f"it has no `label` column, so the names are those under {header[worded[0]][:40]!r}")
+    timed = {"start", "end", "duration", "file_offset"} & places.keys()
+    return Columns(places, {key: units_s[places[key]] for key in timed}, len(header))
+
+
+def by_shape(rows: list[Cells], delimiter: str) -> Columns:
+    """Start, end and name, as in Audacity, perhaps after a file's name; or one of Sonic Visualiser's layers."""
+    stamped = [n for n in range(3) if all(map(_is_nanoseconds, _column(rows, n)))]
+    if stamped[:1] == [0] and stamped != [0, 1, 2]:
+        # Regions and notes have a value and a duration, boxes an end and two frequencies, and the rest neither.
+        places = {"start": 0} | {{1: "end", 2: "duration"}[n]: n for n in stamped[1:]}
+        last = max(places.values())
+        name = next(n for n in range(last + 1, 6) if n == 5 or not all(map(is_time, _column(rows, n))))
+        return Columns(places | {"name": name}, dict.fromkeys(places, 1), name + 1)
+    first = int(not any(map(is_time, _column(rows, 0))))
+    thirds, more = (set(_column(rows, first + n)) - {""} for n in (2, 3))
+    if thirds and more and all(map(is_time, thirds)) and delimiter not in ", ":
+        raise ValueError(
+            "each row begins with three numbers, so its times are unclear. Add a header, such as: start, value, "
+            "duration, label"
+        )
+    places = {"start": first, "end": first + 1, "name": first + 2} | ({"file": 0} if first else {})
+    return Columns(places, {"start": 1, "end": 1}, first + 3)
+
+
+def _timed_places(header: Cells) -> dict[str, int]:
+    """Empty unless the header gives intervals or moments."""
+    headings = [_heading(cell)[0] for cell in header]
+    places = _places(_HEADINGS, headings)
+    moments = "label" in headings and set(headings) <= {"time", "value", "label", ""}
+    if "start" not in places and "duration" in places and "offset" in headings:  # Kaleidoscope
+        places["start"] = places.pop("end")
+    elif "start" not in places and "time" in headings and "date" not in headings and (moments or "duration" in places):
+        return places | {"start": headings.index("time")}  # Sonic Visualiser
+    if "end" in places:
+        places.pop("duration", None)
+    return places if {"end", "duration"} & places.keys() else {}
+
+
+def _places(known: dict[str, str], headings: list[str]) -> dict[str, int]:
+    found = {key: [choice for choice in choices.split() if choice in headings] for key, choices in known.items()}
+    return {key: headings.index(choices[0]) for key, choices in found.items() if choices}
+
+
+def _heading(cell: str) -> tuple[str, float]:
+    """Both "Begin Time (s)" and "event_begin" give ("begin", 1)."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
+    if _NOT_TIME_UNITS.intersection(words):
+        return "", 1
+    unit_s = _UNITS_S[words.pop()] if len(words) > 1 and words[-1] in _UNITS_S and words != ["t", "min"] else 1
+    return re.sub(r"^event(?=.)|^time(?=.)|(?<=.)time$", "", "".join(words)), unit_s
+
+
+def _column(rows: list[Cells], n: int) -> list[str]:
+    return [cells[n] if n < len(cells) else "" for cells in rows]
+
+
+def _is_nanoseconds(cell: str) -> bool:
+    return bool(_NANOSECONDS.fullmatch(cell))
+
+
+def _is_audio(cell: str) -> bool:
+    return "." in cell and PurePosixPath(cell).suffix.lower() in SUFFIXES
+
+
+def _is_word(cell: str) -> bool:
+    """Not a number, a date or a flag."""
+    return any(map(str.isalpha, cell)) and not (
+        is_time(cell) or re.match(r"\d+[-/.]\w+[-/.]\d+", cell) or cell.casefold() in ("true", "false", "inf", "-inf")
+    )

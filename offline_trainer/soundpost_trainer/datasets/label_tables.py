@@ -1,0 +1,113 @@
+"""Labels in rows: Audacity's, Raven's, BirdNET's, Kaleidoscope's, Sonic Visualiser's, and a spreadsheet's."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from soundpost.errors import SoundpostError
+from soundpost.tables import DELIMITERS, NO_VALUE, NotTextError, Row, Table, as_typed, find_table
+from soundpost_trainer.datasets.label_columns import Cells, Columns, by_heading, by_shape, is_header, is_label
+from soundpost_trainer.datasets.times import Times, is_time
+
+
+class NotLabelsError(NotTextError):
+    """The file is some other kind of text, rather than labels with a mistake in them."""
+
+
+class Interval(NamedTuple):
+    """A label as its file gives it."""
+
+    where: str
+    """In that file, for a message."""
+    file: str | None
+    times: tuple[float, float] | None
+    """None says only that the recording was listened to."""
+    name: str
+
+
+def read_table(text: str, path: Path, warn: Callable[[str], None]) -> Iterator[Interval]:
+    if not text.strip(DELIMITERS + ' \n"'):
+        return
+    table = find_table(text, path, _begins, delimiters=f"{DELIMITERS} ")
+    if table is None:
+        raise NotLabelsError(
+            f"{path}: no labels found. It needs rows of start, end and name, or a header with onset and offset columns"
+        )
+    header = table.rows[0].cells if is_header(table.rows[0].cells) else []
+    if path.name.lower() == "meta.csv" and "IN FILE" in header:
+        raise NotLabelsError(f"{path}: Kaleidoscope's list of files holds no labels")
+    rows = [row for row in (table.rows if header else _with_titles(table, path)) if _is_content(row.cells, header)]
+    cells = [row.cells for row in rows]
+    try:
+        if header:
+            columns = by_heading(header, cells, lambda message: warn(f"{path}: {message}"))
+        else:
+            columns = by_shape(cells, table.delimiter)
+    except ValueError as error:
+        raise SoundpostError(f"{path}: {error}") from error
+    timed = [columns.places[key] for key in columns.units_s]
+    times = Times((row[place] for row in cells for place in timed if place < len(row)), table.delimiter)
+    for row in rows:
+        try:
+            yield _interval(row, columns, times, table.delimiter, headed=bool(header))
+        except ValueError as error:
+            raise SoundpostError(f"{path}, line {row.line}: {error}") from error
+
+
+def _begins(cells: Cells, delimiter: str) -> bool:
+    sentence = delimiter == " " and len(cells) > 4
+    return is_label(cells) or (not sentence and is_header(cells))
+
+
+def _with_titles(table: Table, path: Path) -> list[Row]:
+    """Above rows with no header, what is no mere title is a header that we do not know, or a label with a mistake."""
+    for n, (_, cells, _) in enumerate(table.titles):
+        if any(map(is_time, cells[:2])) and (is_time(cells[0]) or table.delimiter != " "):
+            return table.titles[n:] + table.rows
+        if table.delimiter != " " and sum(map(bool, cells)) > 1 and _is_content(cells, []):
+            header = ", ".join(cells)[:100]
+            raise NotLabelsError(f"{path}: its header, {header!r}, has no onset and offset columns in seconds")
+    return table.rows
+
+
+def _is_content(cells: Cells, header: Cells) -> bool:
+    """Not a frequency row of Audacity's, a comment, or the header, which comes again in tables that were joined."""
+    comment = cells[0].startswith("#") and not any(map(is_time, cells[1:2]))  # A spreadsheet's #REF! is none.
+    again = bool(header) and cells[0].casefold().lstrip("\ufeff") == header[0].casefold() and _same(cells, header)
+    return not (cells[0] == "\\" or comment or again)
+
+
+def _same(cells: Cells, header: Cells) -> bool:
+    return all(cell.casefold() == heading.casefold() for cell, heading in zip(cells[1:], header[1:], strict=False))
+
+
+def _interval(row: Row, columns: Columns, times: Times, delimiter: str, *, headed: bool) -> Interval:
+    cell = {key: row.cells[place] if place < len(row.cells) else "" for key, place in columns.places.items()}
+    name, surplus = cell.get("name", ""), [extra for extra in row.cells[columns.width :] if extra]
+    if surplus and delimiter == "," and (headed or is_time(name)):
+        raise ValueError(
+            "more cells than columns. Put quotes around names and numbers that hold a comma"
+            + ("" if headed else ", or add a header that names the columns")
+        )
+    if surplus and headed and "name" not in cell and delimiter != " " and not is_time(surplus[0]):
+        raise ValueError(f"{surplus[0][:40]!r} stands under no heading. Head its column `label`")
+    if delimiter == " ":
+        name = " ".join([name, *surplus])
+    if name.casefold() in NO_VALUE:
+        name = cell.get("machines_name", "").split(";")[0]
+    file = as_typed(cell["file"]) if "file" in cell else None
+    if file == "":
+        raise ValueError("it names no recording")
+    if file and cell.get("folder"):
+        file = f"{cell['folder']}/{file}"
+    where = f"line {row.line}"
+    if file and not name and all(cell[key].casefold() in NO_VALUE for key in columns.units_s):
+        return Interval(where, file, None, "")
+    if "folder" in cell and name.casefold() == "noise":  # Kaleidoscope's word for a file with no call in it.
+        return Interval(where, file, None, "")
+    seconds = {key: times.seconds(cell[key], unit_s) for key, unit_s in columns.units_s.items()}
+    start = seconds["start"]
+    length = seconds["end"] - start if "end" in seconds else seconds.get("duration", 0)
+    if length >= 0:
+        start = seconds.get("file_offset", start)  # Raven's own times run on through a sequence of files.
+    return Interval(where, file, (start, start + length), as_typed(name))

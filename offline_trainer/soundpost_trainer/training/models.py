@@ -1,0 +1,158 @@
+"""From folders of recordings and their labels to a whole model."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import Progress, QuietProgress
+from soundpost.batch.reading import AnyPath, as_paths
+from soundpost.batch.wording import counted, printable
+from soundpost.errors import SoundpostError
+from soundpost.model.file import load
+from soundpost.model.model import Model, Step
+from soundpost.sounds.examples import MOST_NAME_CHARACTERS, MOST_SOUNDS
+from soundpost_trainer.datasets.pairing import Pairing
+from soundpost_trainer.datasets.recordings import (
+    BACKGROUND,
+    FOREGROUND,
+    UNLABELLED,
+    Recording,
+    find_recordings,
+    read_recordings,
+)
+from soundpost_trainer.datasets.store import RecordingStore
+from soundpost_trainer.training.site import train_site
+from soundpost_trainer.training.sounds import train_sounds
+
+_KINDS = {"foreground": FOREGROUND, "background": BACKGROUND, "unlabelled": UNLABELLED}
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a model is trained on."""
+
+    paths: Sequence[Path]
+    tables: Sequence[Path]
+    scenes: Path | None
+    tagger: Path | None
+    unlabelled_weight: float
+
+    def __post_init__(self) -> None:
+        if not (self.paths or self.scenes):
+            raise SoundpostError("nothing to train on. Give a folder of recordings, --scenes, or both")
+        if self.tagger and not self.scenes:
+            raise SoundpostError("only scenes are trained with a tagger. Add --scenes, or leave out --tagger")
+
+
+def train(
+    recordings: AnyPath | Iterable[AnyPath] = (),
+    *,
+    labels: AnyPath | Iterable[AnyPath] = (),
+    scenes: AnyPath | None = None,
+    tagger: AnyPath | None = None,
+    unlabelled_weight: float = 0.5,
+    jobs: int = 1,
+) -> Model:
+    """Trains a model, as `soundpost train` does. `soundpost.save_model` writes it.
+
+    `recordings` are files or folders, and `labels` are label files that lie elsewhere. Labels that cannot be used raise
+    SoundpostError. Any other file that cannot be used is left out, with a warning.
+    """
+    scene_list, tagger_file = (None if path is None else Path(path) for path in (scenes, tagger))
+    material = Material(as_paths(recordings), as_paths(labels), scene_list, tagger_file, unlabelled_weight)
+    progress = QuietProgress()
+    try:
+        model = train_model(material, Workers(jobs), progress, replacing=None)
+    except SoundpostError as error:
+        raise SoundpostError("\n".join([*progress.causes, str(error)])) from None
+    for cause in progress.causes:
+        warnings.warn(cause, stacklevel=2)
+    return model
+
+
+def train_model(material: Material, workers: Workers, progress: Progress, *, replacing: Path | None) -> Model:
+    """`replacing` is where it will be saved. Only if nothing is there yet may it go without some of its labels."""
+    model, notes = Model(), []
+    if material.paths:  # First, since a mistake in the labels is found at once.
+        sources, pairing = find_recordings(material.paths, progress, tables=material.tables)
+        _check_names(pairing)
+        _check_losses(pairing, replacing)
+        with RecordingStore() as recordings:
+            recordings.extend(read_recordings(sources, pairing, workers, progress))
+            _check_losses(pairing, replacing)
+            notes.append(f"{_describe(recordings, progress)}; lambda {material.unlabelled_weight:g}")
+            try:
+                with progress.busy("Fitting the mixtures"):
+                    site = train_site(recordings, unlabelled_weight=material.unlabelled_weight)
+            except SoundpostError as error:
+                raise SoundpostError(f"{', '.join(map(str, material.paths[:3]))}: {error}") from error
+            model = replace(model, site=site, sounds=train_sounds(recordings, site))
+    if material.scenes:
+        from soundpost_trainer.training.scenes import train_scenes  # Its libraries take a second to load.
+
+        if workers.cluster:
+            progress.warn("scenes are read on this machine, not on the cluster")
+        scenes = train_scenes(material.scenes, tagger=material.tagger, jobs=workers.jobs, progress=progress)
+        model = replace(model, scenes=scenes)
+        notes.insert(0, counted(len(scenes.names), "scene"))
+        progress.result(f"{notes[0]}: {', '.join(map(printable, scenes.names))}")
+    return replace(model, lineage=(Step("train", "; ".join(notes)),))
+
+
+def _names(pairing: Pairing) -> Counter[str]:
+    labels = (label for files in pairing.labels.values() for labels in files.values() for label in labels)
+    return Counter(label.name for label in labels if label.name and not label.is_background)
+
+
+def _check_names(pairing: Pairing) -> None:
+    names, most = _names(pairing), MOST_SOUNDS - 1  # One place is for events with no name.
+    if len(names) > most:
+        rarest = ", ".join(repr(name[:40]) for name, _ in names.most_common()[:-6:-1])
+        raise SoundpostError(
+            f"the labels have {len(names):,} names, and a model holds at most {most}. Merge some, or empty the names "
+            f"of the rarest, such as {rarest}"
+        )
+    if long := next((name for name in names if len(name) > MOST_NAME_CHARACTERS), None):
+        raise SoundpostError(f"the label {long[:40]!r}... is over {MOST_NAME_CHARACTERS} characters. Shorten it")
+
+
+def _check_losses(pairing: Pairing, replacing: Path | None) -> None:
+    if replacing and not (replacing.exists() and replacing.stat().st_size):
+        return
+    outcome = f"{replacing} was left as it is" if replacing else "no model was made"
+    if pairing.lost:
+        raise SoundpostError(f"labels in {min(pairing.lost)} could not be used, so {outcome}")
+    if replacing and pairing.passed_over and (gone := _taught(replacing) - set(map(str.casefold, _names(pairing)))):
+        raise SoundpostError(
+            f"{min(pairing.passed_over)} was not read as labels, and no label is named {min(gone)!r} any more, so "
+            f"{outcome}. If that is meant, give -o another name"
+        )
+
+
+def _taught(model: Path) -> set[str]:
+    with suppress(SoundpostError):
+        if sounds := load(model).sounds:
+            return set(map(str.casefold, sounds.names))
+    return set()
+
+
+def _describe(recordings: Sequence[Recording], progress: Progress) -> str:
+    """Prints what the recordings hold, and gives a note of it for the lineage."""
+    seconds, names, labelled = Counter[str](), Counter[str](), 0
+    for recording in recordings:
+        seconds.update({name: np.count_nonzero(recording.kinds == kind) for name, kind in _KINDS.items()})
+        names.update(filter(None, recording.names))
+        labelled += recording.labels is not None
+    progress.result(f"{counted(len(recordings), 'recording')}, {labelled:,} with labels")
+    for kind in _KINDS:
+        progress.result(f"  {kind} {seconds[kind]:>9} s")
+        for name in sorted(names) if kind == "foreground" else ():
+            progress.result(f"             {names[name]:>9} s  {printable(name)}")
+    return ", ".join(f"{seconds[kind]} s {kind}" for kind in _KINDS)
