@@ -12,6 +12,11 @@ import paho.mqtt.client as mqtt
 
 host, port, username, password_file, ca_file = sys.argv[1:]
 seen = deque(maxlen=10_000)
+DRIFTS = {
+    "recurring": "a sound keeps coming",
+    "stopped": "a usual sound has stopped",
+    "overrun": "a usual sound has gone on for too long",
+}
 
 
 def on_connect(client, _data, _flags, reason, _properties):
@@ -26,9 +31,11 @@ def on_message(_client, _data, message):
         return
     seen.append((alert["sensor"], alert["id"]))
     if topic == "event" and alert["phase"] == "start" and alert["notify"]:
-        text = f"{alert['label'] or 'a sound'}, {alert['excess_db']:+.0f} dB"
+        names = alert.get("matched") or [tag["label"] for tag in alert["tags"][:1]]
+        text = f"{alert['label'] or ', '.join(names) or 'a sound'}, {alert['excess_db']:+.0f} dB"
     elif topic == "drift":
-        text = f"the background has changed: {alert['change']}"
+        what = alert.get("label") or DRIFTS.get(alert.get("kind"), "the background has changed")
+        text = f"{what}: {alert['change']}"
     elif topic == "health" and not alert["ok"]:
         text = f"{alert['component']} fault: {alert['cause']}"
     else:

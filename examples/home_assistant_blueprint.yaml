@@ -40,6 +40,7 @@ triggers:
 variables:
   alert: "{{ trigger.payload_json | default({}) }}"
   status_topic: "{{ trigger.topic }}"
+  key: "soundpost-{{ (trigger.topic ~ alert.get('id', '')) | md5 }}"
 
 conditions:
   - condition: template
@@ -49,6 +50,16 @@ conditions:
          or (trigger.id == 'health' and not alert.ok) }}
 
 actions:
+  # Under MQTT 3.1.1, a broker may send one copy for this wildcard and one for the sensor's entity. The last one counts.
+  - event: soundpost_alert
+    event_data: {key: "{{ key }}"}
+  - wait_for_trigger:
+      - {trigger: event, event_type: soundpost_alert, event_data: {key: "{{ key }}"}}
+    timeout: 0.5
+  - if:
+      - {condition: template, value_template: "{{ wait.completed }}"}
+    then:
+      - stop: It is a copy.
   - if:
       - {condition: trigger, id: offline}
     then:
@@ -65,10 +76,15 @@ actions:
       title: "{{ 'Late: ' if alert.get('late') }}Soundpost {{ trigger.topic.split('/')[-2] }}"
       message: >-
         {% if trigger.id == 'event' -%}
-          Heard {{ alert.label or (alert.tags[0].label if alert.tags else 'a sound') }},
-          {{- ' %.0f' | format(alert.excess_db) }} dB over the background.
+          {% set names = alert.get('matched') or alert.tags[:1] | map(attribute='label') | list -%}
+          Heard {{ alert.label or names | join(', ') or 'a sound' }},
+          {{- ' %.0f' | format(alert.excess_db) }} dB over the background
+          {{- ', during a longer sound' if alert.get('within') }}.
         {%- elif trigger.id == 'drift' -%}
-          The background has changed: {{ alert.change }}.
+          {% set kinds = {'recurring': 'A sound keeps coming', 'stopped': 'A usual sound has stopped',
+                          'overrun': 'A usual sound has gone on for too long'} -%}
+          {{ 'Known fault, ' ~ alert.label if alert.get('label')
+             else kinds.get(alert.get('kind'), 'The background has changed') }}: {{ alert.change }}.
         {%- elif trigger.id == 'health' -%}
           Fault in the {{ alert.component }}: {{ alert.cause }}.
         {%- else -%}
@@ -81,7 +97,7 @@ actions:
         {%- endif %}
       data:
         # A message that comes twice replaces its first notification.
-        tag: "soundpost-{{ (trigger.topic ~ alert.get('id', '')) | md5 }}"
+        tag: "{{ key }}"
         # Otherwise a sleeping Android phone may hold it back.
         priority: high
         ttl: 0

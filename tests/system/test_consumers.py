@@ -123,12 +123,13 @@ def test_a_sensor_is_announced_to_home_assistant_after_either_restart(tmp_path, 
     templates = jinja2.Environment(undefined=jinja2.StrictUndefined)
     templates.filters["to_json"] = json.dumps
     shown = {
-        key: templates.from_string(entity["value_template"]).render(value_json=sample)
+        key: templates.from_string(entity["value_template"]).render(value_json=sample, this={"attributes": {}})
         for key, entity in device["components"].items()
         if (sample := samples.get(entity.get("state_topic", device["state_topic"]).rpartition("/")[2]))
     }
     assert json.loads(shown.pop("event"))["event_type"] == "end"
     assert shown.pop("level") == str(samples["state"]["level_dbfs"])
+    assert shown.pop("background") == str((samples["state"]["background"] or {}).get("id"))
     assert shown.pop("fault") == ("ON" if samples["state"]["faults"] else "OFF")  # A slow start counts as a stall.
-    flags = dict.fromkeys(("drift_active", "needs_review"), "OFF")
+    flags = dict.fromkeys(("drift_active", "needs_review", "known_fault"), "OFF")
     assert shown == {"foreground": "ON", "scene": "unknown", "microphone": "ok", "model_version": "None", **flags}
