@@ -25,21 +25,21 @@ class Stalled(NoMicrophone):
 
 
 class Microphone:
-    """A context manager for one opening of a device. No call waits for ever."""
+    """A context manager. Opened again, it takes the same device or none. No call waits for ever."""
 
     name: str
     rate: int
     channels: int
 
     def __init__(self, device: str | None, *, channel: int | None = None, rate: int | None = None) -> None:
-        self._request = json.dumps({"device": device, "channel": channel, "rate": rate})
-        self._buffer = bytearray()
+        self._request = {"device": device, "channel": channel, "rate": rate}
 
     def __enter__(self) -> Self:
         if os.name != "posix":
             raise WrongMicrophone("a microphone needs Linux or macOS; here, give a file or a WAV stream")
+        self._buffer = bytearray()
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "soundpost.audio.capture", self._request],
+            [sys.executable, "-P", "-m", "soundpost.audio.capture", json.dumps(self._request)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # PortAudio floods it when a USB device goes.
@@ -53,6 +53,7 @@ class Microphone:
             if "error" in facts:
                 raise (WrongMicrophone if facts["lasting"] else NoMicrophone)(facts["error"])
             self.name, self.rate, self.channels = facts["name"], facts["rate"], facts["channels"]
+            self._request["device"] = self.name
             settled = 0
             while settled < _SETTLE_S * self.rate:
                 settled += len(self.read()[0])

@@ -14,14 +14,16 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
+from soundpost.audio.camera import Camera, is_camera, public_name
+from soundpost.audio.microphone import Microphone
 from soundpost.commands import new_app
 from soundpost.commands import sensor_options as options
 from soundpost.config import Config, exposed_secrets
+from soundpost.detection.detector import MethodName
 from soundpost.errors import SoundpostError
 from soundpost.protocol import messages
 from soundpost.sensor.feed import Feed, MicrophoneFeed, RecordingFeed
 from soundpost.sensor.service import Sensor
-from soundpost.tagger.settings import TaggerConfig
 
 log = logging.getLogger(__name__)
 app = new_app()
@@ -32,7 +34,11 @@ def run(
     config_path: options.ConfigPath = None,
     source: Annotated[
         str | None,
-        typer.Option("--input", metavar="FILE|-", help="A file, or - for a WAV stream. [default: the microphone]"),
+        typer.Option(
+            "--input",
+            metavar="FILE|URL|-",
+            help="A file, an rtsp:// camera, or - for a WAV stream. [default: the microphone]",
+        ),
     ] = None,
     speed: Annotated[
         str | None, typer.Option(metavar="X|max", help="Times real time. [default: 1 for a file, max for a stream]")
@@ -47,7 +53,8 @@ def run(
     ] = None,
     ca_file: options.CaFile = None,
     device: options.Device = None,
-    tagger: Annotated[Path | None, typer.Option(metavar="TFLITE", help="Tags events, as YAMNet does.")] = None,
+    tagger: options.TaggerPath = None,
+    method: Annotated[MethodName | None, typer.Option(help="The detector: ours, or one of the paper's two.")] = None,
     sensitivity: Annotated[float | None, typer.Option(min=0, max=1, help="Higher finds more.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each alert as a line of JSON.")] = False,
 ) -> None:
@@ -66,21 +73,22 @@ def run(
         trust=trust,
         recovery_keys=recovery_keys,
         sensitivity=sensitivity,
+        tagger=tagger,
+        method=method,
     )
-    if tagger:  # The config's names and checksum are another model's.
-        config = replace(config, tagger=TaggerConfig(model=tagger, min_score=config.tagger.min_score))
     feed = _feed(config, source, speed)
     for path in exposed_secrets(config, config_path):
         log.warning("%s holds a secret that other users can read; run: chmod 600 %s", path, path)
     observers = [_print_json] if as_json else [] if config.broker.url else [_print_plainly]
     with ExitStack() as stack:
-        if not (config.broker.url or config.state_dir) and source not in (None, "-"):
+        if not (config.broker.url or config.state_dir) and isinstance(feed, RecordingFeed) and source != "-":
             # One trial replay must not colour the next.
             config = replace(config, state_dir=Path(stack.enter_context(tempfile.TemporaryDirectory())))
         sensor = Sensor(config, feed, observers=observers, model_optional=model is None)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: sensor.stop())
         heard = {None: "the microphone", "-": "stdin"}.get(source, source)
+        heard = public_name(source) if source and is_camera(source) else heard
         log.info("sensor %s listens to %s (boot %s)", config.name, heard, sensor.boot)
         if not config.broker.url:
             log.info("no broker is set, so alerts are only printed; --broker mqtt://host sends them")
@@ -90,10 +98,13 @@ def run(
 
 
 def _feed(config: Config, source: str | None, speed: str | None) -> Feed:
-    if source is None:
+    if source is None or is_camera(source):
         if speed is not None:
-            raise SoundpostError("--speed needs --input: a microphone sets its own pace")
-        return MicrophoneFeed(config.microphone)
+            raise SoundpostError("--speed needs --input with a file or a pipe: a microphone sets its own pace")
+        if source:
+            return MicrophoneFeed(Camera(source))
+        wanted = config.microphone
+        return MicrophoneFeed(Microphone(wanted.device, channel=wanted.channel, rate=wanted.rate_hz))
     if source == "-":
         from soundpost.audio.stream import open_wav_stream
 

@@ -27,14 +27,25 @@ TrustPaths: TypeAlias = Annotated[
 CaFile: TypeAlias = Annotated[
     Path | None, typer.Option("--ca-file", metavar="PEM", help="The certificate that signed the broker's.")
 ]
+TaggerPath: TypeAlias = Annotated[
+    Path | None, typer.Option("--tagger", metavar="TFLITE", help="Tags events, as YAMNet does.")
+]
 Device: TypeAlias = Annotated[str | None, typer.Option("--device", metavar="NAME", help="The microphone's name.")]
 
 
 def configure(
-    path: Path | None, *, url: str | None = None, ca_file: Path | None = None, device: str | None = None, **keys: Any
+    path: Path | None,
+    *,
+    url: str | None = None,
+    ca_file: Path | None = None,
+    device: str | None = None,
+    tagger: Path | None = None,
+    **keys: Any,
 ) -> Config:
     """A flag that is None was not given."""
     config = load_config(path) if path else Config()
+    if tagger:  # The config's names, rate and checksum are another model's.
+        config = replace(config, tagger=replace(config.tagger, model=tagger, labels=None, rate_hz=None, sha256=None))
     return replace(
         config,
         broker=replace(config.broker, **_given(url=url, ca_file=ca_file)),

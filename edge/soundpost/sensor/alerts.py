@@ -2,31 +2,38 @@
 
 import logging
 import time
-import zlib
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Final
+from typing import Any, Final, NamedTuple
 
 from soundpost import results
 from soundpost.arrays import Floats
-from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL, MAX_TEXT, pack_rows
 from soundpost.sensor.analysis import Batch
-from soundpost.sensor.clips import Clips
-from soundpost.sensor.notify import Budget
+from soundpost.sensor.notify import Notifier
+from soundpost.sensor.recorder import Recorder
+from soundpost.sensor.repeats import Names, Span, pause_s
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.uplink import Uplink
 from soundpost.storage.store import Store
-from soundpost.tagger.events import Tagged
-from soundpost.tagger.rules import matches, may_hold, unknown
+from soundpost.tagger.events import LAG_S, STEP_S, Tagged, Tags
+from soundpost.tagger.rules import Trigger
 
 log = logging.getLogger(__name__)
 
 _OPEN: Final = "event/open"
-_BUDGET: Final = "event/budget"
+"""Begins the key of each open event."""
+
+
+class _RuleEvent(NamedTuple):
+    """An event that a rule has begun, for a sound that no start from the detector had named."""
+
+    start: messages.EventStart
+    trigger: Trigger
+    span: Span
 
 
 class Alerts:
@@ -36,152 +43,168 @@ class Alerts:
         stamp: Stamper,
         uplink: Uplink,
         settings: ActiveSettings,
-        clips: Clips | None,
+        recorder: Recorder,
         *,
         review: messages.Review,
         pace: float,
         taught: Callable[[], list[str]],
     ) -> None:
-        self._store, self._stamp, self._uplink, self._settings, self._clips = store, stamp, uplink, settings, clips
-        self._review, self._pace, self._taught = review, pace, taught
-        self._budget = Budget(settings.notify_per_day)
-        if (saved := store.get(_BUDGET)) is not None:
-            try:
-                self._budget.restore(zlib.decompress(saved))
-            except (SoundpostError, zlib.error) as error:
-                store.damage.append(str(error))
-        self.open: messages.EventStart | None = None
-        if cut_off := store.load(_OPEN, messages.EventStart):
-            self._close_interrupted(cut_off)
+        if not isinstance(recorder, Recorder):  # Until the service passes one.
+            recorder = Recorder(settings._config, store, uplink, settings, taught)
+        self._store, self._stamp, self._uplink, self._recorder = store, stamp, uplink, recorder
+        self._review, self._pace = review, pace
+        self._notifier = Notifier(store, settings, uplink.faults, taught)
+        self.open: dict[float, messages.EventStart] = {}
+        """The detector's events, by their start."""
+        self._rule_events: list[_RuleEvent] = []
+        self._judged = 0
+        self._close_interrupted()
 
     def take(self, batch: Batch) -> None:
-        if self._clips:
-            for t, samples in batch.audio:
-                self._clips.audio.hear(t, samples)
+        self._recorder.hear(batch)
+        self._notifier.prepare(batch)
         for index, result in enumerate(batch.results):
+            tagged = batch.tagged.get(index)
             match result:
+                case results.Second():
+                    self._second(result, batch)
                 case results.EventStart():
-                    self._start(result, batch, batch.tagged.get(index))
-                case results.EventEnd():
-                    self._end(result, batch, batch.tagged.get(index))
+                    self._start(result, batch, tagged)
                 case results.Drift():
                     self._drift(result, batch)
                 case results.Evidence():
                     self._uplink.evidence.add(result, model_sha256=batch.model_sha256, review=self._review)
+            for start, end, tags in batch.stretches.get(index, ()):
+                self._hear(Span(start, end), None, tags, batch)
+            if isinstance(result, results.EventEnd):  # After its last audio, in which a rule may yet match.
+                self._end(result, batch, tagged)
+        for start, end, tags in batch.stretches.get(len(batch.results), ()):
+            self._hear(Span(start, end), None, tags, batch)
+        if batch.broken_off:
+            self._end_rule_events(lambda _: True)
         if batch.snapshot:
-            self._save_budget(batch.t)
+            self._notifier.save(batch.t)
+
+    def _second(self, second: results.Second, batch: Batch) -> None:
+        self._judged = second.t + 1
+        for start in self.open.values() if second.foreground else ():
+            if start.label:
+                self._hear(Span(second.t, self._judged), start.label, (), batch)
+        if self._rule_events:
+            self._end_rule_events(lambda event: second.t - event.span.end > pause_s(event.trigger) + LAG_S + STEP_S)
 
     def _start(self, event: results.EventStart, batch: Batch, tagged: Tagged | None) -> None:
-        stamp = self._stamp()
-        self.open = messages.EventStart(
-            **stamp,
-            event_id=stamp["id"],
-            start_time=self._when(event.start, batch, stamp["time"]),
-            start_s=round(event.start, 2),
+        tags = tagged.tags if tagged else ()
+        notify, matched = self._notifier.start(event, self._judged, _names(event.label, tags))
+        self._recorder.begin(event, tagged)
+        for ruled in self._rule_events if not notify else ():
+            if ruled.trigger.name in matched and abs(ruled.start.start_s - event.start) <= STEP_S:
+                self._rule_events.remove(ruled)  # The tagger was first to this sound, and has announced it.
+                self.open[event.start] = ruled.start
+                return
+        self.open[event.start] = self._announce(
+            event.start,
+            batch,
+            within=None if event.within is None else self.open.get(event.within),
             excess_db=_decibels(event.excess_db),
             unusualness=round(float(event.unusualness), 3),
             label=_label(event.label),
-            tags=_tags(tagged),
-            notify=self._notify(event, _names(event, tagged)),
+            tags=_tags(tags),
+            notify=notify,
+            matched=matched,
         )
-        self._store.save(_OPEN, self.open)
-        self._uplink.publish(self.open)
-        if self._clips:
-            self._clips.audio.begin(event.start)
 
-    def _notify(self, event: results.EventStart, names: list[str | None]) -> bool:
-        rules = self._settings.rules
-        if matches(rules.always_notify, names):
-            return True
-        if matches(rules.never_notify, names):
-            return False
-        self._budget.per_day = self._settings.notify_per_day
-        notify = self._budget.update(event.start, round(float(event.unusualness), 3))
-        if notify:  # The rest of what it knows can wait for the hourly snapshot.
-            self._save_budget(event.start)
-        return notify
+    def _hear(self, heard: Span, label: str | None, tags: Tags, batch: Batch) -> None:
+        """Consumers act on a start, so a rule that is met in the middle of a sound begins an event of its own."""
+        names = _names(label, tags)
+        if not (due := self._notifier.hear(heard, names)):
+            return
+        reminds = any(event.trigger in due for event in self._rule_events)
+        self._end_rule_events(lambda event: event.trigger in due)
+        trigger, span = next(iter(due.items()))
+        begins = span.start if trigger.after_s and not reminds else heard.start
+        outer = None if trigger.after_s else next((s for s in self.open.values() if s.start_s <= begins), None)
+        start = self._announce(
+            begins,
+            batch,
+            within=outer,
+            excess_db=max((start.excess_db for start in self.open.values()), default=0.0),
+            unusualness=max((start.unusualness for start in self.open.values()), default=0.0),
+            label=_label(label),
+            tags=_tags(tags),
+            notify=True,
+            matched=self._notifier.matched(names),
+        )
+        self._rule_events.append(_RuleEvent(start, trigger, span))
 
-    def _save_budget(self, t: float) -> None:
-        self._store.put(_BUDGET, zlib.compress(self._budget.snapshot(t)))
+    def _announce(
+        self, t: float, batch: Batch, *, within: messages.EventStart | None, **keys: Any
+    ) -> messages.EventStart:
+        stamp = self._stamp()
+        start = messages.EventStart(
+            **stamp,
+            **keys,
+            event_id=stamp["id"],
+            within=within.event_id if within else None,
+            start_time=self._when(t, batch, stamp["time"]),
+            start_s=round(float(t), 2),
+        )
+        self._store.save(f"{_OPEN}/{start.event_id}", start)
+        self._uplink.publish(start)
+        return start
 
     def _end(self, event: results.EventEnd, batch: Batch, tagged: Tagged | None) -> None:
-        start, self.open = self.open, None
-        assert start
+        start, tags = self.open[event.start], tagged.tags if tagged else ()
+        if event.label and event.label != start.label:
+            self._hear(Span(event.start, event.end), event.label, (), batch)
+        self._end_rule_events(lambda inner: inner.start.within == start.event_id)
+        del self.open[event.start]
+        self._notifier.end(event)
         if tagged and tagged.in_clip is None:
             self._uplink.drops.add("tags")
-        self._store.delete(_OPEN)
-        self._uplink.publish(
-            messages.EventEnd(
-                **self._stamp(),
-                event_id=start.event_id,
-                start_time=start.start_time,
-                start_s=start.start_s,
-                notify=start.notify or matches(self._settings.rules.always_notify, _names(event, tagged)),
-                tags=_tags(tagged),
-                excess_db=_decibels(event.excess_db),
-                unusualness=round(float(event.unusualness), 3),
-                label=_label(event.label),
-                duration_s=round(event.end - event.start, 2),
-                score=round(float(event.score), 3),
-                peak_dbfs=_decibels(event.peak_dbfs),
-                feature_version=layout.VERSION,
-                rows=pack_rows(event.rows),
-                background_db=_bands(event.background_db),
-                clip=self._clip(start, event, batch, tagged),
-            )
+        self._close(
+            start,
+            event.end - start.start_s,
+            tags=_tags(tags),
+            matched=self._notifier.matched(_names(event.label, tags)),
+            excess_db=_decibels(event.excess_db),
+            unusualness=round(float(event.unusualness), 3),
+            label=_label(event.label),
+            score=round(float(event.score), 3),
+            peak_dbfs=_decibels(event.peak_dbfs),
+            rows=pack_rows(event.rows),
+            background_db=_bands(event.background_db),
+            clip=self._recorder.end(event, start.event_id, tagged),
         )
 
-    def _clip(
-        self, start: messages.EventStart, event: results.EventEnd, batch: Batch, tagged: Tagged | None
-    ) -> str | None:
-        if not self._clips:
-            return None
-        samples = self._clips.audio.end(event.end)
-        if self._private([start.label, *_names(event, tagged)], batch, tagged):
-            return None
-        try:
-            name = self._clips.keep(start.event_id, samples)
-        except OSError as error:
-            self._uplink.drops.add("clips")
-            self._uplink.faults.report("clips", f"a clip cannot be written: {error.strerror}")
-            return None
-        if name:
-            self._uplink.faults.clear("clips", "clips are written again")
-        return name
+    def _end_rule_events(self, is_over: Callable[[_RuleEvent], bool]) -> None:
+        for event in list(filter(is_over, self._rule_events)):
+            self._rule_events.remove(event)
+            self._close(event.start, event.span.end - event.start.start_s)
 
-    def _private(self, names: list[str | None], batch: Batch, tagged: Tagged | None) -> bool:
-        """Whether a clip might hold a sound of `no_clip`. Where nothing could tell, it might."""
-        rule = self._settings.rules.no_clip
-        if not rule:
-            return False
-        if matches(rule, names) or (tagged and (tagged.in_clip is None or may_hold(rule, tagged.in_clip))):
-            return True
-        if strangers := unknown(rule, [*self._taught(), *batch.tagger_names]):
-            cause = f"no clip is kept: `no_clip` names {strangers[0]!r}, which is no taught sound and no tagger's class"
-            self._uplink.faults.report("clips", cause, kind="rule")
-        return bool(strangers)
+    def _close_interrupted(self) -> None:
+        starts = []
+        for key in self._store.keys(_OPEN):
+            starts.append(self._store.load(key, messages.EventStart))
+            self._store.delete(key)
+        for start in sorted(filter(None, starts), key=lambda start: -start.seq):
+            self._close(start, (start.time - start.start_time).total_seconds(), interrupted=True)
 
-    def _close_interrupted(self, start: messages.EventStart) -> None:
-        self._store.delete(_OPEN)
+    def _close(self, start: messages.EventStart, duration_s: float, **keys: Any) -> None:
+        """What `keys` leave out is as it was at the start."""
+        shared = "event_id", "within", "start_time", "start_s", "notify"
+        described = "excess_db", "unusualness", "label", "tags", "matched"
+        keys = {key: getattr(start, key) for key in shared + described} | keys
+        self._store.delete(f"{_OPEN}/{start.event_id}")
         self._uplink.publish(
             messages.EventEnd(
-                **self._stamp(),
-                event_id=start.event_id,
-                start_time=start.start_time,
-                start_s=start.start_s,
-                notify=start.notify,
-                excess_db=start.excess_db,
-                unusualness=start.unusualness,
-                label=start.label,
-                tags=start.tags,
-                duration_s=round(max((start.time - start.start_time).total_seconds(), 1.0), 2),
-                interrupted=True,
-                feature_version=layout.VERSION,
+                **self._stamp(), **keys, duration_s=round(max(duration_s, 1.0), 2), feature_version=layout.VERSION
             )
         )
 
     def _drift(self, drift: results.Drift, batch: Batch) -> None:
         log.info("drift: %s", drift.change)
+        self._recorder.drift(drift)
         stamp = self._stamp()
         self._uplink.publish(
             messages.Drift(
@@ -193,6 +216,11 @@ class Alerts:
                 change=drift.change[:MAX_TEXT],
                 before_db=_bands(drift.before_db),
                 after_db=_bands(drift.after_db),
+                kind=drift.kind,
+                peak_hz=None if drift.peak_hz is None else round(float(drift.peak_hz), 1),
+                state=drift.state,
+                label=_label(drift.label),
+                lasted_s=drift.lasted_s,
             )
         )
 
@@ -202,12 +230,12 @@ class Alerts:
         return now - timedelta(milliseconds=round(1000 * ago_s))
 
 
-def _tags(tagged: Tagged | None) -> tuple[messages.Tag, ...]:
-    return tuple(messages.Tag(*tag) for tag in tagged.tags) if tagged else ()
+def _tags(tags: Tags) -> tuple[messages.Tag, ...]:
+    return tuple(messages.Tag(*tag) for tag in tags)
 
 
-def _names(event: results.EventStart | results.EventEnd, tagged: Tagged | None) -> list[str | None]:
-    return [event.label, *(tag.label for tag in _tags(tagged))]
+def _names(label: str | None, tags: Tags) -> Names:
+    return [label, *(name for name, _ in tags)]
 
 
 def _label(label: str | None) -> str | None:

@@ -16,7 +16,8 @@ from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
 from soundpost.results import Drift, Evidence, Result
 from soundpost.sensor.feed import Block, End, Feed, Gap, Item, Outage
-from soundpost.tagger.events import Tagged
+from soundpost.tagger.events import Stretch, Tagged
+from soundpost.tagger.settings import TaggerConfig
 
 _WAIT_S: Final = 0.25
 _FIRST_BLOCK_S: Final = 10.0
@@ -40,11 +41,17 @@ class Batch:
     cause: str = ""
     drift_active: bool = False
     enrolling: bool = False
+    enrol_left_s: int = 0
+    broken_off: bool = False
+    """No audio follows on from this batch's."""
     model_sha256: str | None = None
     snapshot: bytes | None = None
     """The pipeline just after these results, so it is saved only once they are."""
     tagged: dict[int, Tagged] = field(default_factory=dict)
-    """By their place in `results`. sensor/tagging.py fills this and the next two."""
+    """By their place in `results`. sensor/tagging.py fills this and the rest."""
+    stretches: dict[int, list[Stretch]] = field(default_factory=dict)
+    """By the place of the result that had them scored, or one past the last."""
+    tagger: TaggerConfig = field(default_factory=TaggerConfig)
     tagger_names: tuple[str, ...] = ()
     tagger_fault: str | None = None
     """Empty if the tagger works, and None if that is not known yet."""
@@ -178,6 +185,7 @@ class Analysis:
         batch.t, batch.heard, batch.model_sha256 = self._t, self._heard, self._model_sha256
         batch.microphone, batch.cause = self._health()
         batch.drift_active, batch.enrolling = self._pipeline.drift_active, self._pipeline.enrolling
+        batch.enrol_left_s, batch.broken_off = self._pipeline.enrol_left_s, save or bool(batch.cause)
         if (
             save
             or self._switched

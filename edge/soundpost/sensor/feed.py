@@ -9,10 +9,10 @@ from contextlib import AbstractContextManager
 from typing import Final, NamedTuple, TypeAlias
 
 from soundpost.arrays import Floats
+from soundpost.audio.camera import Camera
 from soundpost.audio.devices import NoMicrophone, WrongMicrophone
 from soundpost.audio.input import AudioInput
 from soundpost.audio.microphone import STALL_S, Microphone, Stalled
-from soundpost.config import MicrophoneConfig
 from soundpost.protocol import messages
 
 log = logging.getLogger(__name__)
@@ -101,18 +101,18 @@ class RecordingFeed(Feed):
 
 
 class MicrophoneFeed(Feed):
-    def __init__(self, config: MicrophoneConfig, *, depth: int = 64) -> None:
+    def __init__(self, microphone: Microphone | Camera, *, depth: int = 64) -> None:
         super().__init__(depth)  # Eight blocks a second.
-        self._config = config
+        self._microphone = microphone
         self._last_heard: float | None = None
 
     def _read(self) -> None:
-        device, retry_s = self._config.device, 0.5
+        retry_s = 0.5
         while not self._stopping.is_set():
             try:
-                with Microphone(device, channel=self._config.channel, rate=self._config.rate_hz) as microphone:
+                with self._microphone as microphone:
                     log.debug("listening to %s at %d Hz", microphone.name, microphone.rate)
-                    device, retry_s = microphone.name, 0.5  # From now on it is this one or none.
+                    retry_s = 0.5
                     self._listen(microphone)
             except (NoMicrophone, WrongMicrophone) as error:
                 self.items.put(Outage("stalled" if isinstance(error, Stalled) else "missing", str(error)))
@@ -122,7 +122,7 @@ class MicrophoneFeed(Feed):
                 self._stopping.wait(retry_s)
                 retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
 
-    def _listen(self, microphone: Microphone) -> None:
+    def _listen(self, microphone: Microphone | Camera) -> None:
         if self._last_heard is not None:
             self.items.put(Gap(time.monotonic() - self._last_heard, lost=False))
         self._last_heard = time.monotonic()

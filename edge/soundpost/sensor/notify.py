@@ -1,63 +1,86 @@
-"""Chooses the few events that are worth waking a person for."""
+"""Decides which events wake a person: by the rules, then whether it is a repeat, and last by the day's budget."""
 
-from typing import Final
+import zlib
+from collections.abc import Callable
+from typing import Final, NamedTuple
 
-from msgspec import Struct
+from soundpost.errors import SoundpostError
+from soundpost.results import EventEnd, EventStart
+from soundpost.sensor.analysis import Batch
+from soundpost.sensor.budget import Budget
+from soundpost.sensor.faults import Faults
+from soundpost.sensor.repeats import NamedSounds, Names, Repeats, Span
+from soundpost.sensor.settings import ActiveSettings
+from soundpost.storage.store import Store
+from soundpost.tagger.rules import Trigger, matches, triggers, unknown_names
 
-from soundpost.storage.packing import pack, unpack
-
-DAY_S: Final = 86_400
-_HISTORY_S = 7 * DAY_S
-_MOST_EVENTS = 128
-_VERSION = 1
-
-
-class _State(Struct):
-    """Times are whole seconds from the first that this budget ever saw."""
-
-    now: int = 0
-    events: list[tuple[int, float]] = []
-    """The time and unusualness of the most unusual ones of the last week. The others decide no rank that matters."""
-    notified: list[int] = []
+_BUDGET: Final = "event/budget"
 
 
-class Budget:
-    """At most `per_day` in any 24 hours of listening.
+class Decision(NamedTuple):
+    notify: bool
+    matched: tuple[str, ...]
+    """The names in the rules that it matches."""
 
-    An event must rank among the most unusual of the last week, and the less is left, the higher it must rank. So a
-    noisy morning does not spend the day's budget, and at a quiet place every event is told.
-    """
 
-    def __init__(self, per_day: int = 10) -> None:
-        self.per_day = per_day
-        self._state = _State()
-        self._offset = 0
+class Notifier:
+    def __init__(self, store: Store, settings: ActiveSettings, faults: Faults, taught: Callable[[], list[str]]) -> None:
+        self._store, self._settings, self._faults, self._taught = store, settings, faults, taught
+        self._named, self._repeats, self._budget = NamedSounds(), Repeats(), Budget(settings.notify_per_day)
+        if (saved := store.get(_BUDGET)) is not None:
+            try:
+                self._budget.restore(zlib.decompress(saved))
+            except (SoundpostError, zlib.error) as error:
+                store.damage.append(str(error))
+        self._rules = settings.rules
+        self._triggers: list[Trigger] = []
+        self._checked: object = None
 
-    def update(self, t: float, unusualness: float) -> bool:
-        state, now = self._state, self._advance(t)
-        events = [event for event in state.events if now - event[0] < _HISTORY_S]
-        state.notified = [time for time in state.notified if now - time < DAY_S]
-        unusualness = round(unusualness, 2)
-        rank = 1 + sum(other >= unusualness for _, other in events)
-        most = max(_MOST_EVENTS, 12 * self.per_day)
-        state.events = sorted([*events, (now, unusualness)], key=lambda event: -event[1])[:most]
-        left = self.per_day - len(state.notified)
-        days = min(now, _HISTORY_S) / DAY_S + 1 / 8
-        if left <= 0 or rank > min(max(3 * left * days, 1), most):
-            return False
-        state.notified.append(now)
-        return True
+    def prepare(self, batch: Batch) -> None:
+        """Before a batch's events: takes up the rules in force, and reports any that cannot match."""
+        rules, taught = self._settings.rules, self._taught()
+        if (facts := (rules, taught, batch.tagger, batch.tagger_names)) == self._checked:
+            return
+        self._checked, self._rules, self._triggers = facts, rules, triggers(rules, batch.tagger)
+        if batch.tagger.model and not batch.tagger_names:  # It is loading, or is reported as broken.
+            return
+        if unknown := unknown_names(rules, [*taught, *batch.tagger_names]):
+            kind = ", ".join(name.name for name in unknown)
+            self._faults.report("rules", f"a rule can never match: {'; '.join(map(str, unknown))}", kind=kind)
+        else:
+            self._faults.clear("rules", "every rule can match")
 
-    def snapshot(self, t: float = 0) -> bytes:
-        """With `t`, the time since the latest event counts too."""
-        self._advance(t)
-        return pack(self._state, kind="notify budget", version=_VERSION)
+    def start(self, event: EventStart, heard_until: float, names: Names) -> Decision:
+        rules = self._rules
+        met = self._named.hear(self._triggers, rules, Span(event.start, heard_until), names, new=True)
+        repeat = self._repeats.is_repeat(event, rules)
+        if met or matches([*rules.never_notify, *rules.notify_after_s], names):
+            notify = any(met.values())
+        else:
+            notify = not repeat and self._spend(event)
+        if notify and not repeat:
+            self._repeats.add(event)
+        return Decision(notify, self.matched(names))
 
-    def restore(self, data: bytes) -> None:
-        """Goes on from a snapshot, with `t` starting at 0 again."""
-        self._state = unpack(data, _State, kind="notify budget", version=_VERSION, name="the saved notify budget")
-        self._offset = self._state.now
+    def hear(self, heard: Span, names: Names) -> dict[Trigger, Span]:
+        """The triggers that this audio, which no start announced, makes notify; each with its sound's growing span."""
+        met = self._named.hear(self._triggers, self._rules, heard, names, new=False)
+        return {trigger: self._named.spans[trigger] for trigger, notify in met.items() if notify}
 
-    def _advance(self, t: float) -> int:
-        self._state.now = max(self._state.now, int(t) + self._offset)
-        return self._state.now
+    def end(self, event: EventEnd) -> None:
+        self._repeats.end(event)
+
+    def matched(self, names: Names) -> tuple[str, ...]:
+        met = (trigger for trigger in self._triggers if self._named.has_lasted(trigger))
+        found = [trigger.name for trigger in met if matches(trigger.sounds, names)]
+        return tuple(dict.fromkeys(found + [name for name in self._rules.never_notify if matches([name], names)]))
+
+    def save(self, t: float) -> None:
+        self._store.put(_BUDGET, zlib.compress(self._budget.snapshot(t)))
+
+    def _spend(self, event: EventStart) -> bool:
+        self._budget.per_day = self._settings.notify_per_day
+        notify = self._budget.update(event.start, round(float(event.unusualness), 3))
+        if notify:  # The rest of what it knows can wait for the hourly snapshot.
+            self.save(event.start)
+        return notify

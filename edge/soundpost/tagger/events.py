@@ -1,9 +1,10 @@
-"""Gives the tagger the audio of events, and no other."""
+"""Chooses the audio that the tagger hears: all of each event, and as much of the rest as is asked for."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,96 +14,160 @@ from soundpost.features.layout import RATE
 from soundpost.results import EventEnd, EventStart, Result, Second
 from soundpost.tagger.process import Scores
 
-TAGGED_S: Final = 20
-"""Tags come from this much of an event's start, so that a sound that runs for an hour costs no more."""
+Tags: TypeAlias = tuple[tuple[str, float], ...]
+"""Best first."""
+
 MOST_TAGS: Final = 16
 CLIP_MARGIN_S: Final = 1.0
-_STEP_S = 4
-_OVERLAP_S = 0.5
+STEP_S: Final = 3
+"""Audio is scored this much at a time, which fills the window of a model such as BirdNET."""
+SAMPLE_EVERY_S: Final = 10
+_OVERLAP_S = 0.4
+LAG_S: Final = 6
+"""Audio outside events waits this long, so that the detector is first to announce what it finds."""
 _RECENT_S = 60
 
 
 class Tagged(NamedTuple):
-    tags: tuple[tuple[str, float], ...] = ()
-    """Best first."""
+    tags: Tags = ()
     in_clip: Scores | None = None
     """At an event's end, all that may be in its clip. None if any of that audio went unheard."""
+
+
+class Stretch(NamedTuple):
+    """A few seconds that were scored together."""
+
+    start: int
+    end: int
+    tags: Tags
 
 
 @dataclass
 class _Event:
     start: float
-    done: float
-    """It is scored up to this time."""
-    end: float
+    done: int
+    """It is scored up to this second."""
+    end: int
     scores: Scores = field(default_factory=dict)
     in_clip: Scores = field(default_factory=dict)
     whole: bool = True
 
 
 class EventTagger:
-    """An event is scored a few seconds at a time as it goes on, so that little is left to do at its end.
+    """An event is scored as it goes on, and each second only once, however many events hold it.
 
-    `score` may raise SoundpostError, and the event then has fewer tags. With `clip_s`, all of its clip is scored too.
+    `score` may raise SoundpostError, and the event then has fewer tags. With `clip_s`, a clip's margins are scored
+    too. With `always`, so is all audio between events.
     """
 
-    def __init__(self, score: Callable[[Samples], Scores], *, min_score: float, clip_s: float = 0) -> None:
-        self._score, self._min_score, self._clip_s = score, min_score, clip_s
+    def __init__(
+        self, score: Callable[[Samples], Scores], *, min_score: float, clip_s: float = 0, always: bool = False
+    ) -> None:
+        self._score, self._min_score, self._clip_s, self._always = score, min_score, clip_s, always
+        self.sampling = False
+        """Whether to score one second in ten between events, which finds a sound that has become the background."""
         self._recent: deque[tuple[float, Samples]] = deque()
-        self._event: _Event | None = None
-        self._judged = 0
+        self._scored: dict[int, Scores | None] = {}
+        self._stretches: deque[Stretch] = deque(maxlen=_RECENT_S)
+        self._events: dict[float, _Event] = {}
+        self._judged = self._swept = 0
 
     def hear(self, t: float, samples: Samples) -> None:
         """Audio must come before the results that it led to."""
         self._recent.append((t, samples))
-        while self._recent[0][0] + len(self._recent[0][1]) / RATE < self._judged - _RECENT_S:
+        oldest = self._judged - _RECENT_S
+        while self._recent[0][0] + len(self._recent[0][1]) / RATE < oldest:
             self._recent.popleft()
+        self._scored = {second: scores for second, scores in self._scored.items() if second >= oldest}
 
     def update(self, result: Result) -> Tagged | None:
         """Answers the start and the end of an event."""
-        match result, self._event:
-            case Second(), event:
+        match result:
+            case Second():
                 self._judged = result.t + 1
-                if event and result.foreground:
-                    event.end = self._judged
-                if event and event.end - event.done >= _STEP_S:
-                    self._catch_up(event)
-            case EventStart(), _:
-                event = self._event = _Event(result.start, result.start, self._judged)
+                for event in self._events.values():
+                    event.end = self._judged if result.foreground else event.end
+                    if event.end - event.done >= STEP_S:
+                        self._catch_up(event)
+                self._sweep(self._judged - LAG_S - STEP_S)
+            case EventStart():
+                event = self._events[result.start] = _Event(result.start, math.floor(result.start), self._judged)
                 self._catch_up(event)
                 if self._clip_s:
-                    self._listen(event, event.start - CLIP_MARGIN_S, event.start + _OVERLAP_S, tag=False)
-                return Tagged(self._tags(event))
-            case EventEnd(), _Event() as event:
-                self._event, event.end = None, result.end
+                    self._check_margin(event, event.start - CLIP_MARGIN_S, event.start + _OVERLAP_S)
+                return Tagged(self._tags(event.scores))
+            case EventEnd() if result.start not in self._events:  # It began before there was a tagger.
+                return Tagged()
+            case EventEnd():
+                event = self._events.pop(result.start)
+                event.end = math.ceil(result.end)
                 self._catch_up(event)
-                if event.end < event.start + self._clip_s:
-                    self._listen(event, event.end - _OVERLAP_S, event.end + CLIP_MARGIN_S, tag=False)
-                return Tagged(self._tags(event), event.in_clip if event.whole else None)
+                if result.end < event.start + self._clip_s:
+                    self._check_margin(event, result.end - _OVERLAP_S, result.end + CLIP_MARGIN_S)
+                return Tagged(self._tags(event.scores), event.in_clip if event.whole else None)
         return None
 
-    def _catch_up(self, event: _Event) -> None:
-        for limit_s, tag in (TAGGED_S, True), (self._clip_s, False):
-            if (until := min(event.end, event.start + limit_s)) > event.done:
-                self._listen(event, max(event.done - _OVERLAP_S, event.start), until, tag=tag)
-                event.done = until
+    def finish(self) -> None:
+        """The audio ends or breaks off, so nothing is left to wait for."""
+        self._sweep(self._judged - 1)
 
-    def _listen(self, event: _Event, first: float, last: float, *, tag: bool) -> None:
+    def take_stretches(self) -> list[Stretch]:
+        """What was scored since the last call."""
+        stretches = list(self._stretches)
+        self._stretches.clear()
+        return stretches
+
+    def _sweep(self, latest: int) -> None:
+        """Scores the due stretches between events that begin no later than `latest`."""
+        self._swept = max(self._swept, self._judged - _RECENT_S)
+        while self._swept <= latest:
+            if self._always or self.sampling:
+                self._cover(self._swept, min(self._swept + (STEP_S if self._always else 1), self._judged))
+            self._swept += STEP_S if self._always else SAMPLE_EVERY_S
+
+    def _catch_up(self, event: _Event) -> None:
+        self._cover(event.done, event.end)
+        for second in range(event.done, event.end):
+            scores = self._scored[second]
+            _keep_highest(event.scores, scores or {})
+            if second < event.start + self._clip_s:
+                _keep_highest(event.in_clip, scores or {})
+            event.whole &= scores is not None
+        event.done = max(event.done, event.end)
+
+    def _cover(self, first: int, last: int) -> None:
+        for start in range(first, last):
+            if start in self._scored:
+                continue
+            end = start + 1
+            while end < min(start + STEP_S, last) and end not in self._scored:
+                end += 1
+            # A sound that straddles two stretches is whole in one window of the second.
+            scores = self._listen(start - _OVERLAP_S * (start - 1 in self._scored), end)
+            self._scored |= dict.fromkeys(range(start, end), scores)
+            if scores is not None:
+                self._stretches.append(Stretch(start, end, self._tags(scores)))
+
+    def _check_margin(self, event: _Event, first: float, last: float) -> None:
+        scores = self._listen(first, last)
+        _keep_highest(event.in_clip, scores or {})
+        event.whole &= scores is not None
+
+    def _listen(self, first: float, last: float) -> Scores | None:
         pieces = [
             samples[max(round((first - t) * RATE), 0) : round((last - t) * RATE)]
             for t, samples in self._recent
             if t < last
         ]
-        if not any(map(len, pieces)):
-            return
         try:
-            scores = self._score(np.concatenate(pieces))
+            return self._score(np.concatenate(pieces)) if any(map(len, pieces)) else {}
         except SoundpostError:
-            event.whole = False
-            return
-        for kept in (event.in_clip, event.scores) if tag else (event.in_clip,):
-            kept.update({name: score for name, score in scores.items() if score > kept.get(name, 0)})
+            return None
 
-    def _tags(self, event: _Event) -> tuple[tuple[str, float], ...]:
-        best = sorted(event.scores.items(), key=lambda item: -item[1])[:MOST_TAGS]
+    def _tags(self, scores: Scores) -> Tags:
+        best = sorted(scores.items(), key=lambda item: -item[1])[:MOST_TAGS]
         return tuple((name, round(score, 3)) for name, score in best if score >= self._min_score)
+
+
+def _keep_highest(kept: Scores, scores: Scores) -> None:
+    kept.update({name: score for name, score in scores.items() if score > kept.get(name, 0)})

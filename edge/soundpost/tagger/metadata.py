@@ -1,14 +1,13 @@
 """What a .tflite file says of itself, in TensorFlow Lite's metadata format, and lists of class names."""
 
-import csv
 import io
-import re
 import zipfile
 from pathlib import Path
 from typing import Any, Final
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_LABEL
+from soundpost.tables import decode, find_table
 
 MAX_NAMES_BYTES: Final = 4_000_000
 
@@ -68,23 +67,17 @@ def read_names(path: Path) -> tuple[str, ...]:
 def _parse(data: bytes, name: str) -> tuple[str, ...]:
     if len(data) > MAX_NAMES_BYTES:
         raise SoundpostError(f"{name}: over {MAX_NAMES_BYTES} bytes, which is too large for a list of class names")
-    try:
-        lines = data.decode("utf-8-sig").strip().splitlines()
-    except UnicodeDecodeError:
-        lines = ["\0"]
-    if any("\0" in line for line in lines):
-        raise SoundpostError(f"{name}: not UTF-8 text; save the class names as UTF-8")
-    for number, line in enumerate(lines):
-        if header := re.search(r"""([,;\t])[ "]*display[ _]name""", line, re.IGNORECASE):
-            column = line[: header.end()].count(header[1])
-            try:
-                rows = list(csv.reader(lines[number + 1 :], delimiter=header[1], skipinitialspace=True))
-            except csv.Error as error:
-                raise SoundpostError(f"{name}: not a table that can be read: {error}") from None
-            lines = ["".join(row[column : column + 1]) for row in rows if "".join(row).strip()]
-            break
+    text = decode(data, name)
+    lines = text.strip().splitlines()
+    if table := find_table(text, name, lambda cells, _: _name_column(cells) is not None):
+        column = _name_column(table.rows[0].cells) or 0
+        lines = ["".join(row.cells[column : column + 1]) for row in table.rows[1:]]
     names = tuple(" ".join(line.split()) for line in lines)
     for number, label in enumerate(names, 1):
         if not 0 < len(label) <= MAX_LABEL:
             raise SoundpostError(f"{name}: name {number} is empty or over {MAX_LABEL} characters")
     return names
+
+
+def _name_column(cells: list[str]) -> int | None:
+    return next((n for n, cell in enumerate(cells) if cell.casefold().replace(" ", "_") == "display_name"), None)

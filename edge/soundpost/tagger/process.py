@@ -7,11 +7,15 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any, Final, TypeAlias
+
+import numpy as np
 
 from soundpost.arrays import Samples
 from soundpost.errors import SoundpostError
+from soundpost.features.layout import RATE
 from soundpost.tagger.settings import TaggerConfig
 
 Scores: TypeAlias = dict[str, float]
@@ -93,6 +97,13 @@ class TaggerProcess:
         return SoundpostError(cause)
 
 
+def try_tagger(config: TaggerConfig) -> tuple[str, ...]:
+    """Its class names. Raises SoundpostError unless the tagger loads and scores a window."""
+    with closing(TaggerProcess(config)) as process:
+        process.start()
+        return process.names
+
+
 def _serve() -> None:
     """The child. It ends when its parent closes the pipe, or dies."""
     from soundpost.tagger.model import TaggerModel
@@ -100,6 +111,8 @@ def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd stops every process of a service at once.
     if os.name == "posix":
         os.nice(5)
+    with suppress(OSError):  # When memory runs out, the kernel then takes this process and not the sensor.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What LiteRT prints must not get among the answers.
 
@@ -107,16 +120,19 @@ def _serve() -> None:
         pickle.dump(value, answers)
         answers.flush()
 
+    def scores(samples: Samples) -> Scores:
+        best = model.scores(samples).max(axis=0)
+        if best.min() < -0.01 or best.max() > 1.01:
+            raise SoundpostError(f"{config.model} gives scores outside 0 to 1: end it with a sigmoid or a softmax")
+        return {model.names[n]: min(float(best[n]), 1.0) for n in best.argsort() if best[n] >= LEAST_SCORE}
+
     try:
         config = pickle.load(sys.stdin.buffer)
         model = TaggerModel(config.model, labels=config.labels, rate_hz=config.rate_hz, sha256=config.sha256)
+        scores(np.random.default_rng(0).integers(-1_000, 1_000, RATE, np.int16))  # A fault shows now, not at an event.
         answer(model.names)
         while True:
-            best = model.scores(pickle.load(sys.stdin.buffer)).max(axis=0)
-            if best.min() < -0.01 or best.max() > 1.01:
-                raise SoundpostError(f"{config.model} gives scores outside 0 to 1: end it with a sigmoid or a softmax")
-            order = [n for n in best.argsort() if best[n] >= LEAST_SCORE]
-            answer({model.names[n]: min(float(best[n]), 1.0) for n in order})
+            answer(scores(pickle.load(sys.stdin.buffer)))
     except SoundpostError as error:
         answer(error)
     except EOFError:

@@ -1,10 +1,14 @@
-"""Whether a rule names an event. Taught labels and the tagger's count alike, and letter case does not."""
+"""Whether a rule names a sound. Taught labels and the tagger's count alike, and letter case does not."""
 
+import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Final
+from functools import lru_cache
+from typing import Final, NamedTuple
 
+from soundpost.protocol.settings import Rules
 from soundpost.tagger.process import Scores
+from soundpost.tagger.settings import TaggerConfig
 
 MAY_BE_THERE: Final = 0.05
 """Far under the score that makes a tag: a clip lost by mistake costs less than one kept by mistake."""
@@ -15,15 +19,70 @@ _SPEECH: Final = {
 """AudioSet's classes in which words can be heard."""
 
 
-def matches(rule: Sequence[str], labels: Iterable[str | None]) -> bool:
+class Trigger(NamedTuple):
+    """It notifies under `name` once any of `sounds` has gone on for `after_s`."""
+
+    name: str
+    sounds: tuple[str, ...]
+    after_s: int = 0
+
+
+ALARMS: Final = (
+    Trigger("alarm", ("smoke alarm", "fire alarm")),
+    # YAMNet often hears no more than a beep in a smoke alarm. A microwave's or a phone's are over sooner.
+    Trigger("alarm", ("alarm", "beep", "buzzer"), after_s=20),
+    Trigger("breaking glass", ("shatter", "breaking")),
+)
+"""What `tagger.notify_alarms` stands for, in AudioSet's classes."""
+
+
+class UnknownName(NamedTuple):
+    rule: str
+    name: str
+    nearest: tuple[str, ...]
+
+    def __str__(self) -> str:
+        hint = f" (nearest: {', '.join(map(repr, self.nearest))})" if self.nearest else ""
+        return f"`{self.rule}` names {self.name!r}, which is no taught sound and no tagger's class{hint}"
+
+
+def triggers(rules: Rules, tagger: TaggerConfig) -> list[Trigger]:
+    return [
+        *(Trigger(name, (name,)) for name in rules.always_notify),
+        *(Trigger(name, (name,), after_s) for name, after_s in rules.notify_after_s.items()),
+        *(ALARMS if tagger.notify_alarms else ()),
+    ]
+
+
+def named_sounds(rules: Rules, tagger: TaggerConfig) -> list[str]:
+    """Every name that an event's `matched` can hold."""
+    return list(dict.fromkeys([*(trigger.name for trigger in triggers(rules, tagger)), *rules.never_notify]))
+
+
+def matches(rule: Iterable[str], labels: Iterable[str | None]) -> bool:
     """`baby cry` matches the class "Baby cry, infant cry"."""
     return not _spellings(labels).isdisjoint(map(_plain, rule))
 
 
-def unknown(rule: Sequence[str], known: Iterable[str]) -> list[str]:
+def unknown(rule: Iterable[str], known: Iterable[str]) -> list[str]:
     """The rule's names that could never match."""
     spellings = _spellings(known)
     return [name for name in rule if _plain(name) not in spellings]
+
+
+def unknown_names(rules: Rules, known: Sequence[str]) -> list[UnknownName]:
+    """Of all the rules. `known` are the taught sounds and the tagger's classes."""
+    keys = "always_notify", "notify_after_s", "never_notify", "no_clip"
+    return [
+        UnknownName(key, name, nearest(name, known)) for key in keys for name in unknown(getattr(rules, key), known)
+    ]
+
+
+def nearest(name: str, known: Iterable[str], most: int = 3) -> tuple[str, ...]:
+    """Those spelled most like it, and then those that share a word with it."""
+    spellings, plain = sorted(_spellings(known), key=lambda spelling: (len(spelling), spelling)), _plain(name)
+    sharing = [spelling for spelling in spellings if not set(plain.split()).isdisjoint(spelling.split())]
+    return tuple(dict.fromkeys([*difflib.get_close_matches(plain, spellings, most, cutoff=0.75), *sharing]))[:most]
 
 
 def may_hold(rule: Sequence[str], scores: Scores) -> bool:
@@ -36,5 +95,6 @@ def _spellings(labels: Iterable[str | None]) -> set[str]:
     return {_plain(part) for label in labels if label for part in (label, *label.split(","))}
 
 
+@lru_cache(maxsize=4_096)
 def _plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -26,7 +26,7 @@ ARM = {
 def missing_instructions():
     """The stages that have no such loop."""
     wanted, cpu = (X86, "x86-64-v3") if platform.machine() == "x86_64" else (ARM, target_cpu())
-    module, machine, _ = optimised("soundpost.features.kernels.rows", cpu)
+    module, machine, _ = optimised("soundpost.features.kernels.second", cpu)
     blocks = re.split(r"\n\.?LBB", machine.emit_assembly(module))
     return [
         stage

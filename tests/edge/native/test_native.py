@@ -34,7 +34,7 @@ def outcome(process):
 
 
 def test_processes_that_find_a_damaged_cache_all_run_without_numba_and_a_broken_linker_stops_none(start, tmp_path):
-    name = f"soundpost.features.kernels.rows-{sys.platform}-{platform.machine()}-{target_cpu()}"
+    name = f"soundpost.features.kernels.second-{sys.platform}-{platform.machine()}-{target_cpu()}"
     (tmp_path / name).write_bytes(b"what a power cut left")
     together = [start(SOUNDPOST_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT="1") for _ in range(3)]
     assert [outcome(process) for process in together] == [[GOLDEN_SHA256, []]] * 3

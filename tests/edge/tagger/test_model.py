@@ -64,7 +64,6 @@ def test_a_list_of_names_wins_over_the_models_own(path, tmp_path, text):
         (b"a\nb\n", "gives 3 scores, but .* has 2 class names"),
         (b"", "has 0 class names"),
         (b"a\n\nb\n", "name 2 is empty"),
-        ("a\nb\nc".encode("utf-16"), "UTF-8"),
         ("a\nb\nc".encode("utf-16-le"), "UTF-8"),
         (b"index,display_name\n0,a\n1\n2,c", "name 2 is empty"),
     ],

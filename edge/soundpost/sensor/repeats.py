@@ -1,0 +1,130 @@
+"""Remembers what a person has been told of, so that one sound wakes them once."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+import numpy as np
+
+from soundpost.arrays import Floats
+from soundpost.protocol.settings import Rules
+from soundpost.results import EventEnd, EventStart
+from soundpost.sounds.embedding import distances, embed_seconds, pool
+from soundpost.tagger.events import SAMPLE_EVERY_S
+from soundpost.tagger.rules import Trigger, matches
+
+Names: TypeAlias = list[str | None]
+"""A taught label, if there is one, and the tags."""
+
+SAME_WITHIN: Final = 0.85
+"""The distance between two events' vectors within which they are one sound."""
+LOUDER_DB: Final = 10.0
+"""A sound that has become this much louder is news again."""
+_MOST_VECTORS: Final = 8
+
+
+@dataclass
+class Span:
+    start: float
+    end: float
+
+
+def _is_news(told: Span | None, start: float, quiet_s: float, remind_s: float) -> bool:
+    """`told` runs from a sound's last notification until it was last heard."""
+    return told is None or max(start - told.end, 0) >= quiet_s or start - told.start >= remind_s
+
+
+def pause_s(trigger: Trigger) -> float:
+    """The longest break after which a sound is still going on."""
+    return max(SAMPLE_EVERY_S, trigger.after_s / 10)
+
+
+class NamedSounds:
+    """The sounds that rules name: how long each has gone on, and when it last notified."""
+
+    def __init__(self) -> None:
+        self.spans: dict[Trigger, Span] = {}
+        """The latest stretch of time in which each was heard without a pause."""
+        self._told: dict[str, Span] = {}
+
+    def hear(
+        self, triggers: Iterable[Trigger], rules: Rules, heard: Span, names: Names, *, new: bool
+    ) -> dict[Trigger, bool]:
+        """Each trigger that is met, and whether it notifies now. `new` audio is the start of an event."""
+        met, start, end = {}, heard.start, heard.end
+        for trigger in triggers:
+            if not matches(trigger.sounds, names):
+                continue
+            span = self.spans.get(trigger)
+            if span is None or start - span.end > pause_s(trigger):
+                span = self.spans[trigger] = Span(start, end)
+            span.end = max(span.end, end)
+            if self.has_lasted(trigger):
+                going_on_s = 0 if new and not trigger.after_s else pause_s(trigger) + 1
+                met[trigger] = self._tell(trigger.name, start, end, max(rules.quiet_s, going_on_s), rules.remind_s)
+        return met
+
+    def has_lasted(self, trigger: Trigger) -> bool:
+        span = self.spans.get(trigger)
+        return span is not None and span.end - span.start >= trigger.after_s
+
+    def _tell(self, name: str, start: float, end: float, quiet_s: float, remind_s: float) -> bool:
+        if news := _is_news(self._told.get(name), start, quiet_s, remind_s):
+            self._told[name] = Span(start, end)
+        self._told[name].end = max(self._told[name].end, end)
+        return news
+
+
+@dataclass(eq=False)
+class _Sound:
+    told: Span
+    label: str | None = None
+    excess_db: float = -math.inf
+    vectors: list[Floats] = field(default_factory=list)
+    """Of its first events only, or a chain of small differences could lead to any other sound."""
+
+    def distance(self, label: str | None, vector: Floats) -> float:
+        if label and self.label:
+            return 0.0 if label == self.label else math.inf
+        return float(distances(vector[None], np.array(self.vectors)).min())
+
+
+class Repeats:
+    """Tells whether an event is a sound that has notified lately, by its taught label or by how it sounds."""
+
+    def __init__(self) -> None:
+        self._sounds: list[_Sound] = []
+        self._open: dict[float, _Sound] = {}
+
+    def is_repeat(self, event: EventStart, rules: Rules) -> bool:
+        for sound in self._open.values():
+            sound.told.end = event.start
+        self._sounds = [s for s in self._sounds if not _is_news(s.told, event.start, rules.quiet_s, rules.remind_s)]
+        rivals = [sound for sound in self._sounds if event.excess_db < sound.excess_db + LOUDER_DB]
+        if not rivals:
+            return False
+        vector = _vector(event)
+        nearest = min(rivals, key=lambda sound: sound.distance(event.label, vector))
+        if repeat := nearest.distance(event.label, vector) <= SAME_WITHIN:
+            self._open[event.start] = nearest
+        return repeat
+
+    def add(self, event: EventStart) -> None:
+        """It has notified."""
+        sound = self._open[event.start] = _Sound(Span(event.start, event.start), vectors=[_vector(event)])
+        sound.label, sound.excess_db = event.label, event.excess_db
+        self._sounds.append(sound)
+
+    def end(self, event: EventEnd) -> None:
+        if sound := self._open.pop(event.start, None):
+            sound.told.end = event.end
+            if len(sound.vectors) < _MOST_VECTORS:
+                sound.vectors.append(_vector(event))
+                sound.label, sound.excess_db = sound.label or event.label, max(sound.excess_db, event.excess_db)
+
+
+def _vector(event: EventStart | EventEnd) -> Floats:
+    if not hasattr(event, "rows"):  # Until a start has them.
+        return np.random.default_rng().normal(size=61).astype(np.float32)
+    return pool(embed_seconds(event.rows, event.background_db))
