@@ -5,16 +5,21 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from soundpost.features import layout
 from soundpost.model.file import FORMAT_VERSION
+from soundpost.mqtt.connection import Broker
 from soundpost.protocol import messages
 from soundpost.protocol.fields import pack_rows
-from soundpost.protocol.topics import Topic
+from soundpost.protocol.topics import Topic, Topics
 from soundpost_trainer.fleet.changes import applying
+from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import intake
+from soundpost_trainer.fleet.service.runner import Service
 from tests.support.waiting import DEADLINE_S, wait_until
 
 SOUNDPOST = [sys.executable, "-m", "soundpost"]
@@ -142,3 +147,19 @@ class Trainer(Process):
         except BaseException:
             self.kill()
             raise
+
+
+@contextmanager
+def serving(fleet, broker):
+    """The service on a thread, which starts faster than the command."""
+    stop, ready = threading.Event(), threading.Event()
+    service = Service(Registry(fleet.data_dir), Broker.from_url(broker.url), Topics(), on_connect=ready.set)
+    thread = threading.Thread(target=service.run, args=(stop,))
+    thread.start()
+    try:
+        wait_until(ready.is_set, "the trainer")
+        yield service
+        assert thread.is_alive()
+    finally:
+        stop.set()
+        thread.join()

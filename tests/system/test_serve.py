@@ -4,24 +4,21 @@ import base64
 import re
 import sqlite3
 import stat
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from soundpost.key_files import load_public_key
 from soundpost.model.file import dumps, loads
-from soundpost.mqtt.connection import Broker
 from soundpost.protocol import messages
 from soundpost.protocol.signing import Trust
-from soundpost.protocol.topics import Topic, Topics
+from soundpost.protocol.topics import Topic
 from soundpost_trainer.fleet.changes import kinds
 from soundpost_trainer.fleet.registry import changes, database, history, keys, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import inbox
-from soundpost_trainer.fleet.service.runner import Service
 from tests.support.commands import soundpost
-from tests.support.fleet import Process, Trainer, Voice, send, sha256
+from tests.support.fleet import Process, Trainer, Voice, send, serving, sha256
 from tests.support.mosquitto import Listener, Mosquitto
 from tests.support.sites import heard, trained_model
 from tests.support.waiting import wait_until
@@ -40,22 +37,6 @@ def fleet(tmp_path):
     fleet = Registry(tmp_path / "trainer", create=True)
     keys.ensure(fleet)
     return fleet
-
-
-@contextmanager
-def serving(fleet, broker):
-    """The service on a thread, which starts faster than the command."""
-    stop, ready = threading.Event(), threading.Event()
-    service = Service(Registry(fleet.data_dir), Broker.from_url(broker.url), Topics(), on_connect=ready.set)
-    thread = threading.Thread(target=service.run, args=(stop,))
-    thread.start()
-    try:
-        wait_until(ready.is_set, "the trainer")
-        yield
-        assert thread.is_alive()
-    finally:
-        stop.set()
-        thread.join()
 
 
 def publish(fleet, name="pond"):

@@ -61,7 +61,7 @@ def test_an_unknown_sensor_has_room_for_little_evidence_but_always_for_its_enrol
 
 def test_unknown_sensors_are_limited_in_number_and_in_their_evidence_together(registry, new_sensor, monkeypatch):
     monkeypatch.setattr(limits, "UNNAMED_SENSORS", 3)
-    monkeypatch.setattr(limits, "STRANGERS_EVIDENCE_BYTES", 12_000)
+    monkeypatch.setattr(limits, "STRANGERS_EVIDENCE_BYTES", 5 * new_sensor("a").rows(1).nbytes)
     a, b, c, d = map(new_sensor, "abcd")
     a.hear(1, judged_by=UNKNOWN)
     b.hear(1, judged_by=UNKNOWN)

@@ -29,10 +29,8 @@ class Moment(NamedTuple):
     def of(self, message: FromSensor, earlier: datetime) -> "Moment":
         """An earlier moment that the message tells of, if this one is the message's own."""
         ago_s = min(max((message.time - earlier).total_seconds(), 0), limits.HISTORY_S)
-        reading = self.reading and Reading(
-            self.reading.boot, self.reading.steady_s - ago_s, self.reading.wall_s - ago_s
-        )
-        return Moment(self.time - ago_s, reading)
+        read = self.reading
+        return Moment(self.time - ago_s, read and Reading(read.boot, read.steady_s - ago_s, read.wall_s - ago_s))
 
 
 def place(registry: Registry, message: FromSensor, now: float, *, live: bool) -> Moment:

@@ -37,7 +37,7 @@ class Allowance(NamedTuple):
     open_drifts: int
     """Episodes whose evidence is arriving, or waits for a model or for the operator."""
     evidence_bytes: int
-    """Of those, and of enrolments likewise."""
+    """Of those. Enrolments have as much again."""
 
 
 MEMBER = Allowance(events=50_000, events_with_features=2_000, entries=5_000, open_drifts=50, evidence_bytes=16 * MB)

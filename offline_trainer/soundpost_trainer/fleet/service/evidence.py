@@ -56,8 +56,7 @@ def _check_room(registry: Registry, sensor: Sensor, kind: str, size: int, *, is_
     # Enrolments are counted apart: drifts that wait for the first model must not shut it out.
     most = limits.OPEN_ENROLMENTS if kind == "enrolment" else allowance.open_drifts
     episodes, used = registry.run(
-        f"SELECT count(DISTINCT episode) FILTER (WHERE kind = ?), total(size) FROM ({_OPEN}) WHERE sensor = ?",
-        *(kind, sensor.name),
+        f"SELECT count(DISTINCT episode), total(size) FROM ({_OPEN}) WHERE kind = ? AND sensor = ?", kind, sensor.name
     ).fetchall()[0]
     if (is_new and episodes >= most) or used + size > allowance.evidence_bytes:
         raise SoundpostError("no room for more evidence until some of this sensor's is settled; the sensor keeps it")
