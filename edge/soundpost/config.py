@@ -56,6 +56,7 @@ class BrokerConfig(_Section, frozen=True, kw_only=True):
             ca_file=self.ca_file,
             cert_file=self.cert_file,
             key_file=self.key_file,
+            addresses=self.addresses,
         )
 
 

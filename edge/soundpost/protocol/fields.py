@@ -15,7 +15,6 @@ MAX_COUNT: Final = 2**53 - 1
 """The largest integer that every JSON reader holds exactly."""
 MAX_TEXT: Final = 500
 MAX_LABEL: Final = 200
-ROW_BYTES: Final = 2 * layout.WIDTH
 
 
 def _whole(pattern: str) -> Meta:

@@ -1,18 +1,15 @@
 """Ed25519 signatures, and which keys a sensor trusts. Nothing here reads the clock."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Self, TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.signed import KeyChange, Signed
-from soundpost.storage.files import write_atomically
 
 T = TypeVar("T", bound=Signed)
 
@@ -36,26 +33,6 @@ class SigningKey:
         except msgspec.ValidationError as error:
             raise SoundpostError(f"cannot sign the {message.DOMAIN}: {error}") from error
         return replace(message, signature=self.private.sign(_signed_bytes(message)).hex())
-
-
-def save_public_key(public: str, path: Path) -> None:
-    key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public))
-    write_atomically(
-        path, key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    )
-
-
-def load_public_key(path: Path) -> str:
-    pem = path.read_bytes()
-    if b"PRIVATE KEY" in pem:
-        raise SoundpostError(f"{path} is a private key, which must stay off the sensor: give the .pub file")
-    try:
-        key = serialization.load_pem_public_key(pem)
-    except (ValueError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PublicKey):
-        raise SoundpostError(f"{path} is not an Ed25519 public key in PEM form, such as the trainer's trainer.pub")
-    return key.public_bytes_raw().hex()
 
 
 def fingerprint(public: str) -> str:

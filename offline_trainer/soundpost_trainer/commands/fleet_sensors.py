@@ -43,6 +43,12 @@ def list_sensors(data_dir: DataDir, as_json: Json = False) -> None:
         shown = ("sensor", "attention", "microphone", "running", "head", "to_review", "last_seen")
         rows = ([(", ".join(line[key]) if key == "attention" else line[key]) for key in shown] for line in lines)
         print_table([key.replace("_", " ").upper() for key in shown], rows)
+        sharing: dict[str, list[str]] = {}
+        for line in lines:
+            for cause in line["causes"]:
+                sharing.setdefault(cause, []).append(line["sensor"])
+        for cause, names in sharing.items():
+            say(printable(f"{', '.join(names[:5])}{' and others' * (len(names) > 5)}: {cause}"))
     if refused := sensors.refused_without_sensor(registry):
         say(f"{refused} messages under other names were refused.")
     mention_if_idle(registry)
@@ -53,6 +59,7 @@ def _summary(standing: Standing) -> dict[str, Any]:
     return {
         "sensor": sensor.name,
         "attention": standing.attention,
+        "causes": [cause for reason in standing.attention if (cause := sensors.cause(standing, reason))],
         "online": sensor.online,
         "last_seen": moment(sensor.last_seen),
         "microphone": state and state.microphone,
@@ -79,6 +86,8 @@ def _summary(standing: Standing) -> dict[str, Any]:
         "messages_refused": sensor.refused,
         "last_refusal": sensor.refusal,
         "history_dropped": sensor.dropped,
+        "messages_lost": sensor.lost,
+        "messages_to_fetch": standing.behind,
     }
 
 
@@ -161,9 +170,12 @@ def show_history(
     found = history.timeline(Registry(data_dir), sensor, since=time.time() - days * limits.DAY_S, limit=limit or -1)
     if as_json:
         for entry in found:
-            print_json({"time": moment(entry.time), "kind": entry.kind, "text": entry.text, **entry.details})
+            when = {"time": moment(entry.time), "time_uncertain": entry.time_uncertain}
+            print_json(when | {"kind": entry.kind, "text": entry.text, **entry.details})
     else:
-        print_table(("TIME", "KIND", "WHAT"), ((moment(entry.time), entry.kind, entry.text) for entry in found))
+        print_table(
+            ("TIME", "KIND", "WHAT"), ((f"{'~' * e.time_uncertain}{moment(e.time)}", e.kind, e.text) for e in found)
+        )
     if limit and len(found) == limit:
         say(f"These are the latest {limit}; --limit 0 gives all.")
 

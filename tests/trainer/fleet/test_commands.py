@@ -1,8 +1,12 @@
 import json
+import re
 import socket
+import subprocess
+import sys
 
 import pytest
 
+from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import sensors
 from tests.support.commands import soundpost
 from tests.support.fleet import tell
@@ -113,3 +117,44 @@ def test_serve_says_what_to_do_about_a_busy_port(registry, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         outcome = soundpost("serve", "--data-dir", registry.data_dir, "--port", busy.getsockname()[1])
     assert (outcome.status, "Choose another with --port" in outcome.err) == (1, True)
+
+
+def test_set_takes_patterns_lists_and_states(registry, fleet):
+    for name in ("pond-1", "pond-2", "mill"):
+        fleet("add", name)
+    lists = ("--always-notify", "dog, baby", "--always-notify", "[smoke alarm, dog]", "--notify-after", "water=10m")
+    assert fleet("set", "pond-*", *lists, "--quiet", 0).count("settings version") == 2
+    fleet("set", "pond-2", "--state", "s1", "--name", "pump", "--longest", "1.5h")
+    fleet("set", "pond-2", "--state", "pump", "--away", "600", "--longest", "none")
+    mill, one, two = lines(fleet("list", "--json"))
+    rules = {"always_notify": ["dog", "baby", "smoke alarm"], "notify_after_s": {"water": 600}, "quiet_s": 0}
+    assert (mill["rules"], one["rules"], two["rules"], one["states"]) == (None, rules, rules, None)
+    assert two["states"] == {"s1": {"name": "pump", "longest_s": None, "away_s": 600}}
+    for words, cause in {
+        ("lake*", "--scene", "x"): "no sensor matches",
+        ("mill", "--away", "1h"): "--state goes with",
+        ("mill", "--state", "s", "--away", "soon"): "not a time",
+        ("mill", "--notify-after", "water"): "water=10m",
+        ("mill", "--remind", "5"): "remind_s",
+    }.items():
+        assert cause in fleet("set", *words, status=1)
+
+
+def test_a_retired_sensor_stays_away_until_it_is_added(registry, pond, fleet):
+    mosquitto.set_up(registry.data_dir, hosts=["pi-host.example"])
+    mosquitto.add_sensor(registry.data_dir, "pond")
+    tell(registry, pond.state())
+    assert "no sensor named pnod" in fleet("retire", "pnod", status=1)
+    fleet("retire", "pond", "--yes")
+    tell(registry, pond.state())
+    assert (fleet("list", "--json"), mosquitto.access(registry.data_dir, "pond")) == ("", None)
+    fleet("add", "pond")
+    tell(registry, pond.state())
+    assert lines(fleet("list", "--json"))[0]["microphone"] == "ok"
+
+
+def test_list_imports_nothing_that_is_slow(registry):
+    words = ["-X", "importtime", "-m", "soundpost", "fleet", "list", "--data-dir", registry.data_dir]
+    imports = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True).stderr
+    assert "registry.sensors" in imports
+    assert not re.findall(r" (scipy|sklearn|numba|paho|fastapi|soundpost\.pipeline)$", imports, re.MULTILINE)

@@ -5,7 +5,8 @@ import pytest
 
 from soundpost.errors import SoundpostError
 from soundpost.key_files import load_public_key, save_signing_key
-from soundpost.protocol.messages import Rules, encode
+from soundpost.protocol.messages import encode
+from soundpost.protocol.settings import RemoteRules
 from soundpost.protocol.signing import SigningKey, Trust
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import backup, keys, sensors, settings, versions
@@ -19,7 +20,9 @@ def card(registry):
 
 
 def obeys(trust, registry):
-    sent = keys.signing_key(registry).sign(settings.message(sensors.add(registry, "pond"), keys.key_changes(registry)))
+    sent = keys.signing_key(registry).sign(
+        settings.to_send(registry, sensors.add(registry, "pond"), keys.key_changes(registry))
+    )
     trust = trust.follow(sent.key_changes)
     trust.check(sent)
     return trust
@@ -74,15 +77,20 @@ def test_a_recovery_key_is_made_once_and_outside_the_data_folder(registry, tmp_p
 def test_settings_are_numbered_above_those_in_force(registry, pond):
     tell(registry, pond.state(settings_version=4))
     assert settings.change(registry, "pond", sensitivity=0.7).settings_version == 5
-    after = settings.change(registry, "pond", rules=Rules(always_notify=("saw",)))
+    after = settings.change(registry, "pond", rules=RemoteRules(always_notify=("saw",)))
     assert (after.settings_version, after.settings.sensitivity) == (6, 0.7)
     tell(registry, pond.state(settings_version=9))
-    assert sensors.get(registry, "pond").settings_version == 10
+    assert settings.change(registry, "pond", sensitivity=0.1).settings_version == 10
 
 
 @pytest.mark.parametrize(
     "choice",
-    [{"sensitivity": 2}, {"sensitivity": float("nan")}, {"scene": ""}, {"rules": Rules(no_clip=("é" * 200,) * 100)}],
+    [
+        {"sensitivity": 2},
+        {"sensitivity": float("nan")},
+        {"scene": ""},
+        {"rules": RemoteRules(no_clip=("é" * 200,) * 100)},
+    ],
 )
 def test_a_setting_that_a_sensor_would_refuse_is_not_stored(registry, choice):
     before = sensors.add(registry, "pond")
@@ -97,8 +105,9 @@ def test_the_fullest_settings_fit_in_a_message(registry, tmp_path):
     for _ in range(51):
         keys.rotate(registry)
     settings.accept_episodes(registry, "pond", [f"{n:064}" for n in range(600)])
-    sensor = settings.change(registry, "pond", rules=Rules(no_clip=("x" * 190,) * 100))
-    assert len(encode(keys.signing_key(registry).sign(settings.message(sensor, keys.key_changes(registry))))) > 80_000
+    sensor = settings.change(registry, "pond", rules=RemoteRules(no_clip=("x" * 190,) * 100))
+    sent = settings.to_send(registry, sensor, keys.key_changes(registry))
+    assert len(encode(keys.signing_key(registry).sign(sent))) > 80_000
 
 
 def test_a_backup_brings_back_models_keys_and_broker_with_secrets_private(registry, pond, tmp_path):
@@ -141,6 +150,31 @@ def test_a_restore_overwrites_nothing_and_refuses_what_it_cannot_read(registry, 
         archive.comment = b"soundpost backup 2"
     with pytest.raises(SoundpostError, match="newer"):
         backup.restore(good, tmp_path / "new")
+    assert not any((tmp_path / "new").iterdir())
+
+
+@pytest.mark.parametrize("what", ["a page", "a model"])
+def test_a_damaged_registry_is_neither_backed_up_nor_restored(registry, pond, tmp_path, what):
+    pond.publish()
+    backup.back_up(registry, tmp_path / "good.zip")
+    page = registry.value(
+        "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'versions'"
+    )
+    registry.run("PRAGMA wal_checkpoint(TRUNCATE)")
+    registry.close()
+    data = bytearray(registry.path.read_bytes())
+    at = page if what == "a page" else data.index(pond.model("a")[-64:])
+    data[at : at + 8] = b"damaged!"
+    registry.path.write_bytes(data)
+    with pytest.raises(SoundpostError, match="is damaged"):
+        backup.back_up(Registry(registry.data_dir), tmp_path / "new.zip")
+    with zipfile.ZipFile(tmp_path / "good.zip") as good, zipfile.ZipFile(tmp_path / "bad.zip", "w") as bad:
+        bad.comment = good.comment
+        for name in good.namelist():
+            bad.writestr(name, data if name == registry.path.name else good.read(name))
+    with pytest.raises(SoundpostError, match="is damaged"):
+        backup.restore(tmp_path / "bad.zip", tmp_path / "new")
+    assert not (tmp_path / "new.zip").exists()
     assert not any((tmp_path / "new").iterdir())
 
 

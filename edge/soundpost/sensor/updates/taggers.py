@@ -20,6 +20,8 @@ from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol.fields import MAX_TEXT
 from soundpost.protocol.messages import Chunk, LastReport, ModelStatus
 from soundpost.protocol.settings import TaggerOffer
+from soundpost.results import Second
+from soundpost.sensor.analysis import Batch
 from soundpost.sensor.disk import Disk
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.updates.folder import PulledFiles
@@ -32,6 +34,7 @@ log = logging.getLogger(__name__)
 
 RATE_MEMBER: Final = "rate_hz"
 """In the zip archive at a tagger's end: the rate that the operator gave."""
+_FOLDER: Final = "taggers"
 _KEY: Final = "vital/tagger"
 _MB: Final = 10**6
 _SPARE_DISK: Final = 50 * _MB
@@ -56,11 +59,11 @@ class TaggerUpdates:
     ) -> None:
         self._config, self._settings, self._store = config, settings, store
         self._stamp, self._uplink, self._disk = stamp, uplink, disk
-        self._files = PulledFiles(config.folder / "taggers", "tflite")
+        self._files = PulledFiles(config.folder / _FOLDER, "tflite")
         self._record = record = store.load(_KEY, _Record) or _Record()
         self._pull: Pull[TaggerOffer] | None = None
         self._loading: Future[None] | None = None
-        self._trial_s, self._has_worked, self._untidy = 0, False, True
+        self._trial_s, self._untidy = 0, True
         self.swap: Callable[[TaggerConfig], Future[None]] = lambda _: Future()
         if record.confirmed and not self._files.holds(record.confirmed):
             record.confirmed = None  # It is pulled again.
@@ -75,10 +78,8 @@ class TaggerUpdates:
     @property
     def config(self) -> TaggerConfig:
         """Of the tagger that should run now."""
-        if not (offer := self._record.on_trial or self._record.confirmed):
-            return self._config.tagger
-        path = self._files.path(offer)
-        return replace(self._config.tagger, model=path, labels=None, rate_hz=_given_rate(path), sha256=offer.sha256)
+        offer = self._record.on_trial or self._record.confirmed
+        return _config_for(self._config, self._files.path(offer) if offer else None)
 
     @property
     def busy(self) -> bool:
@@ -97,19 +98,16 @@ class TaggerUpdates:
         if self._pull:
             self._pull.hurry()
 
-    def hear(self, seconds: int, fault: str | None) -> None:
-        """Audio that has passed the tagger, and what is wrong with that: "" if nothing, None if it is not known."""
-        if not (offer := self._record.on_trial) or self._loading:
+    def hear(self, batch: Batch) -> None:
+        offer = self._record.on_trial
+        if not offer or self._loading or not batch.tagger or batch.tagger.sha256 != offer.sha256:
             return
-        self._trial_s += seconds
-        over = self._trial_s >= self._config.trial_s
-        # Until this one has worked, a fault may still be that of the one before.
-        if fault and (self._has_worked or over):
-            self._conclude(offer, "rolled_back", fault)
+        self._trial_s += sum(isinstance(result, Second) for result in batch.results)
+        if batch.tagger_fault:
+            self._conclude(offer, "rolled_back", batch.tagger_fault)
             self.swap(self.config)
-        elif over:
+        elif self._trial_s >= self._config.trial_s:
             self._conclude(offer, "confirmed", f"it ran for {self._trial_s} s with no fault")
-        self._has_worked |= not fault
 
     def advance(self) -> None:
         """Takes the next step towards what the settings say. Call it before the store commits."""
@@ -163,7 +161,7 @@ class TaggerUpdates:
             _check_room(offer, self._config.folder)
             self._pull = Pull(offer, self._files.partial(offer), self._stamp, self._uplink.send, self._disk.failed)
             return
-        self._pull, self._trial_s, self._has_worked = None, 0, False
+        self._pull, self._trial_s = None, 0
         self._record.on_trial, self._record.deaths = offer, 1
         self._save()
         self._store.commit()  # If loading it takes the sensor down, the next start knows.
@@ -190,10 +188,19 @@ class TaggerUpdates:
         self._store.save(_KEY, self._record)
 
 
-def _given_rate(path: Path) -> int | None:
-    with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return int(archive.read(RATE_MEMBER))
-    return None
+def tagger_in_force(config: Config) -> TaggerConfig:
+    """For other commands, which cannot open the store of a sensor that runs. It keeps no file that it has given up."""
+    pulled = (config.folder / _FOLDER).glob("*.tflite")
+    return _config_for(config, max(pulled, key=lambda path: path.stat().st_mtime, default=None))
+
+
+def _config_for(config: Config, pulled: Path | None) -> TaggerConfig:
+    if pulled is None:
+        return config.tagger
+    rate_hz = None
+    with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(pulled) as archive:
+        rate_hz = int(archive.read(RATE_MEMBER))
+    return replace(config.tagger, model=pulled, labels=None, rate_hz=rate_hz, sha256=pulled.stem)
 
 
 def _check_room(offer: TaggerOffer, folder: Path) -> None:

@@ -39,7 +39,7 @@ class Registry:
         if not self.path.exists():
             if not create:
                 raise SoundpostError(
-                    f"{data_dir} holds no trainer. Check --data-dir, or start one with `soundpost serve`"
+                    f"{data_dir} holds no trainer. Check --data-dir, or start one with `soundpost hub`"
                 )
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.touch(mode=0o600)

@@ -134,6 +134,9 @@ def reconcile(registry: Registry, sensor: Sensor, state: State) -> None:
         registry.update("sensors", {"name": sensor.name}, settings=own, settings_version=state.settings_version)
         sensors.touch(registry, sensor.name)
         history.note(registry, sensor.name, "status", f"its newer settings, version {state.settings_version}, are kept")
+    elif is_ahead and restored is not None:
+        text = "its settings are newer than the backup's, but its release cannot tell them: set them again"
+        history.note(registry, sensor.name, "status", text)
     elif not is_ahead and sensor.settings_version:  # An upgrade changes what it can be sent.
         due |= _message(sensor, sensor.state, ()) != _message(sensor, state, ())
     if due:
