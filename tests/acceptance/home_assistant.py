@@ -9,11 +9,21 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from soundpost_trainer.broker import mosquitto
+from msgspec import structs
+
+from soundpost.mqtt.connection import Connection
+from soundpost.mqtt.home_assistant import Discovery
+from soundpost.protocol import messages
+from soundpost.protocol.topics import Topics
+from soundpost_trainer.broker import mosquitto, process
 from tests.support import cards, own_broker, sensors
+from tests.support.fleet import Voice
 from tests.support.waiting import free_port, wait_until
 
 HERE = Path(__file__).parent
@@ -23,16 +33,23 @@ PATIENCE_S = 400
 @contextmanager
 def home_assistant(python, folder):
     (folder / "seen.json").unlink(missing_ok=True)
-    with subprocess.Popen([python, "-P", HERE / "home_assistant_core.py", folder]) as process:
+    with subprocess.Popen([python, "-P", HERE / "home_assistant_core.py", folder]) as core:
         try:
-            wait_until(lambda: (folder / "seen.json").exists() or process.poll() is not None, timeout_s=PATIENCE_S)
+            wait_until(lambda: (folder / "seen.json").exists() or core.poll() is not None, timeout_s=PATIENCE_S)
             yield lambda: json.loads((folder / "seen.json").read_text())
             complaints = json.loads((folder / "seen.json").read_text())["warnings"]
             # Of the cuts, a slow machine and the bare set-up.
             expected = ("mqtt.client", "not currently connected", " took ", "zlib", "components.network")
             assert not [line for line in complaints if not any(text in line for text in expected)], complaints
         finally:
-            process.terminate()
+            core.terminate()
+
+
+def running_broker(data_dir):
+    """It sends a copy for each subscription that matches, as Mosquitto does from 2.1 on."""
+    with (data_dir / "broker/mosquitto.conf").open("a") as config:
+        config.write("allow_duplicate_messages true\n")
+    return process.running(data_dir, threading.Event())
 
 
 def configure(folder, data_dir):
@@ -40,7 +57,7 @@ def configure(folder, data_dir):
     shutil.copy(HERE.parents[1] / "examples/home_assistant_blueprint.yaml", folder / "blueprints/automation/s.yaml")
     broker = mosquitto.access(data_dir, "consumer.home-assistant").broker
     mqtt = {"broker": "127.0.0.1", "port": broker.port, "username": broker.username, "password": broker.password}
-    mqtt |= {"certificate": broker.ca_file.read_text(), "protocol": "5"}
+    mqtt |= {"certificate": broker.ca_file.read_text(), "protocol": "3.1.1"}
     blueprint = {"path": "s.yaml", "input": {"notify_action": "notify.phone", "offline_s": 15}}
     config = {"http": {"server_host": ["127.0.0.1"], "server_port": free_port()}}
     config["automation"] = [{"id": "alerts", "use_blueprint": blueprint}]
@@ -78,8 +95,8 @@ def check_blueprint(seen, data_dir):
     own_broker.send_as(data_dir, "gate", b"online")
     own_broker.send_as(data_dir, "barn", b"offline")
     wait_until(lambda: any("barn" in one["title"] for one in seen()["notifications"]), lambda: seen())
-    shown = {one["data"]["tag"]: f"{one['title']} | {one['message']}" for one in seen()["notifications"]}
-    shown = sorted(text for text in shown.values() if "gate" in text or "barn" in text)
+    shown = (f"{one['title']} | {one['message']}" for one in seen()["notifications"])
+    shown = sorted(text for text in shown if "gate" in text or "barn" in text)
     print(*shown, sep="\n")
     assert shown[0].startswith("Late: Soundpost gate | The background has changed: +9 dB at 4-6 kHz. This is from 2")
     assert shown[1:] == [
@@ -89,19 +106,57 @@ def check_blueprint(seen, data_dir):
     ]
 
 
+def check_sounds_and_drifts(seen, data_dir):
+    """`shed` has entities too, so each of its messages comes twice."""
+    discovery, voice = Discovery("shed", Topics(), calibrated=False), Voice("shed")
+    with Connection(replace(mosquitto.access(data_dir, "shed").broker, host="127.0.0.1")) as shed:
+
+        def send(message):
+            shed.deliver(f"soundpost/shed/{messages.topic_of(message)}", messages.encode(message))
+
+        def sent_until(message, entity, key, value):
+            """Home Assistant subscribes some time after it has made an entity."""
+            wait_until(lambda: send(message) or time.sleep(1) or seen()["states"].get(entity, {}).get(key) == value)
+
+        shed.wait()
+        shed.deliver("soundpost/shed/status", b"online", retain=True)
+        discovery.name_sounds(["smoke alarm", "dog"], shed)
+        running = voice.state(background=messages.Background("s2", "pump running", "normal"))
+        sent_until(running, "sensor.shed_background", "state", "pump running")
+        sent_until(voice.event("0"), "event.shed_event", "event_id", "0")
+        send(voice.event("1", notify=True, matched=("smoke alarm",), within="0"))
+        send(structs.replace(voice.drift("d"), kind="stopped", change="pump running, for 2 h"))
+        wait_until(lambda: sum("shed" in one["title"] for one in seen()["notifications"]) >= 2, lambda: seen())
+        assert seen()["states"]["sensor.shed_background"]["standing"] == "normal"
+        discovery.name_sounds(["smoke alarm"], shed)
+        wait_until(lambda: "event.shed_dog" not in seen()["states"], lambda: seen())
+        time.sleep(2)
+        assert [fired for fired in seen()["fired"] if "shed" in fired] == [
+            *["event.shed_event start"] * 2,
+            "event.shed_smoke_alarm heard",
+            "event.shed_drift_alert stopped",
+        ], seen()["fired"]
+        assert [one["message"] for one in seen()["notifications"] if "shed" in one["title"]] == [
+            "Heard smoke alarm, 12 dB over the background, during a longer sound.",
+            "A usual sound has stopped: pump running, for 2 h.",
+        ], seen()["notifications"]
+        shed.deliver(discovery.topic, b"", retain=True)  # As `fleet retire` does.
+        wait_until(lambda: not any(".shed_" in entity for entity in seen()["states"]), lambda: seen())
+
+
 def main(python, folder):
     assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "run it with no network: see above"
     folder = Path(folder).resolve()
     folder.mkdir()
     data_dir = cards.trainer_folder(folder / "data")
-    for name in ("gate", "barn"):
+    for name in ("gate", "barn", "shed"):
         mosquitto.add_sensor(data_dir, name)
     configure(home := folder / "home", data_dir)
     with ExitStack() as stack:
         pond = stack.enter_context(start_sensor(folder, data_dir, "pond"))
         pump = stack.enter_context(start_sensor(folder, data_dir, "pump-2", calibration_db=120))
         broker = stack.enter_context(ExitStack())
-        broker.enter_context(own_broker.running(data_dir))
+        broker.enter_context(running_broker(data_dir))
         with home_assistant(python, home) as seen:
             expect_both_back(seen)
             pond.feed(sensors.eventful(1))
@@ -114,12 +169,13 @@ def main(python, folder):
             assert abs(pressure - level - 120) < 0.11
             assert states["event.pump_2_event"]["state"] == "unknown"
             check_blueprint(seen, data_dir)
+            check_sounds_and_drifts(seen, data_dir)
 
             print("The broker restarts, and has lost its retained messages")
             broker.close()
             expect(seen, {"binary_sensor.pond_drift": "unavailable"})
             (data_dir / "broker/mosquitto.db").unlink()
-            broker.enter_context(own_broker.running(data_dir))
+            broker.enter_context(running_broker(data_dir))
             expect_both_back(seen)
         print("Home Assistant restarts")
         with home_assistant(python, home) as seen:

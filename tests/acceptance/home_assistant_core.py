@@ -1,6 +1,6 @@
 """Run by home_assistant.py under Home Assistant's own Python: its core, MQTT and automations, and nothing else.
 
-It keeps FOLDER/seen.json up to date with the entities' states, the notifications and the warnings in the log.
+It keeps FOLDER/seen.json up to date with the entities' states and events, the notifications and the log's warnings.
 """
 
 import asyncio
@@ -41,10 +41,19 @@ async def main(folder):
         await hass.config_entries.async_add(entry)
         assert entry.state is config_entries.ConfigEntryState.LOADED
     assert await async_setup_component(hass, "automation", given["config"])
+    fired = []
+
+    @core.callback
+    def note(change):
+        old, new = change.data["old_state"], change.data["new_state"]
+        if old and new and new.attributes.get("event_type") and new.state not in (old.state, "unavailable"):
+            fired.append(f"{new.entity_id} {new.attributes['event_type']}")
+
+    hass.bus.async_listen("state_changed", note)
     await hass.async_start()
     while not stop.is_set():
         states = {state.entity_id: {"state": state.state, **state.attributes} for state in hass.states.async_all()}
-        seen = {"states": states, "notifications": notifications, "warnings": warnings}
+        seen = {"states": states, "notifications": notifications, "fired": fired, "warnings": warnings}
         (folder / "seen.new").write_text(json.dumps(seen, default=str))
         (folder / "seen.new").replace(folder / "seen.json")
         await asyncio.sleep(0.2)
