@@ -20,23 +20,28 @@ from soundpost.results import Second
 from soundpost.sensor.alerts import Alerts
 from soundpost.sensor.analysis import Analysis, Batch
 from soundpost.sensor.bands import BandLog
-from soundpost.sensor.clips import Clips
 from soundpost.sensor.disk import Disk
 from soundpost.sensor.feed import Feed
 from soundpost.sensor.handoff import Handoff, Lane
+from soundpost.sensor.recorder import Recorder
 from soundpost.sensor.settings import ActiveSettings, configured_trust
+from soundpost.sensor.sharing import Sharing
 from soundpost.sensor.status import Status
 from soundpost.sensor.tagging import Tagging
 from soundpost.sensor.updates.active import ActiveModel
 from soundpost.sensor.updates.folder import Loaded, ModelFolder, load_local
 from soundpost.sensor.updates.offers import Updates
+from soundpost.sensor.updates.taggers import TaggerUpdates
 from soundpost.sensor.uplink import Uplink
 from soundpost.sensor.watchdog import Watchdog
 from soundpost.storage.store import Store
+from soundpost.tagger.rules import named_sounds
 
 log = logging.getLogger(__name__)
 
 _TICK_S: Final = 0.25
+_IDLE_TICK_S: Final = 1.5
+"""Longer than the time between two batches of live audio, which wake the loop anyway."""
 _FIRST_CONNECT_S: Final = 3.0
 _DELIVER_S: Final = 10.0
 _STOP_DELIVER_S: Final = 3.0
@@ -70,12 +75,6 @@ class Sensor:
         self._faults = uplink.faults
         self._disk = Disk(folder, store, uplink.faults)
         self._settings = settings = ActiveSettings(config, anchor, store, uplink.faults)
-        clips = None
-        if config.clips.enabled:
-            clips_folder = config.clips.folder or folder / "clips"
-            clips = Clips(config.clips, clips_folder, config.name, partial(uplink.drops.add, "clips"))
-        else:
-            uplink.faults.clear("clips", "they are turned off")
         models = ModelFolder(folder)
         self._active = active = ActiveModel(models, local, store, stamp, uplink, trial_s=config.trial_s)
         if local_damage and active.running.model is None:
@@ -83,40 +82,27 @@ class Sensor:
         elif not active.damaged:
             uplink.faults.clear("model", "the model loads")
         self._updates = updates = Updates(models, active, settings, stamp, uplink, self._disk)
+        self._taggers = taggers = TaggerUpdates(config, settings, store, stamp, uplink, self._disk)
 
-        pipeline = self._restored_pipeline()
+        pipeline, recorder = self._restored_pipeline(), Recorder(config, store, uplink, settings, self._taught)
         self._alerts = Alerts(
-            store, stamp, uplink, settings, clips, review=config.review, pace=feed.pace, taught=self._taught
+            store, stamp, uplink, settings, recorder, review=config.review, pace=feed.pace, taught=self._taught
         )
         self._status = Status(config, stamp, uplink, settings, active, self._alerts, pipeline)
         self._bands = BandLog(stamp, uplink.publish)
-        batches = Lane(self._inbox, depth=8)
+        self._tagging, self._analysis = self._listeners(pipeline, feed)
 
-        def on_batch(batch: Batch) -> None:
-            batches.post(partial(self._take, batch))
-
-        def on_end(error: BaseException | None) -> None:
-            self._inbox.post(partial(self._input_ended, error))
-
-        self._tagging = tagging = None
-        if config.tagger.model:
-            clip_s, live = config.clips.max_s if clips else 0, feed.pace >= 1
-            self._tagging = tagging = Tagging(config.tagger, clip_s=clip_s, live=live, on_batch=on_batch, on_end=on_end)
-        else:
-            uplink.faults.clear("tagger", "none is set")
-        self._analysis = Analysis(
-            pipeline,
-            Conditioner(channel=config.microphone.channel, gain_db=config.microphone.gain_db),
-            feed,
-            model_sha256=active.running.sha256,
-            on_batch=tagging.take if tagging else on_batch,
-            on_end=tagging.end if tagging else on_end,
-        )
-        active.on_switch = self._switch
-        settings.on_change += [lambda: self._analysis.set_sensitivity(settings.sensitivity), updates.keys_changed]
+        active.on_switch, taggers.swap, self._status.more_news = self._switch, self._tagging.swap, taggers.state_fields
+        settings.on_change += [self._apply_settings, updates.keys_changed]
         uplink.on_birth = self._status.resend
-        uplink.on_connect += [self._status.resend, updates.connected]
-        uplink.handlers |= {Topic.SETTINGS: settings.receive, Topic.OFFER: updates.offered, Topic.CHUNK: updates.chunk}
+        uplink.on_connect += [self._status.resend, updates.connected, taggers.connected]
+        uplink.handlers |= {
+            Topic.SETTINGS: settings.receive,
+            Topic.OFFER: updates.offered,
+            Topic.CHUNK: self._chunk,
+            Topic.CLIP_ORDER: Sharing(recorder, settings, stamp, uplink).obey,
+        }
+        uplink.name_sounds(named_sounds(settings.rules, config.tagger))
         self._ended = self._stopping = False
         self._error: BaseException | None = None
         self._silent_s = 0.0
@@ -128,13 +114,12 @@ class Sensor:
     def run(self) -> None:
         """Returns when the input ends or after `stop`. If any part dies, it raises, and the status is `offline`."""
         try:
-            if self._tagging:
-                self._tagging.start()
+            self._tagging.start()
             self._connect()
             self._analysis.start()
             self._watchdog.notify("READY=1")
             while not self._ended:
-                self._step()
+                self._step(_TICK_S if self._uplink.quiet_s < _TICK_S else _IDLE_TICK_S)
                 self._check_analysis()
         except Exception as error:
             self._analysis.stop()
@@ -143,8 +128,7 @@ class Sensor:
         try:
             self._deliver()
         finally:
-            if self._tagging:
-                self._tagging.close()
+            self._tagging.close()
             self._uplink.close()
             self._store.close()
         if isinstance(self._error, Exception):
@@ -152,9 +136,37 @@ class Sensor:
         if self._error:  # Such as SystemExit, which would pass for success.
             raise RuntimeError("a thread has ended") from self._error
 
+    def _listeners(self, pipeline: Pipeline, feed: Feed) -> tuple[Tagging, Analysis]:
+        """Audio goes through the analysis and then the tagging, each on its own thread, and comes to `_take`."""
+        config, batches = self._config, Lane(self._inbox, depth=8)
+        tagging = Tagging(
+            self._taggers.config,
+            clip_s=config.clips.max_s if config.clips.kept else 0,
+            live=feed.pace >= 1,
+            on_batch=lambda batch: batches.post(partial(self._take, batch)),
+            on_end=lambda error: self._inbox.post(partial(self._input_ended, error)),
+            rules=lambda: self._settings.rules,
+        )
+        return tagging, Analysis(
+            pipeline,
+            Conditioner(channel=config.microphone.channel, gain_db=config.microphone.gain_db),
+            feed,
+            model_sha256=self._active.running.sha256,
+            on_batch=tagging.take,
+            on_end=tagging.end,
+        )
+
+    def _apply_settings(self) -> None:
+        self._analysis.set_sensitivity(self._settings.sensitivity)
+        self._uplink.name_sounds(named_sounds(self._settings.rules, self._config.tagger))
+
+    def _chunk(self, chunk: messages.Chunk) -> None:
+        self._updates.chunk(chunk)
+        self._taggers.chunk(chunk)
+
     def _restored_pipeline(self) -> Pipeline:
-        model = self._active.running.model
-        fresh = partial(Pipeline, model, sensitivity=self._settings.sensitivity, enrol_s=self._config.enrol_s)
+        config, model, sensitivity = self._config, self._active.running.model, self._settings.sensitivity
+        fresh = partial(Pipeline, model, method=config.method, sensitivity=sensitivity, enrol_s=config.enrol_s)
         try:
             if snapshot := self._disk.read_snapshot():
                 pipeline = fresh()
@@ -175,16 +187,18 @@ class Sensor:
     def _step(self, wait_s: float = _TICK_S) -> None:
         began = time.monotonic()
         self._inbox.run(wait_s)
-        self._silent_s += min(time.monotonic() - began, _TICK_S)  # A pause of the whole process is not a hang.
+        self._silent_s += min(time.monotonic() - began, wait_s)  # A pause of the whole process is not a hang.
         if not self._error:
             self._updates.advance()
+            self._taggers.advance()
         self._uplink.check()
         self._uplink.drops.save()
         self._disk.flush()
         self._uplink.pump()
         self._status.pump()
         self._uplink.pump_for_trainer()
-        self._updates.pump(saved=not self._store.error and not self._store.dirty)
+        for updates in (self._updates, self._taggers):
+            updates.pump(saved=not self._store.error and not self._store.dirty)
 
     def _check_analysis(self) -> None:
         if self._silent_s > HUNG_S:
@@ -195,9 +209,10 @@ class Sensor:
         self._alerts.take(batch)
         self._status.take(batch)
         self._bands.take(batch)
-        for second in batch.results:
-            if isinstance(second, Second):
-                self._active.hear(second.row)
+        seconds = [result for result in batch.results if isinstance(result, Second)]
+        for second in seconds:
+            self._active.hear(second.row)
+        self._taggers.hear(len(seconds), batch.tagger_fault)
         if batch.snapshot:
             self._disk.keep_snapshot(batch.snapshot)
         if batch.cause:
@@ -252,12 +267,14 @@ class Sensor:
                 uplink.connection.retry_now()
             self._step()
             # A replay stays for the trainer's answer, so that even a fast one gets the model merged from its drift.
-            talking = self._updates.pulling or uplink.expecting
+            talking = self._updates.pulling or self._taggers.busy or uplink.expecting
             if uplink.delivered and (self._stopping or self._error or not talking):
                 break
         if self._ended and (batch := self._analysis.settle()):
             self._take(batch)
         self._active.stop()
+        if not self._error:
+            self._taggers.stop()
         uplink.drops.save(now=True)
         self._disk.flush(force=True)
         self._status.pump(force=True)

@@ -1,7 +1,8 @@
 """The sensor's side of the broker: its status, its queues, and the messages that come to it."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, Final, Literal
@@ -11,7 +12,7 @@ from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker, Connection
 from soundpost.mqtt.evidence import EvidenceBox
 from soundpost.mqtt.fetches import Fetches
-from soundpost.mqtt.home_assistant import BIRTH_TOPIC, Discovery
+from soundpost.mqtt.home_assistant import Discovery
 from soundpost.mqtt.outbox import Outbox
 from soundpost.mqtt.session import LOST, Done
 from soundpost.mqtt.stamps import Stamper
@@ -40,6 +41,7 @@ class Uplink:
         self._lane = Lane(inbox, depth=32)
         self._refused: set[Topic] = set()
         self._overflowed = False
+        self._sent_at = float("-inf")
         self._unobserved: list[messages.FromSensor] = []
         self.online = False
         self.observers: list[Callable[[messages.FromSensor], None]] = []
@@ -67,7 +69,8 @@ class Uplink:
         self._discovery = Discovery(self._name, self._topics, calibrated=calibrated) if config.home_assistant else None
         self.on_birth: Callable[[], None] = lambda: None
         """Told when Home Assistant has started."""
-        paths = [self._topics.of(self._name, topic) for topic in FROM_TRAINER] + [BIRTH_TOPIC] * config.home_assistant
+        paths = [self._topics.of(self._name, topic) for topic in FROM_TRAINER]
+        paths += self._discovery.subscriptions if self._discovery else []
         self.connection: Connection | None = None
         if broker:
             self.connection = Connection(
@@ -94,6 +97,16 @@ class Uplink:
         """Whether a word from the trainer may be on its way."""
         return self.evidence.expecting or self._fetches.expecting
 
+    @property
+    def quiet_s(self) -> float:
+        """Since it last sent anything."""
+        return time.monotonic() - self._sent_at
+
+    def name_sounds(self, names: Sequence[str]) -> None:
+        """Gives each an entity in Home Assistant."""
+        if self._discovery and self.connection:
+            self._discovery.name_sounds(names, self.connection)
+
     def publish(self, message: messages.FromSensor) -> None:
         """For what must arrive."""
         if self.connection:
@@ -104,6 +117,7 @@ class Uplink:
     def send(self, topic: Topic, payload: bytes, done: Done = lambda _: None) -> None:
         """One try, now."""
         if self.connection:
+            self._sent_at = time.monotonic()
             self.connection.publish(
                 self._topics.of(self._name, topic),
                 payload,
@@ -191,8 +205,8 @@ class Uplink:
             self._inbox.post(partial(self.drops.add, "inbound"))
 
     def _handle(self, path: str, payload: bytes) -> None:
-        if path == BIRTH_TOPIC and self._discovery and self.connection:
-            self._discovery.hear(payload, self.connection, self.on_birth)
+        if self._discovery and self.connection:
+            self._discovery.hear(path=path, payload=payload, connection=self.connection, resend_state=self.on_birth)
         parsed = self._topics.parse(path)
         if not payload or not parsed or parsed[1] not in self.handlers:  # An empty one clears a retained message.
             return

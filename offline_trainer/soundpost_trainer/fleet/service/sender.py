@@ -10,6 +10,7 @@ from soundpost.mqtt.session import LOST
 from soundpost.protocol import messages
 from soundpost.protocol.messages import Message, Offer, Settings
 from soundpost.protocol.topics import RETAINED, Topic, Topics
+from soundpost_trainer.broker import retained
 from soundpost_trainer.fleet.registry import clips, keys, retirement, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
@@ -45,6 +46,8 @@ class Sender:
         registry = self._registry
         if not self._connection.connected or self._total >= _UNDER_WAY:
             return
+        for name in retirement.take_uncleared(registry):
+            retained.clear(self._connection, self._topics, name)
         for order in clips.due_orders(registry):
             self._publish(order)
         if registry.value("SELECT 1 FROM sensors WHERE unsent"):
