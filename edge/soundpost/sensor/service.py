@@ -209,10 +209,10 @@ class Sensor:
         self._alerts.take(batch)
         self._status.take(batch)
         self._bands.take(batch)
-        seconds = [result for result in batch.results if isinstance(result, Second)]
-        for second in seconds:
-            self._active.hear(second.row)
-        self._taggers.hear(len(seconds), batch.tagger_fault)
+        self._taggers.hear(batch)
+        for second in batch.results:
+            if isinstance(second, Second):
+                self._active.hear(second.row)
         if batch.snapshot:
             self._disk.keep_snapshot(batch.snapshot)
         if batch.cause:
