@@ -1,5 +1,7 @@
-"""A browser for the console."""
+"""A browser for the console, and a crawler."""
 
+import html
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -37,3 +39,33 @@ def tab(browser, **options):
     finally:
         context.close()
     assert not faults
+
+
+def names(page):
+    return re.findall(r'<tr id="sensor-(.*?)"', page.text)
+
+
+def crawl(client):
+    """Every page that links lead to, but for other stretches of a timeline."""
+    pages, queue = {}, ["/"]
+    while queue:
+        if (path := queue.pop()) not in pages:
+            response = client.get(path, follow_redirects=True)
+            assert response.status_code == 200, path
+            pages[path] = response.text
+            queue += [
+                link
+                for link in map(html.unescape, re.findall(r'href="(?!data:)(.*?)"', response.text))
+                if _is_page(link)
+            ]
+    return pages
+
+
+def _is_page(link):
+    assert link[0] in "/#", "it links to another site"
+    return (
+        link[0] == "/"
+        and "span=" not in link
+        and "until=" not in link
+        and "/events/" not in link.replace("/events/knock-0", "")
+    )

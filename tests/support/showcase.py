@@ -1,9 +1,11 @@
 """A made-up fleet with a month of history, and a sensor in every state that the console shows."""
 
+import io
 import time
 from datetime import UTC, datetime
 
 import numpy as np
+import soundfile
 from msgspec.structs import replace
 
 from soundpost.background.profile import profile_of
@@ -12,9 +14,11 @@ from soundpost.drift.words import describe
 from soundpost.features import layout
 from soundpost.model.file import dumps
 from soundpost.model.model import Step
+from soundpost.protocol.bands import STEP_DB, BandLevels, Stretch
+from soundpost.protocol.base import Background
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
 from soundpost_trainer.fleet.changes import review, rollouts
-from soundpost_trainer.fleet.registry import changes, history, sensors, versions
+from soundpost_trainer.fleet.registry import bands, changes, history, sensors, versions
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.service import intake
 from tests.support.fleet import Voice, tell
@@ -83,23 +87,75 @@ def add_levels(registry, name, *, days=30, louder_s=0, silent_s=(0, 0)):
                 history.note_level(registry, name, now - past, float(level + 9 * (past < louder_s)))
 
 
+def wav(rate=16_000):
+    file = io.BytesIO()
+    soundfile.write(file, np.arange(500, dtype=np.int16), rate, format="WAV")
+    return file.getvalue()
+
+
+def report_bands(registry, name, heard):
+    """One message, of (time, state, seconds, band levels) for each stretch."""
+    latest = max(at for at, *_ in heard)
+    stretches = [
+        Stretch(latest - at, seconds, state.id, np.full(layout.BANDS, db / STEP_DB).astype("<i2").tobytes(), -50.0)
+        for at, state, seconds, db in heard
+    ]
+    message = Voice(name).make(BandLevels, stretches=stretches, states={state for _, state, *_ in heard})
+    bands.take(registry, message, latest)
+
+
+PUMP_ON, PUMP_OFF = Background("3f9a", "pump on", "normal"), Background("b27c", None, "normal")
+HUM = Background("e410", None, "unknown")
+
+
+def add_bands(registry, name, *, days=120, fine_s=DAY_S, hum_s=0, silent_s=(0, 0)):
+    """A pump that runs one hour in three, whose bearing has worn by 9 dB near 4 kHz over the last six weeks."""
+    rng, now, band = np.random.default_rng(0), time.time(), np.arange(layout.BANDS)
+    pasts = [
+        *range(days * DAY_S, 7 * DAY_S, -7 * 3_600),
+        *range(min(days, 7) * DAY_S, fine_s, -900),
+        *range(fine_s, 0, -300),
+    ]
+
+    def stretch(past):
+        on, day = past // 3_600 % 3 == 0, 3 * np.cos(2 * np.pi * (now - past) / DAY_S - 0.8)
+        wear = 9 * max(1 - past / (42 * DAY_S), 0) ** 1.5 * np.exp(-(((band - 24) / 2) ** 2))
+        db = -62 - 0.6 * band - day + rng.normal(0, 0.5, layout.BANDS) + on * (7 + 7 * np.isin(band, (3, 7)) + wear)
+        db += (past < hum_s) * 15 * np.isin(band, (0, 1, 2))
+        return now - past, HUM if hum_s - 900 < past < hum_s else PUMP_ON if on else PUMP_OFF, 60, db
+
+    with registry.writing():
+        for past in pasts:
+            if not silent_s[0] > past > silent_s[1]:
+                report_bands(registry, name, [stretch(past - 60 * n) for n in range(5 if past <= fine_s else 1)])
+
+
 def fill(registry):
     """Gives the ids of a merged drift at pump-house and of one that the gate holds at boiler-room."""
     rng = np.random.default_rng(1)
     pump = Actor(registry, "pump-house")
     add_levels(registry, pump.name, louder_s=5 * 3_600, silent_s=(15 * 3_600, 13.5 * 3_600))
+    add_bands(registry, pump.name, hum_s=5 * 3_600, silent_s=(15 * 3_600, 13.5 * 3_600))
     with registry.writing():
         for n, past in enumerate(np.r_[rng.uniform(0, 30 * DAY_S, 60), rng.uniform(0, 13 * 3_600, 50)].tolist()):
             sound = ("knock", "whistle", "knock", "engine", "knock")[n % 5]
             label = "valve" if sound == "engine" else None
-            pump.hears(sound, ago_s=past, n=n, label=label, notify=n % 9 == 0, excess_db=float(rng.uniform(9, 20)))
+            pump.hears(
+                sound,
+                ago_s=past,
+                n=n,
+                label=label,
+                clip="clip.wav",
+                notify=n % 9 == 0,
+                excess_db=float(rng.uniform(9, 20)),
+            )
     tell(
         registry,
         pump.health("microphone", False, "no signal", time=ago(15 * 3_600)),
         pump.health("microphone", True, "the signal is back", time=ago(13.5 * 3_600)),
     )
     merged = pump.drifts(ago_s=5 * 3_600 - 170)
-    pump.catches_up(needs_review=True, scene="plant room")
+    pump.catches_up(needs_review=True, scene="plant room", background=PUMP_ON, shares_clips=True)
 
     boiler = Actor(registry, "boiler-room")
     review.call_fault(registry, boiler.name, boiler.drifts("leak", ago_s=3 * DAY_S))
@@ -111,7 +167,8 @@ def fill(registry):
     Actor(registry, "north-gate").connects(OFFLINE)
     registry.update("sensors", {"name": "north-gate"}, last_seen=time.time() - 3 * 3_600)
     Actor(registry, "weir").catches_up(drift_active=True)
-    Actor(registry, "new-barn", model=False).catches_up(enrolling=True)
+    Actor(registry, "compressor").catches_up(drift_active=True, background=Background("77d1", "air leak", "fault"))
+    Actor(registry, "new-barn", model=False).catches_up(enrolling=True, enrol_s=DAY_S, enrol_left_s=15 * 3_600)
     sensors.add(registry, "spare")
 
     other = dumps(replace(trained_model(), lineage=(Step("train", "spring"),)))

@@ -1,6 +1,5 @@
 """Joins the guard, the pages and what is said when a request fails."""
 
-import sqlite3
 from collections.abc import Callable
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -12,19 +11,21 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from soundpost.errors import SoundpostError
 from soundpost_trainer.console import metrics
 from soundpost_trainer.console.guard import HEADERS, Guard, check_form_token
-from soundpost_trainer.console.pages import drifts, fleet, models, sensor, session, teaching
+from soundpost_trainer.console.pages import audio, drifts, fleet, models, sensor, session, settings, states, teaching
 from soundpost_trainer.console.rendering import problem
 from soundpost_trainer.console.wording import sentence
 from soundpost_trainer.fleet.registry.database import Registry
 
 
-def create_app(registry: Registry, origin: str | None, outage: Callable[[], str | None]) -> FastAPI:
+def create_app(
+    registry: Registry, origin: str | None, outage: Callable[[], str | None], trouble: Callable[[], str | None]
+) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(check_form_token)])
-    app.state.registry, app.state.outage = registry, outage
+    app.state.registry, app.state.outage, app.state.trouble = registry, outage, trouble
     app.state.guard, app.state.notices = Guard(registry, origin), {}
     app.add_middleware(BaseHTTPMiddleware, dispatch=app.state.guard)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
-    for part in (fleet, sensor, drifts, teaching, models, session, metrics):
+    for part in (fleet, sensor, audio, states, settings, drifts, teaching, models, session, metrics):
         app.include_router(part.router)
 
     @app.exception_handler(SoundpostError)
@@ -39,10 +40,6 @@ def create_app(registry: Registry, origin: str | None, outage: Callable[[], str 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> Response:
         return problem(request, 400, " ".join(sentence(f"`{one['loc'][1]}`: {one['msg']}") for one in error.errors()))
-
-    @app.exception_handler(sqlite3.OperationalError)
-    def unavailable(request: Request, error: sqlite3.OperationalError) -> Response:
-        return problem(request, 503, f"The trainer cannot use its database for now: {error}.")
 
     @app.exception_handler(Exception)
     def failed(request: Request, _: Exception) -> Response:

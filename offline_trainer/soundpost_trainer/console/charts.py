@@ -22,16 +22,27 @@ class Tick(NamedTuple):
     text: str
 
 
-class LevelAxis:
-    """Decibels, with the top of the chart at 0 px. It spans at least 20 dB, so that a steady level looks steady."""
+def band_ticks(*, padded: bool = False) -> list[Tick]:
+    """In percent from the lowest band. With `padded`, each band is a cell rather than a point."""
+    places = 100 * (np.arange(BANDS) + 0.5) / BANDS if padded else _BAND_XS
+    return [
+        Tick(round(float(np.interp(hz, BAND_CENTRES_HZ, places)), 1), frequency(hz))
+        for hz in (250, 1_000, 2_500, 6_000)
+    ]
 
-    def __init__(self, values_db: Sequence[float], height: int) -> None:
+
+class LevelAxis:
+    """Decibels, with the top of the chart at 0 px. It spans `least_db` or more, so a steady level looks steady."""
+
+    def __init__(self, values_db: Sequence[float], height: int, *, least_db: int = 20, signed: bool = False) -> None:
         low, high = min(values_db, default=-60), max(values_db, default=-40)
-        margin = max(20 - (high - low), 2) / 2
-        step = 10 * math.ceil((high - low + 2 * margin) / 50)
+        margin = max(least_db - (high - low), 2) / 2
+        step = least_db // 2 * math.ceil((high - low + 2 * margin) / (2 * least_db))
         self._low, self._high = step * math.floor((low - margin) / step), step * math.ceil((high + margin) / step)
         self.height = height
-        self.ticks = [Tick(self.y(db), f"{decibels(db)} dB") for db in range(self._low, self._high + 1, step)]
+        self.ticks = [
+            Tick(self.y(db), f"{decibels(db, signed and db != 0)} dB") for db in range(self._low, self._high + 1, step)
+        ]
 
     def y(self, db: float) -> float:
         return round(self.height * (self._high - db) / (self._high - self._low), 1)
@@ -60,13 +71,9 @@ def spectra(before_db: Sequence[float] | Floats, after_db: Sequence[float] | Flo
         return None
     xs, before, after = _BAND_XS.tolist(), list(map(float, before_db)), list(map(float, after_db))
     axis = LevelAxis(before + after, height)
-    ticks = [
-        Tick(round(float(np.interp(hz, BAND_CENTRES_HZ, _BAND_XS)), 1), frequency(hz))
-        for hz in (250, 1_000, 2_500, 6_000)
-    ]
     bands = list(zip(map(frequency, BAND_CENTRES_HZ), before, after, strict=True))
     lines = axis.line(xs, before), axis.line(xs, after), axis.area(xs, after, before)
-    return Spectra(axis, ticks, *lines, _compare(np.array(before), np.array(after)), bands)
+    return Spectra(axis, band_ticks(), *lines, _compare(np.array(before), np.array(after)), bands)
 
 
 def _compare(before: Floats, after: Floats) -> str:

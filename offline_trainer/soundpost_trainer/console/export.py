@@ -2,16 +2,24 @@
 
 import csv
 import io
-import re
 
+from soundpost.tables import as_text
 from soundpost_trainer.console.wording import rfc3339
 from soundpost_trainer.fleet.registry import history
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Entry
 
-_DETAILS = ("label", "duration_s", "excess_db", "notify", "mean_dbfs", "highest_dbfs")
-# A spreadsheet that expects another separator begins a cell after each of these too, quoted or not.
-_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@])""")
+_DETAILS = (
+    "label",
+    "duration_s",
+    "excess_db",
+    "notify",
+    "mean_dbfs",
+    "highest_dbfs",
+    "event_id",
+    "within",
+    "time_uncertain",
+)
 
 
 def history_csv(registry: Registry, sensor: str, *, since: float, until: float) -> bytes:
@@ -28,7 +36,7 @@ def history_csv(registry: Registry, sensor: str, *, since: float, until: float) 
 
 
 def _row(entry: Entry) -> tuple[float, str, str, dict[str, object]]:
-    return entry.time, entry.kind, entry.text, entry.details
+    return entry.time, entry.kind, entry.text, entry.details | {"time_uncertain": entry.time_uncertain}
 
 
 def _cell(value: object) -> object:
@@ -38,5 +46,5 @@ def _cell(value: object) -> object:
         case float():
             return round(value, 1)
         case str():
-            return _FORMULA.sub(r"\1'", value)
+            return as_text(value)
     return value

@@ -4,6 +4,7 @@ import hmac
 import ipaddress
 import re
 import secrets
+import sqlite3
 from collections.abc import Awaitable, Callable
 from typing import Final
 
@@ -18,8 +19,8 @@ from soundpost_trainer.fleet.registry.database import Registry
 
 MOST_FORM_BYTES: Final = 32_768
 HEADERS: Final = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -55,7 +56,11 @@ class Guard:
         self._cookie = f"{'__Host-' * self._secure}{registry.fact('console cookie')}"
 
     async def __call__(self, request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = await run_in_threadpool(self._answer, request) or await call_next(request)
+        try:
+            response = await run_in_threadpool(self._answer, request) or await call_next(request)
+        except sqlite3.OperationalError as error:
+            text = f"The trainer cannot use its database for now: {error}. Nothing was changed."
+            response = problem(request, 503, f"{text} See that its disk has room, and load this page again.")
         response.headers.update(HEADERS)
         response.headers["Cache-Control"] = "no-cache" if request.scope["path"].startswith("/static/") else "no-store"
         return response

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from soundpost.protocol.messages import State
 from soundpost_trainer.console.rendering import Fleet
 from soundpost_trainer.console.wording import ATTENTION
-from soundpost_trainer.fleet.registry import sensors, tallies
+from soundpost_trainer.fleet.registry import notices, sensors, tallies
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Standing
 
@@ -53,8 +53,10 @@ class _Fleet(Collector):
         events = _gauge("events_last_hour", "Events that began in the last hour.", "label")
         refused = _counter("refused_messages", "Its messages that the trainer refused.")
         dropped = _counter("dropped", "What it has had to drop: seconds of audio, or items.", "what")
+        lost = _counter("lost_messages", "Its messages that never reached the trainer.")
         for one in standings:
             sensor = one.sensor
+            lost.add_metric([sensor.name], sensor.lost)
             for reason in ATTENTION:
                 attention.add_metric([sensor.name, reason.replace(" ", "_")], reason in one.attention)
             for label, count in tallies.events_by_label(self._registry, sensor.name, since=time.time() - 3_600).items():
@@ -62,7 +64,11 @@ class _Fleet(Collector):
             refused.add_metric([sensor.name], sensor.refused)
             for what, count in asdict(sensor.state.dropped).items() if sensor.state else ():
                 dropped.add_metric([sensor.name, what], count)
-        yield from (attention, events, refused, dropped)
+        yield from (attention, events, refused, dropped, lost)
+        waiting = GaugeMetricFamily("soundpost_notifications_waiting", "Alerts yet to be sent.", labels=["destination"])
+        for target in notices.targets(self._registry):
+            waiting.add_metric([str(target.id)], target.waiting)
+        yield waiting
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

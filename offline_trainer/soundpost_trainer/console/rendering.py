@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_COUNT
-from soundpost_trainer.console import access, wording
+from soundpost_trainer.console import access, pictures, wording
 from soundpost_trainer.fleet.registry import sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Standing
@@ -27,8 +27,14 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals["wording"] = wording
+_templates.globals |= {"wording": wording, "pictures": pictures}
 _templates.filters |= {"counted": counted, "sentence": wording.sentence, "db": wording.decibels}
+
+
+def for_templates(lookup: Callable[..., T]) -> Callable[..., T]:
+    """Lets templates call it by its name, without the registry that it takes first."""
+    _templates.globals[lookup.__name__] = jinja2.pass_context(lambda page, *given: lookup(page["registry"], *given))
+    return lookup
 
 
 async def _registry(request: Request) -> Registry:
@@ -76,7 +82,9 @@ def render(request: Request, template: str, *, status: int = 200, **context: obj
     session = getattr(request.state, "session", None)
     is_refresh = "x-refresh" in request.headers
     notice = None if is_refresh else request.app.state.notices.pop(session, None)
-    context |= {"csrf": session and access.form_token(session), "outage": session and request.app.state.outage()}
+    state = request.app.state
+    context |= {"csrf": session and access.form_token(session), "registry": state.registry}
+    context |= {"outage": session and state.outage(), "trouble": session and state.trouble()}
     return HTMLResponse(_templates.get_template(template).render(context, here=here, notice=notice), status)
 
 
@@ -84,7 +92,7 @@ def problem(request: Request, status: int, text: str) -> Response:
     return render(request, "problem.html", status=status, heading=HTTPStatus(status).phrase.capitalize(), text=text)
 
 
-def act(request: Request, then: str, change: Callable[[], Notice]) -> Response:
+def act(request: Request, then: str, change: Callable[[], Notice | None]) -> Response:
     """Makes a change, and sends the browser to a page that says once how it went."""
     try:
         notice = change()

@@ -28,11 +28,12 @@ def serving(
     port: int | None = None,
     url: str | None = None,
     outage: Callable[[], str | None] = lambda: None,
+    trouble: Callable[[], str | None] = lambda: None,
 ) -> Iterator[str]:
     """Gives the console's address.
 
     `url` is the one that browsers use, where that is not the host and port. `outage` tells why the trainer cannot
-    reach its broker, when it cannot.
+    reach its broker, when it cannot, and `trouble` why it cannot store what it hears.
     """
     registry, origin = Registry(data_dir, actor="console"), origin_of(url) if url else None
     # A proxy would send the login link to whoever holds the usual port, so with `url` no other will do.
@@ -44,7 +45,7 @@ def serving(
         address = origin or f"http://{name}:{port}"
         registry.set_fact(ADDRESS_FACT, address)
         config = uvicorn.Config(
-            create_app(registry, origin, outage),
+            create_app(registry, origin, outage, trouble),
             access_log=False,  # It would hold the login tokens.
             log_config=None,
             log_level="error",

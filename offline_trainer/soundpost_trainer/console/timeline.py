@@ -3,20 +3,29 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import cycle, groupby
 from statistics import fmean
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
+from soundpost.features.layout import BANDS
+from soundpost_trainer.console import pictures
 from soundpost_trainer.console.charts import LevelAxis, Tick
-from soundpost_trainer.fleet.registry import history, limits, tallies
+from soundpost_trainer.fleet.registry import bands, history, limits, tallies
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.registry.records import Entry, Level, Sensor
 
 SpanName: TypeAlias = Literal["hour", "6-hours", "day", "week", "month"]
-Lane: TypeAlias = Literal["Drifts", "Models", "Faults"]
-LEVEL_HEIGHT: Final = 150
+Lane: TypeAlias = Literal["Drifts", "Models", "Sensor"]
+LEVEL_HEIGHT: Final = 110
+_STATE_COLOURS: Final = ("#0072b2", "#56b4e9", "#009e73", "#8f6fc4", "#9ccb86", "#5b7c8d")
+_STANDING_COLOURS: Final = {"fault": ("#d1352b", "#8c1d18"), "unknown": ("#e69f00", "#f0d442", "#b87400")}
+_OTHER_COLOUR: Final = "#b5b9b7"
+_MOST_STATES: Final = 8
 _MARKS_IN_A_LANE = 30
 
 
@@ -24,16 +33,18 @@ class Span(NamedTuple):
     text: str
     length_s: int
     step_s: int
+    column_s: int
+    """Of the picture of the bands."""
     tick_s: int
     tick_format: str
 
 
 SPANS: Final[dict[SpanName, Span]] = {
-    "hour": Span("Hour", 3_600, 60, 900, "{0:%H:%M}"),
-    "6-hours": Span("6 hours", 6 * 3_600, 300, 2 * 3_600, "{0:%H:%M}"),
-    "day": Span("Day", DAY_S, 900, 6 * 3_600, "{0:%H:%M}"),
-    "week": Span("Week", 7 * DAY_S, 2 * 3_600, DAY_S, "{0:%a}"),
-    "month": Span("Month", 30 * DAY_S, 6 * 3_600, 7 * DAY_S, "{0.day} {0:%b}"),
+    "hour": Span("Hour", 3_600, 60, 60, 900, "{0:%H:%M}"),
+    "6-hours": Span("6 hours", 6 * 3_600, 300, 60, 2 * 3_600, "{0:%H:%M}"),
+    "day": Span("Day", DAY_S, 900, 300, 6 * 3_600, "{0:%H:%M}"),
+    "week": Span("Week", 7 * DAY_S, 2 * 3_600, 1_800, DAY_S, "{0:%a}"),
+    "month": Span("Month", 30 * DAY_S, 6 * 3_600, 2 * 3_600, 7 * DAY_S, "{0.day} {0:%b}"),
 }
 
 
@@ -83,9 +94,14 @@ class Timeline(NamedTuple):
     ticks: list[Tick]
     tallies: list[tallies.Tally]
     lanes: dict[Lane, list[Mark]]
+    picture: pictures.Picture | None = None
+    states: Sequence[tuple[bands.HeardState | None, str]] = ()
+    """Each with its colour. None stands for all the rest."""
+    shares: str = ""
+    """A picture of which states were in force."""
 
 
-def draw(registry: Registry, sensor: Sensor, window: Window) -> Timeline:
+def draw(registry: Registry, sensor: Sensor, window: Window, entries: list[Entry]) -> Timeline:
     since, until, step_s = window.since, window.until, window.span.step_s
     levels = _binned(history.levels(registry, sensor.name, since=since, until=until), step_s)
     axis = LevelAxis([db for level in levels for db in (level.mean_dbfs, level.highest_dbfs)], LEVEL_HEIGHT)
@@ -97,8 +113,40 @@ def draw(registry: Registry, sensor: Sensor, window: Window) -> Timeline:
         mean += axis.line(xs, means)
         highest += axis.area(xs, [level.highest_dbfs for level in run], means)
     counts = tallies.events_by_time(registry, sensor.name, since=since, until=until, step_s=step_s)
-    lanes = _marks(history.entries(registry, sensor.name, since=since, until=until), window)
-    return Timeline(axis, mean, highest, _ticks(window), counts, lanes)
+    chart = Timeline(axis, mean, highest, _ticks(window), counts, _marks(entries, window))
+    return _with_bands(chart, registry, sensor.name, window)
+
+
+def _with_bands(chart: Timeline, registry: Registry, sensor: str, window: Window) -> Timeline:
+    fine = window.span.column_s < limits.COARSE_STEP_S and window.since >= time.time() - limits.FINE_LEVELS_S
+    step_s = limits.FINE_STEP_S if fine else limits.COARSE_STEP_S
+    if not (steps := bands.between(registry, sensor, step_s, since=window.since, until=window.until)):
+        return chart
+    column_s = max(window.span.column_s, step_s)
+    times, ids, seconds, levels_db = (np.array(column) for column in zip(*steps, strict=True))
+    places, columns = (times - window.since) // column_s, window.span.length_s // column_s
+    sums, heard_s = np.zeros((columns, BANDS), np.float32), np.bincount(places, seconds, columns)[:, None]
+    np.add.at(sums, places, levels_db * seconds[:, None])
+    chart = chart._replace(picture=pictures.levels(sums / np.where(heard_s, heard_s, np.nan)))
+
+    coloured = _coloured(bands.states(registry, sensor))
+    by_state = [
+        (state, colour, np.bincount(places, seconds * (ids == state.id), columns)) for state, colour in coloured
+    ]
+    by_state.sort(key=lambda one: (one[0].standing != "fault", -one[2].sum()))
+    if not (shown := [one for one in by_state if one[2].any()][:_MOST_STATES]):
+        return chart
+    states: list[tuple[bands.HeardState | None, str]] = [(state, colour) for state, colour, _ in shown]
+    shares = [share for _, _, share in shown]
+    if (rest := heard_s[:, 0] - sum(shares)).any():
+        states, shares = [*states, (None, _OTHER_COLOUR)], [*shares, rest]
+    return chart._replace(states=states, shares=pictures.shares(np.array(shares).T, [one[1] for one in states], 18))
+
+
+def _coloured(states: list[bands.HeardState]) -> list[tuple[bands.HeardState, str]]:
+    """By their order among all the sensor's states, so that a colour is the same in every span."""
+    usual, special = cycle(_STATE_COLOURS), {standing: cycle(some) for standing, some in _STANDING_COLOURS.items()}
+    return [(state, next(special.get(state.standing, usual))) for state in states if state.id != bands.WHOLE]
 
 
 def _binned(levels: list[Level], step_s: int) -> list[Level]:
@@ -139,7 +187,7 @@ def _lane_of(entry: Entry) -> Lane | None:
         return "Drifts"
     if entry.kind == "model":
         return "Models"
-    return "Faults" if False in (entry.details.get("ok"), entry.details.get("online")) else None
+    return "Sensor" if entry.kind == "gap" or False in (entry.details.get("ok"), entry.details.get("online")) else None
 
 
 def _marks(entries: list[Entry], window: Window) -> dict[Lane, list[Mark]]:
@@ -147,7 +195,7 @@ def _marks(entries: list[Entry], window: Window) -> dict[Lane, list[Mark]]:
     for entry in entries:
         if lane := _lane_of(entry):
             slots[lane, entry.time // (window.span.length_s / _MARKS_IN_A_LANE)].append(entry)
-    lanes: dict[Lane, list[Mark]] = {"Drifts": [], "Models": [], "Faults": []}
+    lanes: dict[Lane, list[Mark]] = {"Drifts": [], "Models": [], "Sensor": []}
     for (lane, _), found in slots.items():
         lanes[lane].append(Mark(window.x(found[-1].time), found[-1], len(found) - 1))
     return lanes

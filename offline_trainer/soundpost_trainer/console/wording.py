@@ -6,11 +6,15 @@ from datetime import UTC, datetime
 from typing import Final, Literal, NamedTuple
 
 from soundpost.batch.wording import counted
+from soundpost.protocol.base import Background
+from soundpost_trainer.fleet.registry import sensors
+from soundpost_trainer.fleet.registry.bands import WHOLE, HeardState
 from soundpost_trainer.fleet.registry.records import (
     Attention,
     Change,
     ChangeStatus,
     Entry,
+    Event,
     Finding,
     Sensor,
     Standing,
@@ -26,6 +30,15 @@ class Badge(NamedTuple):
     tone: Literal["good", "bad", "warn", "info", "plain"] = "plain"
 
 
+NOTIFIED: Final = Badge("Notified", "bell", "warn")
+IN_FORCE: Final = Badge("Now", "post", "good")
+TAKEN: Final = Badge("In force on the sensor", "check", "good")
+NOT_TAKEN: Final = Badge("Not yet on the sensor", "clock", "info")
+STATE: Final = {
+    "fault": Badge("Known fault", "alert", "bad"),
+    "unknown": Badge("Not in its model", "wave", "warn"),
+    "routine": Badge("Comes and goes", "clock", "info"),
+}
 WELL: Final = Badge("Listening", "check", "good")
 ATTENTION: Final[dict[Attention, Badge]] = {
     "deaf": Badge("Deaf", "deaf", "bad"),
@@ -63,9 +76,20 @@ ORIGIN: Final = {
     "enrolment": "Enrolment",
     "fault": "Learned a fault",
     "teach": "Teaching",
+    "rename": "Teaching",
+    "unteach": "Teaching",
+    "limit": "Widened a limit",
 }
-_KIND: Final = {"merge": "New background", "enrolment": "Enrolment", "fault": "Known fault", "teach": "Lesson"}
-_CHANGE: Final[dict[ChangeStatus, Badge]] = {
+_KIND: Final = {
+    "merge": "New background",
+    "enrolment": "Enrolment",
+    "fault": "Known fault",
+    "teach": "Lesson",
+    "limit": "Limit on a state",
+    "rename": "Renaming",
+    "unteach": "Lesson taken back",
+}
+CHANGE: Final[dict[ChangeStatus, Badge]] = {
     "collecting": Badge("Collecting evidence", "wave", "info"),
     "queued": Badge("Being applied", "clock", "info"),
     "waiting": ATTENTION["waiting"],
@@ -74,6 +98,7 @@ _CHANGE: Final[dict[ChangeStatus, Badge]] = {
     "undone": Badge("Undone", "undo"),
     "refused": Badge("Refused", "dash"),
     "failed": Badge("Failed on the sensor", "cross", "bad"),
+    "settled": Badge("Settled", "check"),
     "replaced": Badge("Replaced", "dash"),
     "unusable": Badge("Unusable", "cross", "bad"),
 }
@@ -87,7 +112,7 @@ def verdict(change: Change, *, pending: bool, fault: Change | None = None) -> Ba
         return Badge("Called a fault", "alert", "bad")
     if change.kind == "merge" and change.consent and change.status in STANDING:
         return Badge("The new normal", "check", "good")
-    return ATTENTION["awaiting review"] if pending and change.status == "applied" else _CHANGE[change.status]
+    return ATTENTION["awaiting review"] if pending and change.status == "applied" else CHANGE[change.status]
 
 
 def result(finding: Finding) -> Badge:
@@ -102,15 +127,48 @@ def title(change: Change) -> str:
 
 
 def entry(line: Entry) -> str:
-    if line.kind == "status":
+    if "online" in line.details:
         return "Came online" if line.details["online"] else "Went offline"
     if line.kind == "change":
         kind, reason = line.text.partition(" ")[0], line.text.partition(": ")[2]
-        status = _CHANGE[line.details["status"]].text.lower()
+        status = CHANGE[line.details["status"]].text.lower()
         return f"{_KIND.get(kind, 'Change')}: {status}{reason and f' ({reason})'}"
     if offer := re.match(r"(version \d+ offered) \((\w+)\)", line.text):
         return f"{_capitalised(offer[1])} ({ORIGIN.get(offer[2], offer[2]).lower()})"
-    return f"Drift: {line.text}" if line.kind == "drift" else _capitalised(line.text)
+    if line.kind == "drift":
+        return f"Known fault “{label}”: {line.text}" if (label := line.details.get("label")) else f"Drift: {line.text}"
+    return _capitalised(line.text)
+
+
+def sound(event: Event) -> str:
+    return event.label or (event.tags[0] if event.tags else "Unnamed sound")
+
+
+def background(standing: Standing) -> Background | None:
+    """An offline sensor's last word is not the present."""
+    state = standing.sensor.state
+    return state.background if state and "offline" not in standing.attention else None
+
+
+def state_name(state: Background | HeardState, sensor: Sensor) -> str:
+    """The operator's word shows before the sensor has heard of it."""
+    if state.id == WHOLE:
+        return "All states together"
+    given = (sensor.settings.states or {}).get(state.id)
+    kind = {"fault": "Known fault", "unknown": "Unknown sound"}.get(state.standing, "State")
+    return (given and given.name) or state.name or f"{kind} {state.id}"
+
+
+def remarks(standing: Standing) -> list[str]:
+    """What a reader of its history must know, though it needs no action."""
+    sensor, found = standing.sensor, []
+    if sensor.lost:
+        found.append(f"Its history has gaps: {counted(sensor.lost, 'message')} never reached the trainer.")
+    if standing.behind > 10:
+        found.append(f"The trainer has {counted(standing.behind, 'message')} of it yet to fetch.")
+    if sensor.state and not sensor.state.clock_synced:
+        found.append("Its clock is not set, so its times may be uncertain.")
+    return found
 
 
 def why(standing: Standing, attention: Attention) -> str:
@@ -136,6 +194,8 @@ def why(standing: Standing, attention: Attention) -> str:
             return "Its evidence waits for a model that the trainer does not hold."
         case "drifting":
             return "Its background is one that its model does not know."
+        case _:
+            return sentence(sensors.cause(standing, attention) or "")
 
 
 def running(sensor: Sensor) -> str:
@@ -143,6 +203,8 @@ def running(sensor: Sensor) -> str:
     if state is None:
         return "–"
     if state.model_version is None:
+        if state.enrolling and 0 < state.enrol_left_s <= state.enrol_s:
+            return f"Enrolling, {100 * (state.enrol_s - state.enrol_left_s) // state.enrol_s}%"
         return "Enrolling" if state.enrolling else "None"
     return f"v{state.model_version}" if state.model_version else "Local"
 

@@ -12,42 +12,22 @@ from soundpost.model.file import dumps
 from soundpost.model.model import Model
 from soundpost.protocol.topics import OFFLINE
 from soundpost_trainer.console import access, timeline
-from soundpost_trainer.fleet.changes import review, rollouts, teaching
-from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
+from soundpost_trainer.fleet.changes import rollouts, teaching
+from soundpost_trainer.fleet.registry import history, sensors
 from soundpost_trainer.fleet.registry.limits import DAY_S
+from tests.support.console import crawl, names
 from tests.support.fleet import Voice, tell
 from tests.support.showcase import Actor, add_levels, ago, fill
-from tests.support.sites import heard
 
 MARKUP = """<x-evil onload=f()>"'&amp;{{7*7}}\\"""
-
-
-def names(page):
-    return re.findall(r'<tr id="sensor-(.*?)"', page.text)
-
-
-def crawl(client):
-    """Every page that links lead to, but for other stretches of a timeline."""
-    pages, queue = {}, ["/"]
-    while queue:
-        if (path := queue.pop()) not in pages:
-            response = client.get(path, follow_redirects=True)
-            assert response.status_code == 200, path
-            pages[path] = response.text
-            queue += [link for link in map(html.unescape, re.findall(r'href="(.*?)"', response.text)) if _is_page(link)]
-    return pages
-
-
-def _is_page(link):
-    assert link[0] in "/#", "it links to another site"
-    return link[0] == "/" and "span=" not in link and "until=" not in link
 
 
 def test_every_link_works_and_the_urgent_come_first(registry, operator):
     fill(registry)
     assert len(crawl(operator)) > 60
-    assert names(operator.get("/"))[:7] == [
+    assert names(operator.get("/"))[:8] == [
         "orchard",
+        "compressor",
         "north-gate",
         "spare",
         "mill-race",
@@ -106,7 +86,7 @@ def test_the_level_is_a_mean_of_power_and_has_gaps_where_nothing_was_heard(regis
     sensor, window = sensors.add(registry, "pond"), timeline.Window.ending("6-hours", None)
     for minute, level in {0: -50, 1: -70, 5: -53, 60: -53}.items():
         history.note_level(registry, "pond", window.since + 60 * minute, level)
-    chart = timeline.draw(registry, sensor, window)
+    chart = timeline.draw(registry, sensor, window, [])
     runs = [
         [tuple(map(float, point.split(","))) for point in run.split()] for run in re.findall("M(.*?)h0", chart.mean)
     ]
@@ -119,7 +99,7 @@ def test_ticks_stay_at_local_midnight_across_a_change_of_the_clocks(registry, mo
         patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
         time.tzset()
         window = timeline.Window.ending("week", datetime(2021, 11, 3, 12).timestamp())
-        ticks = timeline.draw(registry, sensors.add(registry, "pond"), window).ticks
+        ticks = timeline.draw(registry, sensors.add(registry, "pond"), window, []).ticks
     time.tzset()
     assert [tick.text for tick in ticks] == ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"]
     assert (ticks[4].at - ticks[3].at) * 7 * 24 / 100 == pytest.approx(25, abs=0.05)
@@ -181,80 +161,3 @@ def test_a_wrong_address_gets_a_page_that_names_the_cause(registry, operator):
     ):
         response = operator.get(path)
         assert (response.status_code, cause in response.text) == (status, True), path
-
-
-def test_the_gate_is_overruled_only_by_one_who_has_seen_its_objection(registry, operator):
-    pond = Actor(registry, "pond")
-    review.call_fault(registry, "pond", pond.drifts("leak"))
-    held = pond.drifts("again")
-    path = f"/sensors/pond/changes/{held}"
-    assert "the gate has objected" in operator.submit(path, decision="accept").lower()
-    assert changes.get(registry, "pond", held).status == "held"
-    assert re.search(r'Failed: is no taught sound.*value="overrule"', operator.get(path).text, re.DOTALL)
-    assert "Accepted" in operator.submit(path, decision="overrule")
-    assert changes.get(registry, "pond", held).status == "applied"
-    assert 'class="notice' not in operator.get(path).text
-
-
-def test_a_drift_can_be_judged_early_and_the_judgement_changed(registry, operator):
-    def statuses():
-        return {change.kind: change.status for change in changes.of_sensor(registry, "pond")}
-
-    pond = Actor(registry, "pond")
-    path = f"/sensors/pond/changes/{pond.drifts(evidence=False)}"
-    assert "once the sensor" in operator.submit(path, decision="fault")
-    pond.drifts()
-    assert statuses() == {"merge": "refused", "fault": "applied"}
-    assert "Undone" in operator.submit(path, decision="refuse")
-    assert statuses() == {"merge": "refused", "fault": "undone"}
-    operator.submit(path, decision="accept")
-    assert statuses() == {"merge": "applied", "fault": "undone"}
-    actions = history.actions(registry, "pond")[-3:]
-    assert [(one.actor, one.action) for one in actions] == [("console", word) for word in ("fault", "undo", "accept")]
-    crawl(operator)
-
-
-def test_a_merge_that_needs_consent_and_one_that_came_with_a_published_model(registry, operator):
-    pond, shed = Actor(registry, "pond"), Actor(registry, "shed")
-    settings.change(registry, "pond", manual_review=True)
-    held = pond.drifts()
-    shed.drifts()
-    versions.publish(registry, "barn", versions.read_file(registry, shed.head.sha256), name="shed.model")
-    assert re.findall(r'id="sensor-(\w+)"', operator.get("/review").text) == ["barn", "pond", "shed"]
-    operator.submit(f"/sensors/pond/changes/{held}", decision="accept")
-    assert "/sensors/barn/accept-all" in operator.get("/sensors/barn/drifts").text
-    assert operator.submit("/sensors/barn/accept-all") == "Accepted 1 change."
-    assert re.findall(r'id="sensor-(\w+)"', operator.get("/review").text) == ["shed"]
-
-
-def test_enrolments_and_changes_that_are_stuck_have_pages_too(registry, operator):
-    rows = heard(300, seed=1)[0]
-    barn, shed, pond = (
-        Actor(registry, "barn", model=False),
-        Actor(registry, "shed", model=False),
-        Actor(registry, "pond"),
-    )
-    tell(registry, *barn.evidence("first", rows, None, kind="enrolment", drifted=True, review="manual"))
-    tell(registry, *shed.evidence("judged-elsewhere", rows, "0" * 64))
-    tell(registry, *pond.evidence("brief", rows[:5], pond.head.sha256))
-    shed.hears("knock")
-    pages = crawl(operator)
-    assert "changed while the sensor enrolled" in pages["/sensors/barn/changes/1"]
-    assert "publish that model" in pages["/sensors/shed/changes/2"]
-    assert "cannot be taught yet" in pages["/sensors/shed/teach"]
-    assert 'name="decision"' not in pages["/sensors/pond/changes/3"]
-    assert "barn is offered this model" in operator.submit("/sensors/barn/changes/1", decision="accept")
-    assert "Enrolment" in operator.get("/sensors/barn/models").text
-
-
-def test_a_rollout_is_cancelled_and_a_failure_dismissed(registry, operator):
-    pond, _ = Actor(registry, "pond", model=False), Actor(registry, "shed", model=False)
-    rollouts.start(registry, dumps(Model()), [["shed"]], name="new.model")
-    assert "Waiting for" in operator.get("/models").text
-    assert "cancelled" in operator.submit("/rollouts/1/cancel")
-    assert rollouts.get(registry, 1).status == "cancelled"
-    assert "not running" in operator.submit("/rollouts/1/cancel")
-    tell(registry, pond.report(versions.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
-    assert names(operator.get("/?show=update failed")) == ["pond"]
-    operator.submit("/sensors/pond/dismiss")
-    assert names(operator.get("/?show=update failed")) == []

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from soundpost_trainer.console.rendering import Fleet, PageNumber, paged, render
-from soundpost_trainer.fleet.registry import history, sensors
+from soundpost_trainer.fleet.registry import history, notices, sensors
 from soundpost_trainer.fleet.registry.records import Attention
 
 router = APIRouter()
@@ -29,6 +29,8 @@ def fleet(
         troubled=sum(bool(one.attention) for one in standings),
         counts=Counter(reason for one in standings for reason in one.attention),
         page=paged(found, page, 100),
+        collecting=dict(registry.run("SELECT sensor, max(id) FROM changes WHERE status = 'collecting' GROUP BY 1")),
+        failing=[target for target in notices.targets(registry) if target.failure],
         show=show,
         find=find,
     )

@@ -1,17 +1,22 @@
-"""One sensor's timeline."""
+"""One sensor's timeline, and its events."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
+from soundpost.errors import SoundpostError
+from soundpost.protocol.fields import MAX_LABEL, unpack_rows
 from soundpost_trainer.console import export, timeline, wording
-from soundpost_trainer.console.rendering import Fleet, Named, Notice, act, render
+from soundpost_trainer.console.rendering import Fleet, Named, Notice, PageNumber, act, paged, render
 from soundpost_trainer.console.timeline import SpanName, Window
-from soundpost_trainer.fleet.registry import history, sensors
+from soundpost_trainer.fleet.registry import events, history, sensors
+from soundpost_trainer.fleet.registry.database import Registry
 
 router = APIRouter(prefix="/sensors/{name}")
 
-_LISTED = 15
+_EVENTS_A_PAGE = 25
+_ENTRIES_A_PAGE = 15
 
 
 def _window(span: SpanName = "day", until: Annotated[int | None, Query(ge=10**9, le=10**11)] = None) -> Window:
@@ -22,18 +27,62 @@ Shown = Annotated[Window, Depends(_window)]
 
 
 @router.get("")
-def sensor(request: Request, registry: Fleet, standing: Named, window: Shown) -> Response:
-    name, within = standing.sensor.name, {"since": window.since, "until": window.until, "limit": _LISTED}
+def sensor(
+    request: Request,
+    registry: Fleet,
+    standing: Named,
+    window: Shown,
+    label: Annotated[str, Query(max_length=MAX_LABEL + 1)] = "",
+    notify: bool = False,
+    page: PageNumber = 1,
+    changes: PageNumber = 1,
+) -> Response:
+    """`label` begins with `=`, so that `=` alone can ask for the events that have none."""
+    name = standing.sensor.name
+    search = events.Search(name, window.since, window.until, label.removeprefix("=") if label else None, notify)
+    found = events.count(registry, search)
+    places = paged(range(found), page, _EVENTS_A_PAGE)
+    entries = history.entries(registry, name, since=window.since, until=window.until)
     return render(
         request,
         "sensor.html",
         standing=standing,
         spans=timeline.SPANS,
         window=window,
-        chart=timeline.draw(registry, standing.sensor, window),
-        entries=history.entries(registry, name, **within)[::-1],
-        events=history.events(registry, name, **within)[::-1],
+        chart=timeline.draw(registry, standing.sensor, window, entries),
+        entries=paged(entries[::-1], changes, _ENTRIES_A_PAGE),
+        search=search,
+        found=found,
+        names=events.names(registry, search),
+        places=places,
+        events=events.latest(registry, search, skip=(places.number - 1) * _EVENTS_A_PAGE, limit=_EVENTS_A_PAGE),
     )
+
+
+@router.get("/events/{event_id}")
+def event(request: Request, registry: Fleet, standing: Named, event_id: str) -> Response:
+    found = events.get(registry, standing.sensor.name, event_id)
+    stored = registry.run("SELECT rows, feature_version FROM event_features WHERE event = ?", found.id).fetchone()
+    return render(
+        request,
+        "event.html",
+        standing=standing,
+        event=found,
+        rows=stored and unpack_rows(*stored),
+        overlapping=events.overlapping(registry, found),
+    )
+
+
+def drift_page(registry: Registry, sensor: str, episode: str) -> str:
+    if change := registry.value("SELECT min(id) FROM changes WHERE sensor = ? AND episode = ?", sensor, episode):
+        return f"/sensors/{sensor}/changes/{change}"
+    raise SoundpostError(f"the trainer holds no such drift of {sensor}: it may be older than those that are kept")
+
+
+@router.get("/episodes/{episode}")
+def episode(registry: Fleet, standing: Named, episode: str) -> Response:
+    """The address that a notification gives."""
+    return RedirectResponse(drift_page(registry, standing.sensor.name, episode), 303)
 
 
 @router.get("/history.csv")

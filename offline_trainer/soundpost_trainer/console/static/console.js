@@ -79,3 +79,15 @@ document.addEventListener("submit", (event) => {
   else document.body.ariaBusy = "true";
 });
 addEventListener("pageshow", () => (document.body.ariaBusy = null));
+
+// A line on the spectrogram follows its player. Media events do not bubble, so they are caught on their way down.
+function follow(audio) {
+  const line = audio.closest(".sound").querySelector(".playhead");
+  const at = `${(100 * audio.currentTime) / audio.duration || 0}%`;
+  for (const [name, value] of [["x1", at], ["x2", at], ["visibility", "visible"]]) line.setAttribute(name, value);
+  if (!audio.paused && audio.isConnected) requestAnimationFrame(() => follow(audio));
+}
+document.addEventListener("play", ({ target }) => {
+  for (const other of document.querySelectorAll("audio")) if (other !== target) other.pause();
+  follow(target);
+}, true);

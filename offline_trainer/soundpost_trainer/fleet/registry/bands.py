@@ -9,7 +9,7 @@ from msgspec import Struct
 from soundpost.arrays import Floats
 from soundpost.errors import SoundpostError
 from soundpost.protocol.bands import STEP_DB, BandLevels
-from soundpost.protocol.messages import Background
+from soundpost.protocol.base import Background
 from soundpost.results import Standing
 from soundpost_trainer.fleet.registry import limits
 from soundpost_trainer.fleet.registry.database import Registry

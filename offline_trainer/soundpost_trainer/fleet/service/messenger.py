@@ -55,6 +55,7 @@ def service_of(url: str) -> "NotifyBase":
 
     for name in ("apprise", "urllib3"):  # Both quote URLs.
         logging.getLogger(name).propagate = False
+        logging.getLogger(name).setLevel(logging.WARNING)
     asset = apprise.AppriseAsset(app_id="Soundpost", app_desc="Soundpost", image_url_mask="", image_url_logo="")
     if len(url) > MOST_URL or not (service := apprise.Apprise.instantiate(url, asset)):
         hint = " For a webhook, write json:// in place of http://, or jsons:// for https://." * url.startswith("http")

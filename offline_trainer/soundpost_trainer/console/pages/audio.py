@@ -1,0 +1,60 @@
+"""Asking a sensor for a clip, and playing it."""
+
+import re
+from functools import lru_cache
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, Header, Request, Response
+
+from soundpost.features.layout import RATE
+from soundpost.protocol.clips import Take
+from soundpost_trainer.console import pictures, wording
+from soundpost_trainer.console.pages.sensor import drift_page
+from soundpost_trainer.console.rendering import Fleet, Named, Number, act, for_templates
+from soundpost_trainer.fleet.registry import clips, events
+from soundpost_trainer.fleet.registry.database import Registry
+
+router = APIRouter(prefix="/sensors/{name}")
+
+
+class Playable(NamedTuple):
+    picture: pictures.Picture
+    duration_s: float
+
+
+@for_templates
+def find_clip(registry: Registry, sensor: str, subject: str, take: Take) -> clips.Clip | None:
+    return clips.find(registry, sensor, subject, take)
+
+
+@for_templates
+@lru_cache(maxsize=16)  # A page that is open asks every three seconds.
+def playable(registry: Registry, clip: clips.Clip) -> Playable:
+    samples = clips.samples_of(clips.read(registry, clip.sensor, clip.id))
+    return Playable(pictures.of_audio(samples), len(samples) / RATE)
+
+
+@router.post("/events/{event_id}/hear")
+def hear_event(request: Request, registry: Fleet, standing: Named, event_id: str) -> Response:
+    name = standing.sensor.name
+    about = f"the event of {wording.clock(events.get(registry, name, event_id).time, seconds=True)} ({event_id})"
+    page = f"/sensors/{name}/events/{event_id}"
+    return act(request, page, lambda: clips.ask(registry, name, event_id, ["event"], about=about))
+
+
+@router.post("/episodes/{episode}/hear")
+def hear_drift(request: Request, registry: Fleet, standing: Named, episode: str) -> Response:
+    name, about = standing.sensor.name, f"the drift {episode}, before and after"
+    page = f"{drift_page(registry, name, episode)}#audio"
+    return act(request, page, lambda: clips.ask(registry, name, episode, ["before", "after"], about=about))
+
+
+@router.get("/clips/{number}.wav")
+def wav(registry: Fleet, standing: Named, number: Number, part: Annotated[str, Header(alias="range")] = "") -> Response:
+    """Browsers seek, and Safari plays at all, only where a range of bytes can be had."""
+    data = clips.read(registry, standing.sensor.name, number)
+    headers, asked = {"Accept-Ranges": "bytes"}, re.fullmatch(r"bytes=(\d{1,12})-(\d{0,12})", part, re.ASCII)
+    if not (asked and (span := range(len(data))[int(asked[1]) : int(asked[2] or len(data)) + 1])):
+        return Response(data, 200, headers, "audio/wav")
+    headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{len(data)}"
+    return Response(data[span.start : span.stop], 206, headers, "audio/wav")

@@ -1,0 +1,95 @@
+"""How a state has sounded day by day, against its healthy level."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from soundpost.arrays import Floats
+from soundpost.features.layout import BAND_CENTRES_HZ, BANDS
+from soundpost_trainer.console import charts, pictures
+from soundpost_trainer.console.charts import LevelAxis, Tick
+from soundpost_trainer.console.wording import frequency
+from soundpost_trainer.fleet.registry import bands
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.limits import DAY_S
+
+_LEAST_DAYS: Final = 14
+_LATEST_S: Final = 6 * 3_600
+"""How it sounds now is judged on whole days that hold this much of it, but on a week at most."""
+_NOTABLE_DB: Final = 3
+
+
+class Trend(NamedTuple):
+    picture: pictures.Picture
+    ticks: list[Tick]
+    words: str
+    notable: bool
+    band: str
+    """The one that has changed most, which `line` follows."""
+    axis: LevelAxis
+    line: str
+    spectra: charts.Spectra | None
+    daily_s: float
+    """How long it is in force on a day of the last week."""
+
+
+def draw(registry: Registry, sensor: str, state: bands.HeardState) -> Trend | None:
+    """None while it has no healthy level."""
+    now = time.time()
+    days = bands.between(registry, sensor, DAY_S, since=now - bands.TREND_S, until=now + 1, state=state.id)
+    if not (days and state.healthy_s):
+        return None
+    healthy_db, today = bands.levels_of(state.healthy_db), int(now // DAY_S * DAY_S)
+    since = min(days[0].time, today - (_LEAST_DAYS - 1) * DAY_S)
+    change_db = np.full(((today - since) // DAY_S + 1, BANDS), np.nan, np.float32)
+    places = [(day.time - since) // DAY_S for day in days]
+    change_db[places] = np.array([day.levels_db for day in days]) - healthy_db
+
+    latest_db = _latest(days)
+    band = int(np.abs(latest_db - healthy_db).argmax())
+    size_db, band_name = float(latest_db[band] - healthy_db[band]), frequency(BAND_CENTRES_HZ[band])
+    measuring = state.last_heard < (state.healthy_from or 0) + DAY_S
+    notable = abs(size_db) >= _NOTABLE_DB and not measuring
+    axis = LevelAxis([0, *change_db[places, band].tolist()], 120, least_db=10, signed=True)
+    runs = np.split(places, np.flatnonzero(np.diff(places) > 7) + 1)
+    line = "".join(axis.line(100 * (run + 0.5) / len(change_db), change_db[run, band]) for run in runs)
+    week_s = min(max(now - state.first_heard, DAY_S), now - today + 6 * DAY_S)
+    return Trend(
+        pictures.changes(change_db),
+        _ticks(since, len(change_db)),
+        _words(size_db, band_name, measuring=measuring, notable=notable),
+        notable,
+        band_name,
+        axis,
+        line,
+        charts.spectra(healthy_db, latest_db, 150),
+        sum(day.seconds for day in days if day.time >= today - 6 * DAY_S) * DAY_S / week_s,
+    )
+
+
+def _latest(days: list[bands.Step]) -> Floats:
+    """The day in progress counts only with the one before it, since a morning is not a day."""
+    week = [day for day in reversed(days) if day.time > days[-1].time - 7 * DAY_S]
+    count = max(int(np.searchsorted(np.cumsum([day.seconds for day in week]), _LATEST_S)) + 1, 2)
+    mean_db: Floats = np.average([day.levels_db for day in week[:count]], 0, [day.seconds for day in week[:count]])
+    return mean_db
+
+
+def _words(size_db: float, band: str, *, measuring: bool, notable: bool) -> str:
+    if measuring:
+        return "Its healthy level is being measured, over its first day."
+    if not notable:
+        return f"Every band is within {_NOTABLE_DB} dB of its healthy level."
+    return f"It is {abs(size_db):.0f} dB {'over' if size_db > 0 else 'under'} its healthy level near {band}."
+
+
+def _ticks(since: int, days: int) -> list[Tick]:
+    """Mondays, or the first of some months. Four or so fit a phone."""
+    dates = [datetime.fromtimestamp(since, UTC) + timedelta(days=n) for n in range(days)]
+    if days <= 70:
+        found = [(n, f"{date.day} {date:%b}") for n, date in enumerate(dates) if date.weekday() == 0]
+    else:
+        found = [(n, f"{date:%b %Y}" if days > 300 else f"{date:%b}") for n, date in enumerate(dates) if date.day == 1]
+    return [Tick(round(100 * n / days, 2), text) for n, text in found[:: -(-len(found) // 4)] if n < 0.95 * days]

@@ -1,0 +1,112 @@
+"""Being told, hearing and seeing: Chromium, a real trainer, Mosquitto, a real sensor and a webhook."""
+
+import io
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+from soundpost.features.layout import RATE
+from soundpost.model.file import dumps
+from soundpost_trainer.console import access
+from soundpost_trainer.evaluation.synthesis import breeze, hum, to_samples
+from soundpost_trainer.fleet.registry import keys, notices, settings, versions
+from soundpost_trainer.fleet.registry.database import Registry
+from tests.support.commands import soundpost
+from tests.support.console import chromium, tab
+from tests.support.fleet import Trainer
+from tests.support.mosquitto import Listener, Mosquitto
+from tests.support.sensors import Process, eventful, quiet, write_config
+from tests.support.sites import trained_model
+from tests.support.waiting import free_port, wait_until
+from tests.support.webhook import SECRET, Webhook
+
+
+@pytest.fixture
+def site(tmp_path):
+    registry = Registry(tmp_path / "trainer", create=True)
+    keys.ensure(registry)
+    versions.publish(registry, "pond", dumps(trained_model()), name="site.model")
+    settings.change(registry, "pond", manual_review=True)
+    with Mosquitto(tmp_path / "broker") as broker, Listener(broker.url) as client, Webhook() as webhook:
+        assert soundpost("fleet", "notify", "add", webhook.url, "--data-dir", registry.data_dir).status == 0
+        config = write_config(
+            tmp_path,
+            id="pond",
+            state_dir=tmp_path / "state",
+            trust=[registry.data_dir / keys.PUBLIC_FILE],
+            trial_s=10,
+            broker={"url": broker.url},
+            clips={"share": True},
+        )
+        with (
+            Trainer(registry.data_dir, "--broker", broker.url, "--console-port", free_port()) as trainer,
+            Process("run", "--config", config, "--input", "-") as sensor,
+            chromium() as browser,
+            tab(browser) as page,
+        ):
+            page.goto(access.login_link(registry))
+            client.wait("state", model_version=1)
+            yield SimpleNamespace(**locals())
+
+
+def link_in(message):
+    return re.search(r"http://\S+", message["message"])[0]
+
+
+def played(page, player):
+    """Its samples, once the browser has played some of them."""
+    player.evaluate("audio => audio.play()")
+    wait_until(lambda: player.evaluate("audio => audio.currentTime > 0"), "the clip to play")
+    return soundfile.read(io.BytesIO(page.request.get(player.evaluate("audio => audio.src")).body()), dtype="int16")[0]
+
+
+def test_an_operator_is_told_hears_it_and_sees_it(site):
+    page, registry = site.page, site.registry
+    site.webhook.status = 503
+    site.sensor.feed(np.concatenate([quiet(330), eventful(1)]))
+    wait_until(lambda: notices.target(registry, 1).failure, "the webhook to refuse the event")
+    expect(page.locator(".notice")).to_contain_text("Notifications to JSON are failing")
+    site.trainer.kill()
+    site.webhook.status = 200
+    site.trainer.start()
+
+    page.goto(link_in(site.webhook.wait("pond: heard an unusual sound")))
+    page.get_by_role("button", name="Hear it").click()
+    samples = played(page, page.locator("audio"))
+    kept = site.tmp_path / "state/clips" / site.client.wait("event", phase="end", notify=True)["clip"]
+    assert np.array_equal(samples, soundfile.read(kept, dtype="int16")[0])
+    expect(page.get_by_role("img", name="A spectrogram of the event")).to_be_visible()
+
+    rng = np.random.default_rng(5)
+    site.sensor.feed(to_samples(breeze(400, rng) + hum(400, rng)))
+    page.goto(link_in(site.webhook.wait("pond: drift: ")))
+    page.get_by_role("button", name="Hear before and after").click()
+    before, after = (played(page, page.locator(f"#take-{take} audio")) for take in ("before", "after"))
+    assert len(before) == len(after) == 8 * RATE
+    assert after.std() > 1.5 * before.std()
+    page.get_by_role("link", name="Log").click()
+    expect(page.get_by_text("Asked for the audio of")).to_have_count(2)
+
+    page.get_by_role("link", name="pond").first.click()
+    expect(page.locator("#picture image")).to_have_count(2)
+    page.get_by_role("link", name="States").click()
+    page.locator("main h2 a").first.click()
+    page.get_by_label("Name", exact=False).fill("calm <day>")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#in-force")).to_have_text("In force on the sensor")
+    site.sensor.feed(quiet(200, seed=8))
+    wait_until(lambda: (site.client.messages("state")[-1]["background"] or {}).get("name") == "calm <day>", "its name")
+    page.get_by_role("link", name="Fleet").click()
+    expect(page.locator("#sensor-pond .state")).to_have_text("calm <day>")
+
+    page.get_by_role("link", name="pond", exact=True).click()
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_label("Sensitivity").fill("0.7")
+    page.get_by_role("button", name="Save").click()
+    site.client.wait("state", sensitivity=0.7)
+    assert sum("unusual sound" in message["title"] for message in site.webhook.received) == 1
+    assert SECRET not in site.trainer.log.read_text()

@@ -1,0 +1,87 @@
+import re
+
+from soundpost.model.file import dumps
+from soundpost.model.model import Model
+from soundpost_trainer.fleet.changes import review, rollouts
+from soundpost_trainer.fleet.registry import changes, history, settings, versions
+from tests.support.console import crawl, names
+from tests.support.fleet import tell
+from tests.support.showcase import Actor
+from tests.support.sites import heard
+
+
+def test_the_gate_is_overruled_only_by_one_who_has_seen_its_objection(registry, operator):
+    pond = Actor(registry, "pond")
+    review.call_fault(registry, "pond", pond.drifts("leak"))
+    held = pond.drifts("again")
+    path = f"/sensors/pond/changes/{held}"
+    assert "the gate has objected" in operator.submit(path, decision="accept").lower()
+    assert changes.get(registry, "pond", held).status == "held"
+    assert re.search(r'Failed: is no taught sound.*value="overrule"', operator.get(path).text, re.DOTALL)
+    assert "Accepted" in operator.submit(path, decision="overrule")
+    assert changes.get(registry, "pond", held).status == "applied"
+    assert 'class="notice' not in operator.get(path).text
+
+
+def test_a_drift_can_be_judged_early_and_the_judgement_changed(registry, operator):
+    def statuses():
+        return {change.kind: change.status for change in changes.of_sensor(registry, "pond")}
+
+    pond = Actor(registry, "pond")
+    path = f"/sensors/pond/changes/{pond.drifts(evidence=False)}"
+    assert "once the sensor" in operator.submit(path, decision="fault")
+    pond.drifts()
+    assert statuses() == {"merge": "refused", "fault": "applied"}
+    assert "Undone" in operator.submit(path, decision="refuse")
+    assert statuses() == {"merge": "refused", "fault": "undone"}
+    operator.submit(path, decision="accept")
+    assert statuses() == {"merge": "applied", "fault": "undone"}
+    actions = history.actions(registry, "pond")[-3:]
+    assert [(one.actor, one.action) for one in actions] == [("console", word) for word in ("fault", "undo", "accept")]
+    crawl(operator)
+
+
+def test_a_merge_that_needs_consent_and_one_that_came_with_a_published_model(registry, operator):
+    pond, shed = Actor(registry, "pond"), Actor(registry, "shed")
+    settings.change(registry, "pond", manual_review=True)
+    held = pond.drifts()
+    shed.drifts()
+    versions.publish(registry, "barn", versions.read_file(registry, shed.head.sha256), name="shed.model")
+    assert re.findall(r'id="sensor-(\w+)"', operator.get("/review").text) == ["barn", "pond", "shed"]
+    operator.submit(f"/sensors/pond/changes/{held}", decision="accept")
+    assert "/sensors/barn/accept-all" in operator.get("/sensors/barn/drifts").text
+    assert operator.submit("/sensors/barn/accept-all") == "Accepted 1 change."
+    assert re.findall(r'id="sensor-(\w+)"', operator.get("/review").text) == ["shed"]
+
+
+def test_enrolments_and_changes_that_are_stuck_have_pages_too(registry, operator):
+    rows = heard(300, seed=1)[0]
+    barn, shed, pond = (
+        Actor(registry, "barn", model=False),
+        Actor(registry, "shed", model=False),
+        Actor(registry, "pond"),
+    )
+    tell(registry, *barn.evidence("first", rows, None, kind="enrolment", drifted=True, review="manual"))
+    tell(registry, *shed.evidence("judged-elsewhere", rows, "0" * 64))
+    tell(registry, *pond.evidence("brief", rows[:5], pond.head.sha256))
+    shed.hears("knock")
+    pages = crawl(operator)
+    assert "changed while the sensor enrolled" in pages["/sensors/barn/changes/1"]
+    assert "publish that model" in pages["/sensors/shed/changes/2"]
+    assert "cannot be taught yet" in pages["/sensors/shed/teach"]
+    assert 'name="decision"' not in pages["/sensors/pond/changes/3"]
+    assert "barn is offered this model" in operator.submit("/sensors/barn/changes/1", decision="accept")
+    assert "Enrolment" in operator.get("/sensors/barn/models").text
+
+
+def test_a_rollout_is_cancelled_and_a_failure_dismissed(registry, operator):
+    pond, _ = Actor(registry, "pond", model=False), Actor(registry, "shed", model=False)
+    rollouts.start(registry, dumps(Model()), [["shed"]], name="new.model")
+    assert "Waiting for" in operator.get("/models").text
+    assert "cancelled" in operator.submit("/rollouts/1/cancel")
+    assert rollouts.get(registry, 1).status == "cancelled"
+    assert "not running" in operator.submit("/rollouts/1/cancel")
+    tell(registry, pond.report(versions.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
+    assert names(operator.get("/?show=update failed")) == ["pond"]
+    operator.submit("/sensors/pond/dismiss")
+    assert names(operator.get("/?show=update failed")) == []

@@ -1,0 +1,165 @@
+import base64
+import csv
+import html
+import io
+import re
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from soundpost.protocol.base import Background
+from soundpost.protocol.clips import ClipPart
+from soundpost.protocol.messages import Tag
+from soundpost.protocol.settings import RemoteRules, StateSettings
+from soundpost_trainer.console import timeline, trends
+from soundpost_trainer.fleet.registry import bands, clips, history, sensors, settings
+from soundpost_trainer.fleet.registry.limits import DAY_S
+from tests.support.fleet import sha256, tell
+from tests.support.showcase import PUMP_OFF, PUMP_ON, Actor, add_bands, ago, report_bands, wav
+
+
+def pixels(source):
+    return np.array(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))).convert("RGBA"))
+
+
+def reached(operator, path):
+    """The ids of the events that paging from here leads to."""
+    page = operator.get(path).text
+    later = re.search(r'id="next-page" href="(.*?)#', page)
+    return re.findall(r'/events/(\w+)"', page) + (reached(operator, html.unescape(later[1])) if later else [])
+
+
+@pytest.fixture
+def pond(registry):
+    pond = Actor(registry, "pond", model=False)
+    pond.catches_up(revision=2, shares_clips=True)
+    return pond
+
+
+def test_every_event_can_be_reached_filtered_and_exported(registry, operator, pond):
+    names = [{"label": "dog & cat"}, {"tags": (Tag("Bark", 0.9),)}, {}]
+    with registry.writing():
+        tell(registry, *(pond.event(f"e{n}", start_time=ago(n), notify=n > 50, **names[n % 3]) for n in range(59)))
+    for query, wanted in {
+        "": range(59),
+        "notify=true": range(51, 59),
+        "label==dog+%26+cat": range(0, 59, 3),
+        "label==Bark&notify=true": (52, 55, 58),
+        "label==": range(2, 59, 3),
+        "label==owl": (),
+    }.items():
+        assert reached(operator, f"/sensors/pond?{query}") == [f"e{n}" for n in wanted], query
+    rows = csv.DictReader(io.StringIO(operator.get("/sensors/pond/history.csv").content.decode("utf-8-sig")))
+    assert {row["event_id"] for row in rows if row["kind"] == "event"} == {f"e{n}" for n in range(59)}
+
+
+def test_the_day_picture_has_each_band_and_state_in_its_place(registry, pond):
+    window, loud_top = timeline.Window.ending("day", None), np.r_[np.full(31, -80.0), -40]
+    report_bands(
+        registry, "pond", [(window.since + 600, PUMP_ON, 40, loud_top), (window.since + 640, PUMP_OFF, 20, loud_top)]
+    )
+    chart = timeline.draw(registry, sensors.get(registry, "pond"), window, [])
+    picture, lane = pixels(chart.picture.source), pixels(chart.shares)
+    assert picture.shape == (32, 288, 4)
+    assert np.flatnonzero(picture[0, :, 3]).tolist() == np.flatnonzero(lane[0, :, 3]).tolist() == [2]
+    assert picture[:, 2, :3].sum(axis=1).argmax() == 0
+    colours = {colour: state.id for state, colour in chart.states}
+    assert [colours[f"#{bytes(pixel[:3]).hex()}"] for pixel in lane[:, 2]] == [PUMP_OFF.id] * 6 + [PUMP_ON.id] * 12
+
+
+def test_wear_shows_in_the_trend_of_its_state_alone(registry, operator, pond):
+    add_bands(registry, "pond", days=60, fine_s=0)
+    worn, idle = (trends.draw(registry, "pond", bands.state(registry, "pond", one.id)) for one in (PUMP_ON, PUMP_OFF))
+    assert re.fullmatch(r"It is (7|8|9|10|11) dB over its healthy level near 3\.9 kHz\.", worn.words)
+    assert not idle.notable
+    assert worn.words in operator.get("/sensors/pond/states").text
+    operator.submit(f"/sensors/pond/states/{PUMP_ON.id}/healthy")
+    assert worn.words not in operator.get("/sensors/pond/states").text
+    assert history.actions(registry)[-1].action == "healthy"
+
+
+def test_a_state_is_named_and_limited_whichever_way_it_was_set_before(registry, operator, pond):
+    report_bands(registry, "pond", [(time.time(), PUMP_ON, 60, -50)])
+    settings.change(registry, "pond", states={"pump on": StateSettings(away_s=7_200), "fan": StateSettings(away_s=60)})
+    path = f"/sensors/pond/states/{PUMP_ON.id}"
+    assert 'value="120"' in operator.get(path).text
+    assert "must be a number" in operator.submit(path, longest_min="soon")
+    operator.submit(path, title=" main  pump ", longest_min="1.5", away_min="120")
+    assert sensors.get(registry, "pond").settings.states == {
+        "fan": StateSettings(away_s=60),
+        PUMP_ON.id: StateSettings(name="main pump", longest_s=90, away_s=7_200),
+    }
+
+
+def test_the_settings_form_gives_back_what_it_shows_and_an_empty_field_hands_back(registry, operator, pond):
+    def shown():
+        fields = re.findall(r'<input name="(\w+)" id="\w+" value="(.*?)"', operator.get(path).text)
+        return {name: html.unescape(value) for name, value in fields}
+
+    path, rules = (
+        "/sensors/pond/settings",
+        RemoteRules(always_notify=("Baby cry, infant cry", "[x]"), never_notify=(), quiet_s=0),
+    )
+    settings.change(registry, "pond", sensitivity=0, notify_per_day=0, rules=rules)
+    assert operator.submit(path, **shown()) == "Nothing was changed."
+    for bad in (
+        {"sensitivity": "nan"},
+        {"notify_per_day": "-1"},
+        {"no_clip": '"speech'},
+        {"notify_after_s": "dog"},
+        {"scene": "x" * 201},
+    ):
+        assert "Saved" not in operator.submit(path, **shown() | bad)
+    assert "Saved" in operator.submit(
+        path,
+        **shown() | {"sensitivity": "", "always_notify": " ", "no_clip": "speech, dog", "notify_after_s": "a=b = 5"},
+    )
+    given = sensors.get(registry, "pond").settings
+    assert (given.sensitivity, given.notify_per_day) == (None, 0)
+    assert given.rules == RemoteRules(never_notify=(), no_clip=("speech", "dog"), quiet_s=0, notify_after_s={"a=b": 5})
+
+
+def test_a_clip_is_served_to_a_session_alone_and_in_ranges(registry, operator, stranger, pond):
+    pond.hears("knock", clip="a.wav")
+    operator.post("/sensors/pond/events/knock-0/hear", data={"csrf": operator.csrf})
+    assert "Fetching" in operator.get("/sensors/pond/events/knock-0").text
+    data = wav()
+    tell(registry, pond.make(ClipPart, subject="knock-0", take="event", size=len(data), sha256=sha256(data), data=data))
+    path = re.search(r'<audio .*?src="(.*?)"', operator.get("/sensors/pond/events/knock-0").text)[1]
+    assert stranger.get(path).status_code == 401
+    for asked, wanted in {"": data, "bytes=0-1": data[:2], "bytes=40-": data[40:], "bytes=9999-": data}.items():
+        response = operator.get(path, headers={"Range": asked})
+        assert (response.content, response.status_code) == (wanted, 200 if wanted == data else 206)
+    assert clips.find(registry, "pond", "knock-0", "event").status == "here"
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ({"enrolling": True, "enrol_s": DAY_S, "enrol_left_s": 64_800}, "has heard 6 h of 24 h.*in about 18 h"),
+        ({"model_version": 0, "enrol_s": DAY_S}, "Publish that file"),
+        ({"enrol_s": DAY_S}, "heard enough"),
+        ({}, "is not enrolling"),
+    ],
+)
+def test_it_says_truly_when_teaching_opens(operator, pond, state, words):
+    pond.catches_up(**state)
+    pond.hears("knock")
+    assert re.search(words, operator.get("/sensors/pond/teach").text)
+
+
+def test_the_fleet_tells_a_known_fault_from_a_fault_of_the_sensor(registry, operator, pond):
+    pond.catches_up(revision=2, background=Background("f", "air leak", "fault"), drift_active=True)
+    shed, barn = Actor(registry, "shed", model=False), Actor(registry, "barn", model=False)
+    shed.catches_up(revision=2, background=PUMP_ON, clock_synced=False)
+    tell(registry, shed.health("disk", False, "it is full"), barn.drift("a"))
+    rows = dict(re.findall(r'<tr id="sensor-(\w+)">(.*?)</tr>', operator.get("/").text, re.DOTALL))
+    assert list(rows) == ["pond", "shed", "barn"]
+    for name, words in {
+        "pond": ("Known fault sounding", "air leak"),
+        "shed": ("Sensor fault", "pump on", "clock is not set"),
+        "barn": ("/sensors/barn/changes/1", "collecting evidence"),
+    }.items():
+        assert all(word in rows[name] for word in words), rows[name]
