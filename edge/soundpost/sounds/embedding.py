@@ -22,7 +22,10 @@ LAYERS: Final = 3
 LEARNED: Final = 24
 """The network's dimensions, which come first and have length 1."""
 _PLAIN_WEIGHT = 0.2
-_RANGES = np.searchsorted(layout.TONALITY_BINS[1:-1], layout.BAND_CENTRES_HZ * layout.FFT_SIZE / layout.RATE)
+TONALITY_RANGES: Final = np.searchsorted(
+    layout.TONALITY_BINS[1:-1], layout.BAND_CENTRES_HZ * layout.FFT_SIZE / layout.RATE
+)
+"""The column of layout.TONALITY that each band lies in."""
 
 
 class Embedded(NamedTuple):
@@ -48,7 +51,13 @@ def describe(rows: Rows, background_db: Floats) -> tuple[Floats, Floats]:
     # Texture counts where the sound stands out.
     weights = np.maximum(excess, 0.1) ** 2
     weights /= weights.sum(axis=1, keepdims=True)
-    by_band = crest / 1.5 - 3, 2 * depth - 4, 2 * tonality[:, _RANGES], 5 * flux.repeat(8, 1) - 5, np.arange(32) / 5 - 3
+    by_band = (
+        crest / 1.5 - 3,
+        2 * depth - 4,
+        2 * tonality[:, TONALITY_RANGES],
+        5 * flux.repeat(8, 1) - 5,
+        np.arange(32) / 5 - 3,
+    )
     texture = np.column_stack([(weights * part).sum(axis=1) for part in by_band])
     inputs = [
         np.maximum(own, -40) / 15 + 1,

@@ -1,5 +1,6 @@
 """The sounds that a user has taught, kept as examples."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
@@ -20,6 +21,12 @@ class Summary(NamedTuple):
 
     rows: Rows  # (1 to 8, WIDTH)
     background_db: Floats  # (BANDS,)
+
+    @property
+    def fingerprint(self) -> int:
+        """The same for an event and for the example that was made of it, in any feature version."""
+        loudest = self.rows[self.rows[:, layout.LEVEL] == self.rows[:, layout.LEVEL].max()]
+        return min(zlib.crc32(row[: layout.WIDTHS[1]].astype("<i2").tobytes()) for row in loudest)
 
 
 class Sound(Struct, frozen=True, eq=False):
@@ -47,8 +54,13 @@ class Sound(Struct, frozen=True, eq=False):
     def examples(self) -> list[Summary]:
         return list(map(Summary, self.rows, self.backgrounds_db))
 
+    def is_called(self, name: str) -> bool:
+        return self.name is not None and self.name.casefold() == name.casefold()
+
 
 class Sounds(Struct, frozen=True, eq=False):
+    """A name can stand for two of them: one that alerts, and a kind of it that is ignored."""
+
     taught: tuple[Sound, ...]
 
     def __post_init__(self) -> None:

@@ -27,6 +27,7 @@ _SECOND_WITHIN, _FAINT_SECOND_WITHIN, _FAINT_DB = 1.15, 1.5, 3.0
 _SURELY_TAUGHT = 0.7
 _SLACK_A_DB, _MOST_SLACK = 0.015, 0.25
 _USUAL_S = 300
+_ITSELF = 0.01
 
 
 class Match(NamedTuple):
@@ -54,14 +55,14 @@ class Matcher:
         """`background_rows` is a sample of the site's usual seconds, which are never taken for a taught sound."""
         self._sounds, self._background_rows = sounds, background_rows
 
-    def name(self, rows: Rows, background_db: Floats, *, example_of: Sound | None = None) -> Match:
+    def name(self, rows: Rows, background_db: Floats, *, is_example: bool = False) -> Match:
         """From one or more seconds of an event, and the level of each band of the background under it.
 
-        To test a model on one of its own examples, give `example_of`: the example then does not vouch for itself.
+        To test a model on one of its own examples, give `is_example`: it then does not vouch for itself.
         """
         seconds = embed_seconds(rows, background_db)
-        apart = self._apart(seconds, example_of)
-        ignored = self._is_ignored(apart) and (example_of is not None or bool(self.ignores(seconds).all()))
+        apart = self._apart(seconds, is_example=is_example)
+        ignored = self._is_ignored(apart) and (is_example or bool(self.ignores(seconds).all()))
         named = ignored or apart.min() <= NAME_WITHIN
         return Match(self._sounds.taught[apart.argmin()].name if named else None, ignored)
 
@@ -99,12 +100,13 @@ class Matcher:
         rows = thin(self._background_rows, _USUAL_S)
         return embed_seconds(rows, spectrum(profile_of(layout.decode(rows)))).vectors
 
-    def _apart(self, seconds: Embedded, example_of: Sound | None = None) -> Floats:
+    def _apart(self, seconds: Embedded, *, is_example: bool = False) -> Floats:
         """The event's distance from each sound."""
         vector, apart = pool(seconds)[None], np.empty(len(self._sounds.taught))
         for n, examples in enumerate(self._examples.events):
-            own = int(self._sounds.taught[n] is example_of and len(examples) > 1)
-            apart[n] = np.sort(distances(vector, examples)[0])[own : own + NEIGHBOURS].mean()
+            ordered = np.sort(distances(vector, examples)[0])
+            own = int(is_example and len(ordered) > 1 and ordered[0] < _ITSELF)
+            apart[n] = ordered[own : own + NEIGHBOURS].mean()
         return apart
 
     def _is_ignored(self, apart: Floats) -> bool:

@@ -7,12 +7,11 @@ import numpy as np
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import spectrum
+from soundpost.detection.scorer import log_odds
 from soundpost.features import layout
 from soundpost.features.rows import thin
 from soundpost.model.model import Model
 from soundpost.model.site import Site
-from soundpost.pipeline import Pipeline
-from soundpost.results import Second
 from soundpost.sounds.examples import Sound, Sounds, Summary
 from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.adaptation.findings import Finding
@@ -24,7 +23,7 @@ MOST_TAUGHT: Final = 0.5
 """The share of a new background's seconds that may match a taught sound."""
 LEAST_RECOGNISED: Final = 0.5
 MOST_PROBES: Final = 40
-_LEAD_S, _PAUSE_S = 30, 8
+_PAUSE_S = 3
 
 
 def examine(old: Site, new: Site, seen: Rows, held_back: Rows, events: Rows) -> tuple[Finding, ...]:
@@ -49,7 +48,7 @@ def examine_lesson(old: Model, new: Model, sound: Sound, events: Sequence[Summar
     assert new.sounds
     return (
         _recognises(new.sounds, sound, events),
-        _loses_no_event(old.sounds, new.sounds, sound),
+        _loses_no_event(old.sounds, new.sounds, events),
         *_forgets_nothing(old.site, new.site),
         *(() if sound.ignored else (_stands_out(old.site, events),)),
     )
@@ -77,7 +76,9 @@ def _fits_better(old: Site, new: Site, held_back: Rows) -> Finding:
     gain = float(np.median(new.classes.background.log_likelihood(x) - old.classes.background.log_likelihood(x)))
     share = 1 - _found(new, held_back)
     detail = f"{share:.0%} of the held-back seconds are now background, and their log-likelihood moves by {gain:+.1f}"
-    return Finding("fits the new background", gain > 0 and share >= LEAST_RECALL, detail)
+    # An enrolment, or an earlier merge, may have heard this sound already.
+    learned = gain > 0 or 1 - _found(old, held_back) >= LEAST_RECALL
+    return Finding("fits the new background", learned and share >= LEAST_RECALL, detail)
 
 
 def _is_not_taught(site: Site, sounds: Sounds | None, clean: Rows, events: Rows) -> Finding:
@@ -107,17 +108,11 @@ def _finds_events(new: Site, held_back: Rows, events: Rows) -> Finding:
     probes = thin(probes[probes[:, layout.LEVEL] > clear], MOST_PROBES)
     if len(probes) < 10:
         return Finding(check, True, f"not tested: only {len(probes)} s of known events are clearly louder than it")
-    share = float(np.mean([_foreground(new, held_back, probes[n::4]) for n in range(4)]))
+    # Each by itself, or a few that are alike would pass for the background.
+    pauses = np.resize(held_back, (len(probes), _PAUSE_S, layout.WIDTH))
+    heard = np.concatenate([pauses, probes[:, None]], axis=1)
+    share = float(np.mean([log_odds(rows, new, held_back)[-1] > 0 for rows in heard]))
     return Finding(check, share >= LEAST_RECALL, f"{share:.0%} of {len(probes)} s of events are found")
-
-
-def _foreground(site: Site, background: Rows, probes: Rows) -> float:
-    times = _LEAD_S + _PAUSE_S * np.arange(len(probes))
-    rows = np.resize(background, (times[-1] + _PAUSE_S, layout.WIDTH))
-    rows[times] = probes
-    pipeline = Pipeline(Model(site=site))
-    seconds = [one for one in pipeline.update_rows(rows) + pipeline.finish() if isinstance(one, Second)]
-    return float(np.mean([seconds[t].foreground for t in times]))
 
 
 def _recognises(sounds: Sounds, sound: Sound, events: Sequence[Summary]) -> Finding:
@@ -127,16 +122,16 @@ def _recognises(sounds: Sounds, sound: Sound, events: Sequence[Summary]) -> Find
     return Finding("learns the sound", count >= LEAST_RECOGNISED * len(events), detail)
 
 
-def _loses_no_event(old: Sounds | None, new: Sounds, taught: Sound) -> Finding:
-    """Each example of the other sounds is judged as a new event would be: by the other examples, not by itself."""
+def _loses_no_event(old: Sounds | None, new: Sounds, events: Sequence[Summary]) -> Finding:
+    """Each example is judged as a new event would be: by the others, not by itself. The lesson's own are not lost."""
     check, lost, total = "loses no taught event", [], 0
-    matchers = Matcher(old or new), Matcher(new)
-    for sound in new.taught:
-        if not (sound.ignored or sound is taught):
-            total += len(sound.rows)
-            for example in sound.examples:
-                before, after = (matcher.name(*example, example_of=sound).ignored for matcher in matchers)
+    matchers, chosen = (Matcher(old or new), Matcher(new)), {event.fingerprint for event in events}
+    for sound in old.taught if old else ():
+        for example in sound.examples:
+            if not (sound.ignored or example.fingerprint in chosen):
+                before, after = (matcher.name(*example, is_example=True).ignored for matcher in matchers)
                 lost += [sound.name or "events with no name"] * (after and not before)
+                total += 1
     if lost:
         names = ", ".join(sorted(set(lost)))
         return Finding(check, False, f"{len(lost)} of {total} taught events would be ignored: {names}")

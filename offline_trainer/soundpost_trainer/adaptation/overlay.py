@@ -22,15 +22,17 @@ def overlay(sounds: Rows, background: Rows) -> Rows:
     levels = [fft.idct(x[:, layout.MFCC], n=layout.BANDS, norm="ortho") for x in (a, b)]
     mixed[:, layout.MFCC] = fft.dct(_added(*levels), norm="ortho")[:, layout.MFCC]
     share = 10 ** ((a - mixed)[:, layout.POWER] / 10)
+    later = slice(layout.WIDTHS[1], None)
     for columns, firsts in (
         (layout.MFCC_SPREAD, [0]),
         (layout.PURSUIT, [0]),
         (layout.FLUX, [0, 8, 16, 24]),
         (layout.TONALITY, _TONALITY_BANDS),
-        (slice(layout.WIDTHS[1], None), [0]),
+        (later, [0]),
     ):
         weight = np.add.reduceat(share, firsts, axis=1) / np.diff(firsts, append=layout.BANDS)
         mixed[:, columns] = weight * a[:, columns] + (1 - weight) * b[:, columns]
+    mixed[:, later] *= (a[:, later] != 0) & (b[:, later] != 0)  # What one of the two did not measure stays unmeasured.
     rows: Rows = np.rint(mixed / layout.STEP).clip(-32768, 32767).astype(np.int16)
     return rows
 

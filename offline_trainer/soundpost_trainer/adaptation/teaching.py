@@ -1,6 +1,6 @@
-"""Teaches a model a group of events: as a sound with a name, or as one to ignore."""
+"""Changes a model's taught sounds: teaches it a group of events, to name or to ignore, and renames or removes one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Final
 
 import numpy as np
@@ -15,41 +15,86 @@ from soundpost.gmm.mixture import Mixture
 from soundpost.gmm.vectors import VARIANCE_FLOOR
 from soundpost.model.model import Model, Step
 from soundpost.model.site import Site
-from soundpost.sounds.examples import MOST_NAME_CHARACTERS, MOST_SOUNDS, Sound, Sounds, Summary
+from soundpost.sounds.examples import MOST_SOUNDS, Sound, Sounds, Summary
 from soundpost_trainer.adaptation.cmgmm import combine
 from soundpost_trainer.adaptation.findings import Candidate
 from soundpost_trainer.adaptation.gate import examine_lesson
 from soundpost_trainer.adaptation.merge import MOST_FOREGROUND_COMPONENTS
-from soundpost_trainer.training.grouping import check_events
+from soundpost_trainer.training.grouping import check_events, group_events
 from soundpost_trainer.training.site import KEPT_FOREGROUND
-from soundpost_trainer.training.sounds import tidy_name, varied
+from soundpost_trainer.training.sounds import checked_name, varied
 
 UNLABELLED_WEIGHT: Final = 0.5
 STEPS: Final = 3
 _REHEARSED = 1_000
 
 
-def teach(model: Model, events: Sequence[Summary], *, name: str, ignore: bool) -> Candidate:
-    """A name that the model knows, in any letter case, gains these examples, and `ignore` then holds for them all."""
-    name = tidy_name(name)
-    if not 0 < len(name) <= MOST_NAME_CHARACTERS or not name.isprintable():
-        raise SoundpostError(f"a sound's name needs 1 to {MOST_NAME_CHARACTERS} printable characters")
+def teach(
+    model: Model, events: Sequence[Summary], *, name: str, ignore: bool, spared: Collection[int] = ()
+) -> Candidate:
+    """A name that the model knows, in any letter case, gains these examples.
+
+    The latest lesson on a sound holds, so other names lose their examples of it, but for those whose fingerprints are
+    `spared`. A name that has none left is gone.
+    """
+    name = checked_name(name)
     if not events:
         raise SoundpostError("there is no event to teach")
     check_events(events)
     if model.site is None:
         raise SoundpostError("the model has no background to teach against: train it, or let the sensor enrol")
     before = model.sounds.taught if model.sounds else ()
-    known = [sound for sound in before if sound.name and sound.name.casefold() == name.casefold()]
-    others = [sound for sound in before if sound not in known]
-    if len(others) >= MOST_SOUNDS:
+    name = next((sound.name for sound in before if sound.is_called(name)), None) or name
+    lesson = Sound.of(name, events, ignored=ignore)
+    kept = [sound if _is_one(sound, lesson) else _without(sound, lesson, spared) for sound in before]
+    sounds = _joined([*filter(None, kept), lesson])
+    if len(sounds.taught) > MOST_SOUNDS:
         raise SoundpostError(f"the model knows {MOST_SOUNDS} sounds, which is the limit: add these events to one")
-    examples = varied([*(known[0].examples if known else ()), *events])
-    sound = Sound.of(known[0].name if known else name, examples, ignored=ignore)
     site = _retrained(model.site, np.vstack([event.rows for event in varied(events)]), ignore=ignore)
     step = Step("ignore" if ignore else "teach", f"{name}, from {len(events)} event{'s' * (len(events) != 1)}")
-    taught = replace(model, site=site, sounds=Sounds((*others, sound)), lineage=model.lineage_with(step))
-    return Candidate(taught, examine_lesson(model, taught, sound, events))
+    taught = replace(model, site=site, sounds=sounds, lineage=model.lineage_with(step))
+    return Candidate(taught, examine_lesson(model, taught, lesson, events))
+
+
+def rename(model: Model, name: str, new_name: str) -> Model:
+    """If the new name is taken, the two sounds become one."""
+    new_name, sounds = checked_name(new_name), model.sounds.taught if model.sounds else ()
+    if not any(sound.is_called(name) for sound in sounds):
+        raise SoundpostError(f"the model knows no sound named “{name}”")
+    renamed = [replace(s, name=new_name) if s.is_called(name) or s.is_called(new_name) else s for s in sounds]
+    return replace(model, sounds=_joined(renamed), lineage=model.lineage_with(Step("rename", f"{name} to {new_name}")))
+
+
+def unteach(model: Model, name: str, *, ignored: bool) -> Model:
+    """The sound is an event like any other again, whichever lesson or label file taught it."""
+    sounds = model.sounds.taught if model.sounds else ()
+    kept = tuple(sound for sound in sounds if not (sound.is_called(name) and sound.ignored == ignored))
+    if len(kept) == len(sounds):
+        raise SoundpostError(f"the model {'ignores' if ignored else 'names'} no sound called “{name}”")
+    return replace(model, sounds=Sounds(kept) if kept else None, lineage=model.lineage_with(Step("unteach", name)))
+
+
+def _is_one(a: Sound, b: Sound) -> bool:
+    return (a.name, a.ignored) == (b.name, b.ignored)
+
+
+def _joined(sounds: Sequence[Sound]) -> Sounds:
+    examples: dict[tuple[str | None, bool], list[Summary]] = {}
+    for sound in sounds:
+        examples.setdefault((sound.name, sound.ignored), []).extend(sound.examples)
+    return Sounds(tuple(Sound.of(name, varied(some), ignored=ignored) for (name, ignored), some in examples.items()))
+
+
+def _without(sound: Sound, lesson: Sound, spared: Collection[int]) -> Sound | None:
+    """Less the lesson's own events, and the examples that a person would be shown in one group with most of them."""
+    count, own = len(lesson.rows), {event.fingerprint for event in lesson.examples}
+    group = set(max(group_events(lesson.examples + sound.examples), key=lambda group: sum(n < count for n in group)))
+    kept = [
+        example
+        for n, example in enumerate(sound.examples, count)
+        if example.fingerprint not in own and (n not in group or example.fingerprint in spared)
+    ]
+    return Sound.of(sound.name, kept, ignored=sound.ignored) if kept else None
 
 
 def _retrained(site: Site, rows: Rows, *, ignore: bool) -> Site:

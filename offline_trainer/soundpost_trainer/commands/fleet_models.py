@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -15,15 +15,20 @@ from soundpost.storage.files import write_atomically
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Json,
+    Patterns,
     SensorName,
+    TaggerLabels,
+    TaggerRate,
+    matching,
     mention_if_idle,
     moment,
     print_json,
     print_offer,
     print_table,
-    read_model_file,
+    read_offered_file,
+    say,
 )
-from soundpost_trainer.fleet.changes import applying, review, rollouts
+from soundpost_trainer.fleet.changes import review, rollouts, teaching, verdicts
 from soundpost_trainer.fleet.registry import changes, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, Rollout
@@ -37,9 +42,10 @@ ChangeId = Annotated[
 
 
 def _chosen(registry: Registry, sensor: str, change: int | None) -> int:
-    pending = review.pending(registry, sensor)
     if change is not None:
         return change
+    agenda = review.agenda(registry, sensors.standings(registry, sensor)[0])
+    pending = review.pending(registry, sensor) or [case.change for case in reversed(agenda.cases)]
     if len(pending) != 1:
         found = f"the changes {', '.join(str(one.id) for one in pending)}" if pending else "no change"
         raise SoundpostError(f"{sensor} has {found} to review: name one. `soundpost fleet show {sensor}` lists them")
@@ -58,8 +64,54 @@ def _tell(registry: Registry, sensor: str, before: list[Change]) -> None:
         if change not in before:
             status = "decided, and waits for its evidence" if change.status == "collecting" else change.status
             print(printable(f"{change.kind} {change.id}: {status}{change.reason and f' ({change.reason})'}"))
-    if head := versions.head(registry, sensor):
-        print_offer(registry, head)
+    if newest := versions.head(registry, sensor):
+        print_offer(registry, newest)
+
+
+@app.command("review")
+def list_for_review(
+    data_dir: DataDir,
+    sensor: Annotated[str | None, typer.Argument(metavar="[SENSOR]", help="List all of its drifts.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List what awaits your word, or soon will. With a sensor, list its drifts and the verdict on each."""
+    registry = Registry(data_dir)
+    if sensor:
+        name = sensors.get(registry, sensor).name
+        lines = [_case_line(case) for case in verdicts.cases(registry, name) if case.change.kind in ("merge", "limit")]
+    else:
+        lines = []
+        for agenda in (review.agenda(registry, standing) for standing in review.sensors_to_review(registry)):
+            one = agenda.standing.sensor
+            lines += map(_case_line, agenda.cases)
+            if agenda.inherited > 0:
+                what = f"{counted(agenda.inherited, 'change')} that came with a published model: `accept --all`"
+                lines.append(_Line(one.name, None, "applied", what, to_review=True))
+            if one.state and one.state.enrolling:
+                lines.append(_Line(one.name, None, "enrolling", "its first model"))
+    if as_json:
+        for line in lines:
+            print_json(line._asdict())
+    elif lines:
+        rows = ((*line[:3], "to review" if line.to_review else line.verdict, line.name, line.what) for line in lines)
+        print_table(("SENSOR", "CHANGE", "STATUS", "VERDICT", "NAME", "WHAT"), rows)
+    else:
+        print(f"{sensor} has had no drift" if sensor else "Nothing awaits review")
+
+
+class _Line(NamedTuple):
+    sensor: str
+    change: int | None
+    status: str
+    what: str
+    to_review: bool = False
+    verdict: str | None = None
+    name: str | None = None
+
+
+def _case_line(case: verdicts.Case) -> _Line:
+    one = case.change
+    return _Line(one.sensor, one.id, one.status, one.summary or one.kind, case.pending, case.word, case.fault_name)
 
 
 @app.command()
@@ -84,7 +136,7 @@ def accept(
 @app.command()
 def undo(sensor: SensorName, data_dir: DataDir, change: ChangeId = None) -> None:
     """Take one change out of the model. Later changes are applied again."""
-    _judge(applying.undo, Registry(data_dir), sensor, change)
+    _judge(teaching.take_back, Registry(data_dir), sensor, change)
 
 
 @app.command()
@@ -94,9 +146,14 @@ def refuse(sensor: SensorName, data_dir: DataDir, change: ChangeId = None) -> No
 
 
 @app.command()
-def fault(sensor: SensorName, data_dir: DataDir, change: ChangeId = None) -> None:
-    """This is a fault: undo or refuse the merge, and keep that sound alerting."""
-    _judge(review.call_fault, Registry(data_dir), sensor, change)
+def fault(
+    sensor: SensorName,
+    data_dir: DataDir,
+    change: ChangeId = None,
+    name: Annotated[str, typer.Option(help="The label that its alerts will carry.")] = "",
+) -> None:
+    """This is a fault: take the sound out of what is normal, and keep it alerting."""
+    _judge(partial(review.call_fault, name=name), Registry(data_dir), sensor, change)
 
 
 @app.command()
@@ -121,7 +178,7 @@ def export(
     sensor: SensorName,
     data_dir: DataDir,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL")],
-    version: Annotated[int | None, typer.Option(min=1, max=2**53, help="By default, the head.")] = None,
+    version: Annotated[int | None, typer.Option(min=1, max=2**53, help="By default, the newest.")] = None,
 ) -> None:
     """Write one of a sensor's models to a file."""
     registry = Registry(data_dir)
@@ -132,25 +189,37 @@ def export(
 
 @app.command()
 def rollout(
-    model: Annotated[Path, typer.Argument(metavar="MODEL")],
-    patterns: Annotated[list[str], typer.Argument(metavar="SENSOR...", help="Names or patterns, such as 'pond-*'.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or a .tflite tagger.")],
+    patterns: Patterns,
     data_dir: DataDir,
     sizes: Annotated[
         list[int] | None,
         typer.Option("--stage", min=1, help="A stage's size. It can repeat; the rest come last. Default: 1, a tenth."),
     ] = None,
+    labels: TaggerLabels = None,
+    rate_hz: TaggerRate = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before it replaces lessons or faults.")] = False,
 ) -> None:
-    """Give many sensors one model in stages, in the order named, stopping at the first failure."""
+    """Give many sensors one model or tagger in stages, in the order named, stopping at the first failure."""
     registry = Registry(data_dir)
-    known, names = sorted(standing.sensor.name for standing in sensors.standings(registry)), []
-    for pattern in patterns:
-        if not (matches := [name for name in known if fnmatchcase(name, pattern)]):
-            raise SoundpostError(f"no sensor matches {pattern!r}")
-        names += matches
+    data, names = read_offered_file(model, labels, rate_hz), matching(registry, patterns)
+    if older := rollouts.needing_upgrade(registry, data, names):
+        say(f"Left out, since they need an upgrade to load it: {_some(older)}")
+        names = [name for name in names if name not in older]
+    if lost := rollouts.replaced_by(registry, data, names):
+        say(f"{model.name} replaces what {counted(len(lost), 'sensor')} learned from you:")
+        for name, some in list(lost.items())[:20]:
+            say(printable(f"  {name}: {_some([changes.title(change) for change in some])}"))
+        if not yes:
+            typer.confirm("Go on (--yes skips this question)?", abort=True, err=True)
     stages = rollouts.in_stages(names, sizes or ())
-    begun = rollouts.start(registry, read_model_file(model), stages, name=model.name)
+    begun = rollouts.start(registry, data, stages, name=model.name)
     print(f"Rollout {begun.id}: stages of {', '.join(str(len(stage)) for stage in stages)}")
     mention_if_idle(registry)
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")
 
 
 @app.command("rollouts")
@@ -168,10 +237,11 @@ def list_rollouts(data_dir: DataDir, as_json: Json = False) -> None:
 def _progress(rollout: Rollout) -> str:
     counts = ", ".join(f"{n} {status}" for status, n in Counter(one.status for one in rollout.members).items())
     offered = ", ".join([one.sensor for one in rollout.members if one.status == "offered"][:3])
-    return "; ".join(filter(None, (counts, rollout.reason or (offered and f"waiting for {offered}"))))
+    busy = offered and f"{'waiting for' if rollout.status == 'running' else 'still on trial at'} {offered}"
+    return "; ".join(filter(None, (counts, rollout.reason, busy)))
 
 
 @app.command()
 def cancel(number: Annotated[int, typer.Argument(metavar="ROLLOUT", min=1, max=2**53)], data_dir: DataDir) -> None:
-    """End a rollout. Sensors that have taken its model keep it."""
+    """End a rollout. Sensors that have taken it keep it, and the others keep their own."""
     print(printable(_progress(rollouts.cancel(Registry(data_dir), number))))

@@ -19,25 +19,32 @@ from soundpost_trainer.commands.fleet_options import (
 from soundpost_trainer.fleet.changes import teaching
 from soundpost_trainer.fleet.registry import versions
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Change
 
 app = new_app()
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A sound that its model knows.")]
 
 
 @app.command()
 def sounds(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
     """Show a sensor's recent events in groups of similar sounds, the largest first."""
+    registry = Registry(data_dir)
+    groups, known = teaching.groups(registry, sensor), teaching.known(registry, sensor)
     lines = [
         {
             "group": group.id,
             "events": len(group.events),
+            "sound": group.title,
             "latest": moment(group.latest[0]),
             "duration_s": round(group.duration_s),
             "excess_db": round(group.excess_db),
             "peak_hz": round(group.peak_hz),
             "label": group.labels[0][0] if group.labels else None,
             "lesson": group.lesson and group.lesson.summary,
+            "now": "ignored" if (match := group.known_as(known)).ignored else match.label and f"named {match.label}",
         }
-        for group in teaching.groups(Registry(data_dir), sensor)
+        for group in groups
     ]
     if as_json:
         for line in lines:
@@ -46,6 +53,10 @@ def sounds(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None
         print_table([key.replace("_", " ").upper() for key in lines[0]], (list(line.values()) for line in lines))
     else:
         print(f"{sensor} has reported no event to teach from")
+    if known and not as_json:
+        for verb, names in ("names", known.names), ("ignores", known.ignored):
+            if names:
+                print(printable(f"Its model {verb}: {', '.join(names)}"))
 
 
 @app.command()
@@ -62,9 +73,34 @@ def teach(
     found = [group for group in teaching.groups(registry, sensor) if any(one.id == number for one in group.events)]
     if not found:
         raise SoundpostError(f"{sensor} has no group {number}; `soundpost fleet sounds {sensor}` lists them")
-    lesson = teaching.teach(registry, sensor, [one.id for one in found[0].sample], name=name, ignore=ignore)
+    _tell(registry, teaching.teach(registry, sensor, [one.id for one in found[0].sample], name=name, ignore=ignore))
+
+
+@app.command()
+def rename(sensor: SensorName, name: Name, new_name: Annotated[str, typer.Argument()], data_dir: DataDir) -> None:
+    """Give a taught sound another name."""
+    registry = Registry(data_dir)
+    _tell(registry, teaching.rename(registry, sensor, name, new_name))
+
+
+@app.command()
+def unignore(sensor: SensorName, name: Name, data_dir: DataDir) -> None:
+    """Alert on an ignored sound again, wherever the model learned to ignore it."""
+    registry = Registry(data_dir)
+    _tell(registry, teaching.unteach(registry, sensor, name, ignored=True))
+
+
+@app.command()
+def unteach(sensor: SensorName, name: Name, data_dir: DataDir) -> None:
+    """Forget a named sound. Its events go on, with no label."""
+    registry = Registry(data_dir)
+    _tell(registry, teaching.unteach(registry, sensor, name, ignored=False))
+
+
+def _tell(registry: Registry, lesson: Change) -> None:
+    sensor = lesson.sensor
     if lesson.status != "applied":
         hint = f". `soundpost fleet accept {sensor} {lesson.id}` overrules it" * (lesson.status == "held")
-        raise SoundpostError(printable(f"teach {lesson.id} is {lesson.status}: {lesson.reason}{hint}"))
-    print(printable(f"teach {lesson.id} applied: {lesson.summary}"))
+        raise SoundpostError(printable(f"{lesson.kind} {lesson.id} is {lesson.status}: {lesson.reason}{hint}"))
+    print(printable(f"{lesson.kind} {lesson.id} applied: {lesson.summary}"))
     print_offer(registry, versions.get(registry, sensor))

@@ -7,6 +7,7 @@ import numpy as np
 from soundpost.arrays import Rows
 from soundpost.background.profile import profile_of, spectrum
 from soundpost.detection.events import PAUSE_S, SUMMARY_ROWS
+from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.rows import is_silent
 from soundpost.model.site import Site
@@ -34,6 +35,12 @@ def train_sounds(recordings: Iterable[Recording], site: Site) -> Sounds | None:
 
 def tidy_name(name: str) -> str:
     return " ".join(name.split())
+
+
+def checked_name(typed: str) -> str:
+    if not 0 < len(name := tidy_name(typed)) <= MOST_NAME_CHARACTERS or not name.isprintable():
+        raise SoundpostError(f"give the sound a name, of 1 to {MOST_NAME_CHARACTERS} printable characters")
+    return name
 
 
 def varied(events: Sequence[Summary], most: int = MOST_EXAMPLES) -> list[Summary]:

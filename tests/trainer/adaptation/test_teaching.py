@@ -9,7 +9,7 @@ from soundpost.pipeline import Pipeline
 from soundpost.results import EventEnd
 from soundpost.sounds.examples import MOST_EXAMPLES, MOST_SOUNDS, Sound, Sounds, Summary
 from soundpost.sounds.matcher import Match, Matcher
-from soundpost_trainer.adaptation.teaching import teach
+from soundpost_trainer.adaptation.teaching import rename, teach, unteach
 from soundpost_trainer.training.grouping import MOST_EVENTS, group_events
 from soundpost_trainer.training.site import enrol
 from soundpost_trainer.training.sounds import train_sounds
@@ -89,6 +89,25 @@ def test_the_gate_refuses_to_ignore_a_taught_sound_under_another_name():
     assert not merge.passed
 
 
+def test_the_latest_lesson_on_a_sound_takes_its_examples_from_other_names():
+    model = teach(model_knowing("whistle"), events_of("knock"), name="chainsw", ignore=False).model
+    renamed = teach(model, events_of("knock", 2), name="chainsaw", ignore=False)
+    assert (failed(renamed), renamed.model.sounds.names) == ([], ["chainsaw", "whistle"])
+    spared = {event.fingerprint for event in events_of("knock")}
+    both = teach(model, events_of("knock", 2), name="chainsaw", ignore=False, spared=spared).model
+    assert both.sounds.names == ["chainsaw", "chainsw", "whistle"]
+
+
+def test_sounds_are_renamed_joined_and_forgotten():
+    model = model_knowing("whistle", "knock")
+    assert rename(model, "KNOCK", "Knock").sounds.names == ["Knock", "whistle"]
+    joined = rename(model, "knock", "whistle")
+    assert Matcher(joined.sounds).name(*events_of("knock")[0]) == Match("whistle")
+    assert unteach(joined, "whistle", ignored=False).sounds is None
+    with pytest.raises(SoundpostError, match="ignores no sound"):
+        unteach(model, "knock", ignored=True)
+
+
 def test_the_gate_refuses_the_background_as_a_sound():
     rows, background = heard(200, seed=1002, events=False)[0], events_of("knock")[0].background_db
     merge = teach(trained_model(), [Summary(part, background) for part in np.split(rows, 25)], name="air", ignore=False)
@@ -115,7 +134,7 @@ def test_what_cannot_be_taught_is_refused():
         (model, [], "gate", "no event"),
         (model, [Summary(knocks[0].rows[:0], np.zeros(0))], "gate", "no summary"),
         (Model(), knocks, "gate", "no background"),
-        (full, knocks, "gate", "limit"),
+        (full, events_of("engine"), "gate", "limit"),
     ]:
         with pytest.raises(SoundpostError, match=cause):
             teach(given, events, name=name, ignore=False)

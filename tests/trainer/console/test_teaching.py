@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -7,8 +8,8 @@ from soundpost.errors import SoundpostError
 from soundpost.model.file import dumps
 from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.adaptation.teaching import teach
-from soundpost_trainer.fleet.changes import lessons, teaching
-from soundpost_trainer.fleet.registry import versions
+from soundpost_trainer.fleet.changes import lessons, rollouts, teaching
+from soundpost_trainer.fleet.registry import changes, limits, versions
 from tests.support.commands import soundpost
 from tests.support.showcase import Actor
 from tests.support.sites import trained_model
@@ -90,3 +91,62 @@ def test_a_lesson_that_cannot_be_taught_leaves_nothing_behind(registry, pond):
         with pytest.raises(SoundpostError, match=cause):
             teaching.teach(registry, sensor, events, name=name, ignore=False)
         assert teaching.of_sensor(registry, sensor) == []
+
+
+def lesson(operator, group, decision, label=""):
+    return operator.submit("/sensors/pond/teach", events=group, decision=decision, label=label)
+
+
+def badges(operator):
+    cards = operator.get("/sensors/pond/teach").text.split('class="card group"')[1:]
+    return [re.search(r"</svg>(Named|Ignored)</span>|</header>", card)[1] for card in cards]
+
+
+def test_ignoring_one_of_three_groups_with_one_name_leaves_the_others(registry, pond, operator):
+    for n in range(2):
+        pond.hears("engine", n=n)
+    for group in ids(registry):
+        lesson(operator, group, "name", "dog")
+    assert "Taught" in lesson(operator, ids(registry)[0], "ignore", "dog")
+    assert [heard_as(registry, sound) for sound in ("knock", "engine")] == [Match("dog", True), Match("dog")]
+    assert badges(operator) == ["Ignored", "Named", "Named"]
+    assert len({group.title for group in teaching.groups(registry, "pond")}) == 3
+
+
+def test_naming_a_group_again_renames_it_and_brings_it_back(registry, pond, operator):
+    knocks = ids(registry)[0]
+    for decision, label in ("name", "chainsw"), ("name", "chainsaw"), ("ignore", ""), ("name", "saw"):
+        assert "Taught" in lesson(operator, knocks, decision, label)
+        assert len(teaching.known(registry, "pond").taught) == 1
+    assert heard_as(registry, "knock") == Match("saw")
+    assert "rename “saw” to “Saw”" in operator.submit(
+        "/sensors/pond/teach/sound", decision="rename", sound="saw", label="Saw"
+    )
+    assert heard_as(registry, "knock") == Match("Saw")
+
+
+def test_an_ignore_is_lifted_however_old_it_is_and_wherever_it_came_from(registry, pond, operator, monkeypatch):
+    monkeypatch.setattr(limits, "UNDO_DEPTH", 1)
+    knocks, whistles = ids(registry)
+    lesson(operator, knocks, "ignore", "gate")
+    ignoring = versions.read_file(registry, pond.head.sha256)
+    lesson(operator, whistles, "name", "kettle")
+    assert "stop ignoring “gate”" in operator.submit("/sensors/pond/teach/1/undo")
+    assert (heard_as(registry, "knock"), teaching.known(registry, "pond").names) == (Match(), ["kettle"])
+
+    assert [change.id for change in rollouts.replaced_by(registry, ignoring, ["pond"])["pond"]] == [2]
+    rollouts.start(registry, ignoring, [["pond"]], name="other.model")
+    assert "Alert again: gate" in operator.get("/sensors/pond/teach").text
+    for name, told in ("door", "it ignores “gate”"), ("GATE", "applied: stop ignoring “gate”"):
+        result = soundpost("fleet", "unignore", "pond", name, "--data-dir", registry.data_dir)
+        assert told in result.out + result.err
+    assert heard_as(registry, "knock") == Match()
+
+
+def test_groups_come_before_a_bounded_list_of_lessons(registry, pond, operator):
+    for n in range(35):
+        changes.propose(registry, "pond", "rename", summary=f"lesson {n}.")
+    page = operator.get("/sensors/pond/teach").text
+    assert page.index('class="card group"') < page.index('id="lessons"')
+    assert re.findall(r"Lesson (\d+)\.", page) == ["34", "33", "32", "31", "30"]
+    assert "Lesson 0." in operator.get("/sensors/pond/teach?earlier=7").text

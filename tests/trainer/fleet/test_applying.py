@@ -14,7 +14,7 @@ def to_review(registry):
     return sensors.standings(registry, "pond")[0].to_review
 
 
-def test_evidence_judged_by_an_old_model_is_merged_on_the_head(pond):
+def test_evidence_judged_by_an_old_model_is_merged_on_the_newest(pond):
     first = pond.publish()
     pond.hear(1)
     pond.hear(2, judged_by=first.sha256)
@@ -27,7 +27,7 @@ def test_accepting_clears_the_review_with_settings_and_no_new_model(registry, po
     one, two = pond.hear(1), pond.hear(2)
     assert [change.id for change in review.pending(registry, "pond")] == [one, two]
     review.accept(registry, "pond", one)
-    sent = settings.message(sensors.get(registry, "pond"), ())
+    sent = settings.to_send(registry, sensors.get(registry, "pond"), ())
     assert (sent.version, sent.accepted_merges, pond.head.version, to_review(registry)) == (1, ("e1",), 3, 1)
     pond.hear(3)
     assert pond.head.unreviewed == ("e2", "e3")
@@ -57,23 +57,6 @@ def test_what_the_gate_holds_back_ships_only_on_the_operators_word(registry, pon
     assert (pond.holds[-1], pond.head.unreviewed, pond.head.trial) == ("merge 100", ("e1",), False)
     applying.undo(registry, "pond", one)
     assert pond.holds == ["train a", "merge 100"]
-
-
-def test_a_fault_undoes_its_merge_and_holds_back_later_merges_of_that_sound(registry, pond):
-    pond.publish()
-    first, other, again = pond.hear(1), pond.hear(2), pond.hear(1, "again")
-    fault = review.call_fault(registry, "pond", first)
-    assert pond.holds == ["train a", "fault 1", "merge 2"]
-    assert [pond.status(change) for change in (first, other, again, fault.id)] == [
-        "undone",
-        "applied",
-        "held",
-        "applied",
-    ]
-    assert (pond.head.version, pond.head.trial) == (5, False)
-    assert pond.status(pond.hear(1, "third")) == "held"
-    review.call_fault(registry, "pond", first)
-    assert pond.head.version == 5
 
 
 def test_the_operator_can_think_again(registry, pond):
@@ -166,7 +149,7 @@ def test_no_unreviewed_merge_passes_out_of_reach_of_an_undo(registry, pond, monk
         applying.undo(registry, "pond", made[0])
 
 
-def test_a_new_kind_of_change_joins_the_line_and_can_be_undone(registry, pond, monkeypatch):
+def test_a_new_kind_of_change_joins_the_model_and_can_be_undone(registry, pond, monkeypatch):
     monkeypatch.setitem(kinds.KINDS, "lesson", kinds.KINDS["fault"])
     pond.publish()
     merge = pond.hear(1)
@@ -192,7 +175,7 @@ def test_a_model_published_during_a_merge_is_not_overwritten(registry, pond, mon
     assert pond.holds == ["train b", "merge 1"]
 
 
-def test_threads_working_on_one_line_lose_nothing(registry, pond):
+def test_threads_working_on_one_sensor_lose_nothing(registry, pond):
     first = pond.publish()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda sound: pond.hear(sound, judged_by=first.sha256), range(1, 7)))
@@ -201,7 +184,7 @@ def test_threads_working_on_one_line_lose_nothing(registry, pond):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_head_always_holds_exactly_the_changes_marked_applied(registry, pond, seed):
+def test_the_newest_model_always_holds_exactly_the_changes_marked_applied(registry, pond, seed):
     rng, highest = random.Random(seed), pond.publish().version
     for sound in range(1, 30):
         made = changes.of_sensor(registry, "pond")
@@ -221,7 +204,7 @@ def test_the_head_always_holds_exactly_the_changes_marked_applied(registry, pond
         applied = [change for change in changes.of_sensor(registry, "pond") if change.status == "applied"]
         assert sorted(pond.holds[1:]) == sorted(f"{change.kind} {change.episode[1:]}" for change in applied)
         assert len({change.episode for change in applied}) == len(applied)
-        accepted = sensors.get(registry, "pond").wishes.accepted
+        accepted = sensors.get(registry, "pond").settings.accepted
         flagged = set(pond.head.unreviewed) | set(accepted)
         assert all(change.episode in flagged for change in applied if change.kind == "merge")
         unreviewed = {change.episode for change in review.pending(registry, "pond") if change.status == "applied"}

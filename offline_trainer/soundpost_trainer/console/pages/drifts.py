@@ -1,79 +1,50 @@
 """Changes to a model, drifts above all, and the operator's word on them."""
 
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
-from soundpost_trainer.console import charts, wording
+from soundpost_trainer.console import charts, review_wording
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, Number, PageNumber, act, paged, render
-from soundpost_trainer.fleet.changes import review
-from soundpost_trainer.fleet.registry import changes, sensors
+from soundpost_trainer.fleet.changes import lessons, review, states, verdicts
+from soundpost_trainer.fleet.registry import changes
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change
 
 router = APIRouter()
 
-Decision: TypeAlias = Literal["accept", "overrule", "fault", "refuse"]
-_DECISIONS = {"accept": review.accept, "overrule": review.accept, "fault": review.call_fault, "refuse": review.refuse}
-
-
-class Case(NamedTuple):
-    change: Change
-    pending: bool
-    fault: Change | None
-    """The change that calls this drift a fault, if anyone ever did."""
-
-    @property
-    def badge(self) -> wording.Badge:
-        return wording.verdict(self.change, pending=self.pending, fault=self.fault)
-
-    @property
-    def is_fault(self) -> bool:
-        return self.fault is not None and self.fault.status in wording.STANDING
-
-    @property
-    def is_accepted(self) -> bool:
-        return self.change.status in wording.STANDING and self.change.consent
-
-    @property
-    def objected(self) -> bool:
-        """Accepting it would overrule the gate."""
-        return self.change.status == "held" and not all(finding.passed for finding in self.change.findings)
-
-
-def cases(registry: Registry, sensor: str) -> list[Case]:
-    """Newest first. A drift and the fault that it was called are one case."""
-    made, pending = changes.of_sensor(registry, sensor), {one.id for one in review.pending(registry, sensor)}
-    faults = {one.episode: one for one in made if one.kind == "fault"}
-    return [Case(one, one.id in pending, faults.get(one.episode)) for one in reversed(made) if one.kind != "fault"]
-
-
-def _case(registry: Registry, sensor: str, number: int) -> Case:
-    episode = changes.get(registry, sensor, number).episode
-    found = [case for case in cases(registry, sensor) if case.change.episode == episode]
-    if not found:
-        raise SoundpostError(f"the drift of change {number} is no longer on record")
-    return next((case for case in found if case.change.id == number), found[0])
+Seen = Annotated[float | None, Form()]
+"""The time of the last action on its sound that the page knew of."""
 
 
 @router.get("/review")
 def queue(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
-    shown = paged([one for one in sensors.standings(registry) if one.to_review], page, 30)
-    waiting = [(one, [case for case in cases(registry, one.sensor.name) if case.pending]) for one in shown.rows]
-    return render(request, "review.html", page=shown, waiting=waiting)
+    shown = paged(review.sensors_to_review(registry), page, 30)
+    return render(
+        request,
+        "review.html",
+        words=review_wording,
+        page=shown,
+        agendas=[review.agenda(registry, standing) for standing in shown.rows],
+    )
 
 
 @router.get("/sensors/{name}/drifts")
 def drifts(request: Request, registry: Fleet, standing: Named, page: PageNumber = 1) -> Response:
-    found = cases(registry, standing.sensor.name)
-    listed = sorted(
-        (case for case in found if case.pending or case.change.kind != "teach"), key=lambda c: not c.pending
+    found = verdicts.cases(registry, standing.sensor.name)
+    listed = [case for case in found if case.pending or case.change.kind not in lessons.KINDS]
+    return render(
+        request,
+        "drifts.html",
+        words=review_wording,
+        standing=standing,
+        page=paged(sorted(listed, key=lambda case: not case.pending), page, 50),
+        inherited=review.Agenda(standing, found).inherited,
     )
-    inherited = standing.to_review - sum(case.pending for case in found)
-    return render(request, "drifts.html", standing=standing, page=paged(listed, page, 50), inherited=inherited)
 
 
 @router.post("/sensors/{name}/accept-all")
@@ -88,12 +59,23 @@ def accept_all(request: Request, registry: Fleet, standing: Named) -> Response:
 
 @router.get("/sensors/{name}/changes/{number}")
 def change(request: Request, registry: Fleet, standing: Named, number: Number) -> Response:
-    case = _case(registry, standing.sensor.name, number)
+    name = standing.sensor.name
+    found = verdicts.cases(registry, name)
+    case = verdicts.case_of(registry, name, number)
     if case.change.id != number:
-        return RedirectResponse(f"/sensors/{standing.sensor.name}/changes/{case.change.id}", 303)
-    details = case.change.details
-    spectra = charts.spectra(details.get("before_db", ()), details.get("after_db", ()), 300)
-    return render(request, "change.html", standing=standing, case=case, spectra=spectra)
+        return RedirectResponse(f"/sensors/{name}/changes/{case.change.id}", 303)
+    details, action = case.change.details, verdicts.last_action(registry, case.change)
+    return render(
+        request,
+        "change.html",
+        words=review_wording,
+        standing=standing,
+        case=case,
+        seen=action.time if action else 0,
+        related=verdicts.related(case, found),
+        states=states.of_drift(registry, standing.sensor, case),
+        spectra=charts.spectra(details.get("before_db", ()), details.get("after_db", ()), 300),
+    )
 
 
 @router.post("/sensors/{name}/changes/{number}")
@@ -102,44 +84,49 @@ def decide(
     registry: Fleet,
     standing: Named,
     number: Number,
-    decision: Annotated[Decision, Form()],
+    decision: Annotated[Literal["accept", "overrule", "fault", "refuse"], Form()],
+    fault_name: Annotated[str, Form()] = "",
+    seen: Seen = None,
 ) -> Response:
     name = standing.sensor.name
-    case = _case(registry, name, number)
+    case = verdicts.case_of(registry, name, number)
 
-    def change() -> Notice:
+    def word() -> Change:
+        if decision == "fault":
+            return review.call_fault(registry, name, case.change.id, name=fault_name, seen=seen)
+        if decision == "refuse":
+            # Taking a verdict back means taking out the change that it made, which may be another episode's.
+            subject = case.verdict if case.verdict and not case.pending else case.change
+            return review.refuse(registry, name, subject.id, seen=seen)
         if case.objected and decision == "accept":
             raise SoundpostError("the gate has objected since you opened this page. Read its findings, then decide")
-        # Taking back the word "fault" means taking out the change that it made.
-        subject = case.fault if decision == "refuse" and case.fault and case.is_fault else case.change
-        return carry_out(registry, name, subject.id, decision)
+        return review.accept(registry, name, case.change.id, seen=seen)
 
-    return act(request, f"/sensors/{name}/changes/{case.change.id}", change)
+    return act(request, f"/sensors/{name}/changes/{case.change.id}", lambda: carry_out(registry, name, word))
 
 
-def carry_out(registry: Registry, sensor: str, number: int, decision: Decision) -> Notice:
+@router.post("/sensors/{name}/changes/{number}/state")
+def name_state(
+    request: Request,
+    registry: Fleet,
+    standing: Named,
+    number: Number,
+    state: Annotated[str, Form()],
+    state_name: Annotated[str, Form()] = "",
+) -> Response:
+    name = standing.sensor.name
+
+    def rename() -> Notice:
+        given = states.name(registry, name, state, state_name)
+        return Notice(f"{name} will call this state “{given}”." if given else "This state has no name now.")
+
+    return act(request, f"/sensors/{name}/changes/{number}", rename)
+
+
+def carry_out(registry: Registry, sensor: str, word: Callable[[], Change]) -> Notice:
     """Taking one change out can unseat later ones, and the operator must hear of that."""
     before = {one.id for one in changes.of_sensor(registry, sensor) if one.status == "applied"}
-    notice = outcome(_DECISIONS[decision](registry, sensor, number))
+    notice = review_wording.outcome(word())
     if unseated := [one for one in changes.of_sensor(registry, sensor) if one.id in before and one.status == "held"]:
         return Notice(f"{notice.text} The gate now holds {counted(len(unseated), 'later change')}.", ok=False)
     return notice
-
-
-def outcome(change: Change) -> Notice:
-    match change.status, change.kind:
-        case "applied", "fault":
-            return Notice(f"Noted as a fault. {change.sensor} is offered a model that keeps this sound alerting.")
-        case "applied", "merge":
-            return Notice(f"Accepted as the new normal at {change.sensor}.")
-        case "applied", "teach":
-            return Notice(f"Taught. {change.sensor} is offered the retrained model.")
-        case "applied", _:
-            return Notice(f"Accepted. {change.sensor} is offered this model.")
-        case "undone", _:
-            return Notice(f"Undone. {change.sensor} is offered a model without it.")
-        case "refused", _:
-            return Notice("Refused. It stays out of the model.")
-        case (("collecting" | "queued"), _):
-            return Notice("Noted. It takes effect once the sensor's evidence has arrived.")
-    return Notice(wording.sentence(f"it is not in the model: {change.reason}"), ok=False)

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, Number, PageNumber, act, paged, render
 from soundpost_trainer.fleet.changes import rollouts
-from soundpost_trainer.fleet.registry import changes, sensors, versions
+from soundpost_trainer.fleet.registry import changes, sensors, taggers, versions
 from soundpost_trainer.fleet.registry.records import Standing
 
 router = APIRouter()
@@ -48,7 +48,8 @@ def sensor_models(request: Request, registry: Fleet, standing: Named, page: Page
         "versions.html",
         standing=standing,
         page=paged(versions.of_sensor(registry, name)[::-1], page, 30),
-        head=versions.head(registry, name),
+        newest=versions.head(registry, name),
+        tagger=next(reversed(taggers.of_sensor(registry, name)), None),
         changes={change.id: change for change in changes.of_sensor(registry, name)},
         rollouts=[one for one in running if any(member.sensor == name for member in one.members)],
     )

@@ -4,26 +4,35 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from soundpost_trainer.console import charts
-from soundpost_trainer.console.pages.drifts import carry_out, cases, outcome
+from soundpost_trainer.console import charts, review_wording
+from soundpost_trainer.console.pages.drifts import carry_out
 from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, act, paged, render
-from soundpost_trainer.fleet.changes import teaching
+from soundpost_trainer.fleet.changes import lessons, review, teaching, verdicts
+from soundpost_trainer.fleet.registry.records import Change
 
 router = APIRouter(prefix="/sensors/{name}/teach")
 
+Ids = Annotated[list[int], Form(default_factory=list)]
+Text = Annotated[str, Form()]
+
 
 @router.get("")
-def groups(request: Request, registry: Fleet, standing: Named, page: PageNumber = 1) -> Response:
+def groups(
+    request: Request, registry: Fleet, standing: Named, page: PageNumber = 1, earlier: PageNumber = 1
+) -> Response:
     name = standing.sensor.name
-    shown = paged(teaching.groups(registry, name), page, 12)
+    shown, known = paged(teaching.groups(registry, name), page, 12), teaching.known(registry, name)
     return render(
         request,
         "teach.html",
+        words=review_wording,
         standing=standing,
         page=shown,
-        groups=[(group, charts.spectra(group.background_db, group.sound_db, 90)) for group in shown.rows],
-        lessons=[case for case in cases(registry, name) if case.change.kind == "teach"],
-        known=teaching.known(registry, name),
+        groups=[(one, one.known_as(known), charts.spectra(one.background_db, one.sound_db, 90)) for one in shown.rows],
+        lessons=paged(
+            [case for case in verdicts.cases(registry, name) if case.change.kind in lessons.KINDS], earlier, 5
+        ),
+        known=known,
     )
 
 
@@ -33,18 +42,42 @@ def teach(
     registry: Fleet,
     standing: Named,
     decision: Annotated[Literal["name", "ignore"], Form()],
-    events: Annotated[list[int], Form(default_factory=list)],
-    label: Annotated[str, Form()] = "",
+    events: Ids,
+    shown: Text = "",
+    label: Text = "",
+) -> Response:
+    name, left_out = standing.sensor.name, {int(one) for one in shown.split() if one.isdecimal()} - set(events)
+
+    def lesson() -> Change:
+        return teaching.teach(registry, name, events, name=label, ignore=decision == "ignore", left_out=left_out)
+
+    return act(request, f"/sensors/{name}/teach", lambda: review_wording.outcome(lesson()))
+
+
+@router.post("/sound")
+def change_sound(
+    request: Request,
+    registry: Fleet,
+    standing: Named,
+    decision: Annotated[Literal["rename", "unteach", "unignore"], Form()],
+    sound: Text,
+    label: Text = "",
 ) -> Response:
     name = standing.sensor.name
-    return act(
-        request,
-        f"/sensors/{name}/teach",
-        lambda: outcome(teaching.teach(registry, name, events, name=label, ignore=decision == "ignore")),
-    )
+
+    def lesson() -> Change:
+        if decision == "rename":
+            return teaching.rename(registry, name, sound, label)
+        return teaching.unteach(registry, name, sound, ignored=decision == "unignore")
+
+    return act(request, f"/sensors/{name}/teach", lambda: review_wording.outcome(lesson()))
 
 
 @router.post("/{number}/undo")
 def undo(request: Request, registry: Fleet, standing: Named, number: Number) -> Response:
     name = standing.sensor.name
-    return act(request, f"/sensors/{name}/teach", lambda: carry_out(registry, name, number, "refuse"))
+    return act(
+        request,
+        f"/sensors/{name}/teach",
+        lambda: carry_out(registry, name, lambda: review.refuse(registry, name, number)),
+    )

@@ -14,8 +14,6 @@ def record(registry: Registry, drift: Drift, *, at: float, onset: float) -> Chan
     change = changes.ensure(registry, drift.sensor, drift.episode, kind, created=at)
     if "onset" not in change.details:
         details = change.details | {"onset": onset} | {key: getattr(drift, key) for key in _TOLD}
-        if kind == "limit":
-            details["sound"] = f"{drift.kind} {drift.state}"
         registry.update("changes", {"id": change.id}, summary=drift.change, details=details)
         if kind == "limit":
             _await_person(registry, changes.get(registry, drift.sensor, change.id))
@@ -27,6 +25,6 @@ def _await_person(registry: Registry, change: Change) -> None:
     sql = "SELECT * FROM changes WHERE sensor = ? AND kind = 'limit' AND status = 'held' ORDER BY id DESC"
     most = sensors.allowance(sensors.get(registry, change.sensor)).open_drifts
     for n, earlier in enumerate(registry.all(Change, sql, change.sensor), 1):
-        if earlier.details["sound"] == change.details["sound"] or n >= most:
+        if all(earlier.details[key] == change.details[key] for key in ("kind", "state")) or n >= most:
             changes.mark(registry, earlier, "refused", f"change {change.id} took its place")
     changes.mark(registry, change, "held", "only a person can say whether a state may last that long")

@@ -1,38 +1,47 @@
-"""The kinds of change that a line can hold. A new kind is one function and one entry in KINDS."""
+"""The kinds of change that can be made to a model. A new kind is one function and one entry in KINDS."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from soundpost.arrays import Rows
 from soundpost.model.model import Model
-from soundpost_trainer.adaptation.merge import Merge, keep_alerting, merge_evidence
+from soundpost_trainer.adaptation.findings import Candidate
+from soundpost_trainer.adaptation.merge import keep_alerting, merge_evidence
 from soundpost_trainer.fleet.changes import lessons
-from soundpost_trainer.fleet.registry.records import Change, Finding, Sensor
+from soundpost_trainer.fleet.registry.records import Change, Sensor
 from soundpost_trainer.training.site import enrol
 
-
-class Applied(NamedTuple):
-    model: Model
-    findings: tuple[Finding, ...] = ()
-    """The gate's. One that did not pass holds the change back for the operator."""
+Applied = Candidate
 
 
 class Kind(NamedTuple):
-    apply: Callable[[Model, Rows, Change, Sensor], Applied]
-    """Pure, since an undo runs it again on another model. It raises SoundpostError if the rows are unusable."""
-    begins_line: bool = False
-    """It makes a first model, and so is given an empty one."""
+    apply: Callable[[Model, Rows, Change, Sensor], Candidate]
+    """Pure, since an undo runs it again on another model. It raises SoundpostError if the change is unusable."""
+    makes_first_model: bool = False
+    """It is given an empty model."""
     trial: bool = True
     """Whether the sensor may prefer the model before it."""
+    has_rows: bool = True
 
 
-def _gated(merge: Merge) -> Applied:
-    return Applied(merge.model, tuple(Finding(one.check, bool(one.passed), one.detail) for one in merge.findings))
+def _merge(model: Model, rows: Rows, _: Change, sensor: Sensor) -> Candidate:
+    return Candidate(*merge_evidence(model, rows, scene=sensor.settings.scene))
+
+
+def _fault(model: Model, rows: Rows, change: Change, _: Sensor) -> Candidate:
+    return Candidate(keep_alerting(model, rows))
+
+
+def _limit(model: Model, _rows: Rows, change: Change, _: Sensor) -> Candidate:
+    return Candidate(model)
 
 
 KINDS: dict[str, Kind] = {
-    "merge": Kind(lambda model, rows, _, sensor: _gated(merge_evidence(model, rows, scene=sensor.wishes.scene))),
-    "enrolment": Kind(lambda _model, rows, *_: Applied(enrol(rows)), begins_line=True),
-    "fault": Kind(lambda model, rows, *_: Applied(keep_alerting(model, rows)), trial=False),
-    "teach": Kind(lambda model, rows, change, _: _gated(lessons.learn(model, rows, change.details))),
+    "enrolment": Kind(lambda _model, rows, *_: Candidate(enrol(rows)), makes_first_model=True),
+    "merge": Kind(_merge),
+    "fault": Kind(_fault, trial=False),
+    "limit": Kind(_limit, trial=False, has_rows=False),
+    "teach": Kind(lambda model, rows, change, _: lessons.learn(model, rows, change.details)),
+    "rename": Kind(lambda model, _, change, __: lessons.rename(model, change.details), trial=False, has_rows=False),
+    "unteach": Kind(lambda model, _, change, __: lessons.unteach(model, change.details), trial=False, has_rows=False),
 }

@@ -1,7 +1,7 @@
-"""A lesson is a change of the kind `teach`: some events, their name, and whether to ignore them."""
+"""The changes to a model's taught sounds, as they are stored."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from soundpost.arrays import Rows
 from soundpost.features import layout
 from soundpost.model.model import Model
 from soundpost.sounds.examples import Summary
+from soundpost_trainer.adaptation import teaching
 from soundpost_trainer.adaptation.findings import Candidate
+
+KINDS: Final = ("teach", "rename", "unteach")
 
 
 def pack(events: Sequence[Summary], *, name: str, ignore: bool) -> tuple[Rows, dict[str, Any]]:
-    """A change's rows and details. Each event's rows are followed by one that holds its background."""
+    """The rows and details of a `teach`. Each event's rows are followed by one that holds its background."""
     blocks = []
     for rows, background_db in events:
         background = np.zeros(layout.WIDTH, np.int16)
@@ -23,8 +26,15 @@ def pack(events: Sequence[Summary], *, name: str, ignore: bool) -> tuple[Rows, d
 
 
 def learn(model: Model, rows: Rows, details: dict[str, Any]) -> Candidate:
-    from soundpost_trainer.adaptation.teaching import teach  # Its clustering is slow to import, and few commands teach.
-
     blocks = np.split(rows, np.cumsum(details["lengths"])[:-1])
     events = [Summary(block[:-1], layout.decode(block[-1])[layout.POWER]) for block in blocks]
-    return teach(model, events, name=details["name"], ignore=details["ignore"])
+    spared = details.get("spared", ())
+    return teaching.teach(model, events, name=details["name"], ignore=details["ignore"], spared=spared)
+
+
+def rename(model: Model, details: dict[str, Any]) -> Candidate:
+    return Candidate(teaching.rename(model, details["name"], details["new_name"]))
+
+
+def unteach(model: Model, details: dict[str, Any]) -> Candidate:
+    return Candidate(teaching.unteach(model, details["name"], ignored=details["ignore"]))

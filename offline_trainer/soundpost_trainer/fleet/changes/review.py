@@ -1,29 +1,62 @@
-"""The operator's word on a change: this is the new normal, take it back, or this is a fault."""
+"""The operator's word on a change: this is the new normal, this is a fault, or take it back.
+
+`seen` guards a page that has gone stale: see `verdicts.check_undecided_since`.
+"""
+
+import time
+from typing import NamedTuple
 
 from soundpost.errors import SoundpostError
-from soundpost_trainer.fleet.changes import applying
-from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
+from soundpost_trainer.fleet.changes import applying, teaching, verdicts
+from soundpost_trainer.fleet.changes.kinds import KINDS
+from soundpost_trainer.fleet.changes.verdicts import Case
+from soundpost_trainer.fleet.registry import changes, limits, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change
+from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Standing
+from soundpost_trainer.training.sounds import checked_name
+
+_OPEN = (*changes.UNDER_WAY, "held")
+
+
+class Agenda(NamedTuple):
+    """What a person should look at, at one sensor."""
+
+    standing: Standing
+    cases: list[Case]
+
+    @property
+    def inherited(self) -> int:
+        """Unreviewed episodes that came with a published model, and so have no case here."""
+        return self.standing.to_review - sum(case.pending for case in self.cases)
+
+
+def sensors_to_review(registry: Registry) -> list[Standing]:
+    """Those with a change that awaits a person, then those with a drift or an enrolment that soon may."""
+    sql = """SELECT sensor FROM changes WHERE kind = 'merge' AND NOT consent
+             AND (status = 'waiting' OR (status = 'collecting' AND created > ?))"""
+    soon = set(registry.column(sql, time.time() - limits.DAY_S))
+    standings = sensors.standings(registry)
+    soon |= {one.sensor.name for one in standings if one.sensor.state and one.sensor.state.enrolling}
+    listed = [one for one in standings if one.to_review or one.sensor.name in soon]
+    return sorted(listed, key=lambda one: not one.to_review)
+
+
+def agenda(registry: Registry, standing: Standing) -> Agenda:
+    def is_coming(change: Change) -> bool:
+        # Evidence that has not come in a day most likely never will.
+        fresh = change.status == "collecting" and change.created > time.time() - limits.DAY_S
+        return change.kind == "merge" and not change.consent and (fresh or change.status == "waiting")
+
+    found = verdicts.cases(registry, standing.sensor.name)
+    return Agenda(standing, [case for case in found if case.pending or is_coming(case.change)])
 
 
 def pending(registry: Registry, sensor: str) -> list[Change]:
-    """The changes that await a person: those held back, and those that were applied without consent."""
-    unreviewed = _unreviewed(registry, sensor)
-    return [
-        change
-        for change in changes.of_sensor(registry, sensor)
-        if change.status == "held"
-        or (change.status == "applied" and change.episode in unreviewed and not change.consent)
-    ]
+    """The changes that await a person, oldest first: those held back, and those that were applied without consent."""
+    return [case.change for case in reversed(verdicts.cases(registry, sensor)) if case.pending]
 
 
-def _unreviewed(registry: Registry, sensor: str) -> list[str]:
-    accepted, head = sensors.get(registry, sensor).wishes.accepted, versions.head(registry, sensor)
-    return [episode for episode in (head.unreviewed if head else ()) if episode not in accepted]
-
-
-def accept(registry: Registry, sensor: str, change_id: int) -> Change:
+def accept(registry: Registry, sensor: str, change_id: int, *, seen: float | None = None) -> Change:
     """Clears an applied change's `needs_review`, or applies one that is not in the model.
 
     It overrules the gate only if the change is held for the gate's objection, which the operator has then seen.
@@ -31,67 +64,83 @@ def accept(registry: Registry, sensor: str, change_id: int) -> Change:
     """
     with registry.writing():
         change = changes.get(registry, sensor, change_id)
+        verdicts.check_undecided_since(registry, change, seen)
         if change.status == "unusable":
             raise SoundpostError(f"change {change.id} cannot be applied: {change.reason}")
-        if change.status == "applied":
-            changes.mark(registry, change, "applied", consent=True)
-        else:
-            overrule = change.status == "held" and not all(finding.passed for finding in change.findings)
-            _queue(registry, change, "fault" if change.kind == "merge" else "merge", overrule=overrule)
-        if change.kind != "fault":
-            settings.accept_episodes(registry, sensor, [change.episode])
-        registry.record_action("accept", sensor, f"accepted {change.kind} {change.id}")
+        overrule, is_drift = verdicts.is_objected(change), change.kind in ("merge", "limit")
+        text = f"{'overruled the gate, and ' * overrule}accepted {changes.title(change)}{' as normal' * is_drift}"
+        if change.status != "applied":
+            _queue(registry, change, overrule=overrule)
+            changes.log(registry, change, "accept", text)
+            if change.kind == "merge":  # In case a rollback brings back a model that had learned it unasked.
+                settings.accept_episodes(registry, sensor, [change.episode])
+    if change.status == "applied":
+        applying.confirm(registry, sensor, change_id, text=text, seen=seen)
     return applying.advance(registry, sensor, change_id)
 
 
 def accept_applied(registry: Registry, sensor: str) -> int:
-    """Accepts all that the head learned without consent, and gives how many. Held changes stay held."""
+    """Accepts all that the newest model learned without consent, and gives how many. Held changes stay held."""
+    count = len(verdicts.unreviewed(registry, sensor))
+    for change in pending(registry, sensor):
+        if change.status == "applied":
+            accept(registry, sensor, change.id)
     with registry.writing():
-        # A published model can bring episodes from another line, which have no change here.
-        episodes = _unreviewed(registry, sensor)
-        for change in pending(registry, sensor):
-            if change.status == "applied":
-                changes.mark(registry, change, "applied", consent=True)
-        if episodes:
+        # A published model can bring episodes from another sensor, which have no change here.
+        if episodes := verdicts.unreviewed(registry, sensor):
             settings.accept_episodes(registry, sensor, episodes)
             registry.record_action("accept", sensor, f"accepted {', '.join(episodes)}")
-    return len(episodes)
+    return count
 
 
-def refuse(registry: Registry, sensor: str, change_id: int) -> Change:
+def refuse(registry: Registry, sensor: str, change_id: int, *, seen: float | None = None) -> Change:
     """Keeps a change out of the model, undoing it if it is in. The same sound may drift, and be merged, again."""
     with registry.writing():
         change = changes.get(registry, sensor, change_id)
-        if change.status in ("collecting", "queued", "waiting", "held"):
+        verdicts.check_undecided_since(registry, change, seen)
+        if change.status in _OPEN or (change.status == "settled" and change.consent):
             changes.mark(registry, change, "refused", consent=False, overrule=False)
-            registry.record_action("refuse", sensor, f"refused {change.kind} {change.id}")
+            changes.log(registry, change, "refuse", f"refused {changes.title(change)}")
             return changes.get(registry, sensor, change_id)
-    applying.undo(registry, sensor, change_id)
-    return changes.get(registry, sensor, change_id)
+    return teaching.take_back(registry, sensor, change_id, seen=seen)
 
 
-def call_fault(registry: Registry, sensor: str, change_id: int) -> Change:
-    """Undoes or refuses a drift's merge, and keeps its sound alerting. Gives the new change, of the kind `fault`."""
+def call_fault(registry: Registry, sensor: str, change_id: int, *, name: str = "", seen: float | None = None) -> Change:
+    """Takes a drift's sound out of what is normal, and keeps it alerting. Gives the change of the kind `fault`.
+
+    With no `name`, a sound that is a fault already keeps the one that it has.
+    """
     with registry.writing():
-        merge = changes.get(registry, sensor, change_id)
-        if merge.kind != "merge":
-            raise SoundpostError(f"only a drift's merge can be called a fault, and {merge.id} is a {merge.kind}")
-        fault = changes.ensure(registry, sensor, merge.episode, "fault", summary=merge.summary, details=merge.details)
-        if fault.status != "applied":
-            _queue(registry, fault, "merge", overrule=False)
-            registry.record_action("fault", sensor, f"called the drift of merge {merge.id} a fault")
+        case = verdicts.case_of(registry, sensor, change_id)
+        drift = case.change
+        verdicts.check_undecided_since(registry, drift, seen)
+        if drift.kind not in ("merge", "limit"):
+            raise SoundpostError(f"only a drift can be called a fault, and change {drift.id} is a {drift.kind}")
+        if drift.kind == "limit" and drift.status == "applied":
+            raise SoundpostError(f"change {drift.id} has widened the limit: undo it first")
+        named = checked_name(name) if name.strip() else case.fault_name
+        if case.verdict and case.word == "fault" and named == case.fault_name and not case.pending:
+            return case.verdict
+        fault = changes.ensure(registry, sensor, drift.episode, "fault", summary=drift.summary)
+        registry.update("changes", {"id": fault.id}, details=drift.details | {"fault_name": named})
+        if drift.kind == "limit":
+            changes.mark(registry, drift, "refused", f"by fault {fault.id}", consent=False)
+            changes.mark(registry, fault, "settled", "the limit stays as it is", consent=True)
+        else:
+            _queue(registry, fault, overrule=False)
+        text = f"called {changes.title(drift)} a fault{f', named “{named}”' if named else ''}"
+        changes.log(registry, fault, "fault", text)
     return applying.advance(registry, sensor, fault.id)
 
 
-def _queue(registry: Registry, change: Change, opposite_kind: str, *, overrule: bool) -> None:
-    """Queues a change with consent. An episode is either normal or a fault, so the opposite word is taken back."""
-    arrived = changes.has_arrived(registry, change.sensor, change.episode)
-    if arrived and not changes.has_rows(registry, change.sensor, change.episode):
+def _queue(registry: Registry, change: Change, *, overrule: bool) -> None:
+    """Queues a change with consent. The opposite word on its episode is taken back, if it is not in the model yet."""
+    sensor, episode = change.sensor, change.episode
+    awaits_rows = KINDS[change.kind].has_rows and not changes.has_rows(registry, sensor, episode)
+    if awaits_rows and changes.has_arrived(registry, sensor, episode):
         raise SoundpostError(f"the evidence of change {change.id} is no longer kept")
-    replaces = change.replaces
-    if opposite := changes.find(registry, change.sensor, change.episode, opposite_kind):
-        replaces = opposite.id
-        if opposite.status in ("collecting", "queued", "waiting", "held"):
-            changes.mark(registry, opposite, "refused", f"by {change.kind} {change.id}", consent=False, overrule=False)
-    columns = {"consent": True, "overrule": overrule, "replaces": replaces, "judged_by": None}
-    changes.mark(registry, change, "queued" if arrived else "collecting", "", **columns)
+    opposite = changes.find(registry, sensor, episode, "merge" if change.kind == "fault" else "fault")
+    if opposite and opposite.status in (*_OPEN, "settled"):
+        changes.mark(registry, opposite, "refused", f"by {change.kind} {change.id}", consent=False, overrule=False)
+    status: ChangeStatus = "collecting" if awaits_rows else "queued"
+    changes.mark(registry, change, status, "", consent=True, overrule=overrule, judged_by=None)

@@ -1,5 +1,9 @@
-"""One model for many sensors, in stages. A stage begins once all of the last have confirmed; a failure stops it."""
+"""One model or tagger for many sensors, in stages.
 
+A stage begins once all of the last have confirmed, and a failure stops the rollout.
+"""
+
+import hashlib
 import time
 from collections.abc import Sequence
 
@@ -7,9 +11,14 @@ from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
 from soundpost.model.file import loads
-from soundpost_trainer.fleet.registry import sensors, versions
+from soundpost_trainer.fleet.changes import applying
+from soundpost_trainer.fleet.registry import changes, sensors, taggers, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Member, Rollout, Version
+from soundpost_trainer.fleet.registry.records import Change, Member, Rollout, Version
+from soundpost_trainer.fleet.registry.taggers import Tagger
+from soundpost_trainer.tagger_file import is_tagger
+
+_TAKEN = ("installed", "confirmed")
 
 
 def in_stages(names: Sequence[str], sizes: Sequence[int] = ()) -> list[list[str]]:
@@ -23,15 +32,43 @@ def in_stages(names: Sequence[str], sizes: Sequence[int] = ()) -> list[list[str]
     return [stage for stage in (*stages, rest) if stage]
 
 
+def needing_upgrade(registry: Registry, data: bytes, names: Sequence[str]) -> list[str]:
+    """Those that could not load this file, and so would hold their stage up for ever."""
+    states = ((name, sensors.get(registry, name).state) for name in names)
+    if is_tagger(data):
+        return [name for name, state in states if state and state.revision == 1]
+    needed = versions.format_of(data)
+    return [name for name, state in states if state and state.model_format < needed]
+
+
+def replaced_by(registry: Registry, data: bytes, names: Sequence[str]) -> dict[str, list[Change]]:
+    """The lessons and fault verdicts that each of these sensors would lose with this file, if any."""
+    if is_tagger(data):
+        return {}
+    sounds, sha256, lost = loads(data).sounds, hashlib.sha256(data).hexdigest(), {}
+
+    def is_lost(change: Change) -> bool:
+        if change.kind != "teach":
+            return change.kind == "fault"
+        name, ignored = change.details["name"], change.details["ignore"]
+        return not (sounds and any(sound.is_called(name) and sound.ignored == ignored for sound in sounds.taught))
+
+    for name in names:
+        if (newest := versions.head(registry, name)) and newest.sha256 != sha256:
+            lost[name] = [one for one in changes.of_sensor(registry, name) if one.status == "applied" and is_lost(one)]
+    return {name: some for name, some in lost.items() if some}
+
+
 def start(registry: Registry, data: bytes, stages: Sequence[Sequence[str]], *, name: str) -> Rollout:
-    """Offers the model file to the first stage. `serve` takes it on from there."""
+    """Offers the file to the first stage. `serve` takes it on from there."""
     if not stages:
         raise SoundpostError("a rollout needs at least one sensor")
-    unreviewed = loads(data, name).unreviewed
+    unreviewed = () if is_tagger(data) else loads(data, name).unreviewed
     with registry.writing():
         busy = {member.sensor: one.id for one in listed(registry, running=True) for member in one.members}
         sha256 = versions.store_file(registry, data)
-        rollout = registry.insert("rollouts", sha256=sha256, note=name, unreviewed=unreviewed, created=time.time())
+        columns = {"note": name, "unreviewed": unreviewed, "is_tagger": is_tagger(data), "created": time.time()}
+        rollout = registry.insert("rollouts", sha256=sha256, **columns)
         assert rollout
         for stage, members in enumerate(stages, 1):
             for sensor in members:
@@ -47,7 +84,10 @@ def start(registry: Registry, data: bytes, stages: Sequence[Sequence[str]], *, n
 def get(registry: Registry, rollout: int) -> Rollout:
     if found := registry.one(Rollout, "SELECT * FROM rollouts WHERE id = ?", rollout):
         sql = "SELECT * FROM rollout_members WHERE rollout = ? ORDER BY stage, sensor"
-        return replace(found, members=tuple(registry.all(Member, sql, rollout)))
+        members = registry.all(Member, sql, rollout)
+        if found.status != "running":  # Trials that were under way when it ended have gone on since.
+            members = [replace(member, status=_status(registry, found, member)[0]) for member in members]
+        return replace(found, members=tuple(members))
     raise SoundpostError(f"there is no rollout {rollout}")
 
 
@@ -58,13 +98,15 @@ def listed(registry: Registry, *, running: bool = False) -> list[Rollout]:
 
 
 def cancel(registry: Registry, rollout: int) -> Rollout:
-    """Sensors that have taken the model keep it."""
+    """Sensors that have taken its file keep it. The others keep their own model, with all that it learned meanwhile."""
     with registry.writing():
         if (found := get(registry, rollout)).status != "running":
             raise SoundpostError(f"rollout {rollout} is not running: it is {found.status}")
-        _end(registry, found, "cancelled", "by the operator")
+        queued = _end(registry, found, "cancelled", "by the operator")
         registry.record_action("rollout", None, f"cancelled rollout {rollout}")
-        return get(registry, rollout)
+    for change in queued:
+        applying.advance(registry, change.sensor, change.id)
+    return get(registry, rollout)
 
 
 def advance_all(registry: Registry) -> None:
@@ -78,56 +120,99 @@ def advance_all(registry: Registry) -> None:
 
 
 def _advance(registry: Registry, rollout: Rollout) -> None:
-    busy, failure = False, None
-    for member in (member for member in rollout.members if member.status == "offered"):
-        later = versions.of_sensor(registry, member.sensor, since=member.version or 0)
-        if problem := _problem(later):
-            _set(registry, rollout, member, status="failed")
-            failure = failure or f"{member.sensor} {problem}"
-        # A merge on top cuts the trial short, and a renumbering moves it, so the latest version's verdict counts.
-        elif later[-1].status == "confirmed":
-            _set(registry, rollout, member, status="confirmed")
-        else:
-            busy = True
+    failure = ""
+    for member in rollout.members:
+        status, problem = _status(registry, rollout, member)
+        if status != member.status:
+            _set(registry, rollout, member, status=status)
+        failure = failure or (problem and f"{member.sensor} {problem}")
+    rollout = get(registry, rollout.id)
     pending = [member for member in rollout.members if member.status == "pending"]
     if failure:
-        _end(registry, get(registry, rollout.id), "stopped", failure)
-    elif not busy and not pending:
-        _end(registry, get(registry, rollout.id), "done", "")
-    elif not busy:
-        for member in (member for member in pending if member.stage == pending[0].stage):
-            sensors.add(registry, member.sensor)
-            note = f"{rollout.note}, stage {member.stage} of rollout {rollout.id}"
-            version = versions.add(
-                registry,
-                member.sensor,
-                rollout.sha256,
-                origin="rollout",
-                note=note,
-                trial=True,
-                unreviewed=rollout.unreviewed,
-            )
-            _set(registry, rollout, member, status="offered", version=version.version)
+        _end(registry, rollout, "stopped", failure)
+    elif all(member.status != "offered" for member in rollout.members):
+        for member in pending:
+            if member.stage == pending[0].stage:
+                _set(registry, rollout, member, status="offered", version=_offer(registry, rollout, member))
+        if not pending:
+            _end(registry, rollout, "done", "")
 
 
-def _problem(later: Sequence[Version]) -> str | None:
-    for version in later:
-        if version.status in ("refused", "rolled_back"):
-            return f"{version.status.replace('_', ' ')}: {version.reason}"
-        if version.origin in ("rollback", "publish"):
-            return "was given another model before it had confirmed this one"
-    return None
+def _offer(registry: Registry, rollout: Rollout, member: Member) -> int:
+    name = sensors.add(registry, member.sensor).name
+    if rollout.is_tagger:
+        return taggers.add(registry, name, rollout.sha256, origin="rollout", name=rollout.note).version
+    # The operator was warned of what the model would replace when the rollout began, but not of what came later.
+    later = [change for change in _changes_in(registry, name) if change.consent and change.created > rollout.created]
+    note = f"{rollout.note}, stage {member.stage} of rollout {rollout.id}"
+    offered = versions.add(
+        registry, name, rollout.sha256, origin="rollout", note=note, trial=True, unreviewed=rollout.unreviewed
+    )
+    _queue_again(registry, later)
+    return offered.version
 
 
-def _end(registry: Registry, rollout: Rollout, status: str, reason: str) -> None:
+def _offers(registry: Registry, rollout: Rollout, member: Member) -> Sequence[Version | Tagger]:
+    """The rollout's offer to this sensor, and those that followed it."""
+    if member.version is None:
+        return []
+    return (taggers if rollout.is_tagger else versions).of_sensor(registry, member.sensor, since=member.version)
+
+
+def _status(registry: Registry, rollout: Rollout, member: Member) -> tuple[str, str]:
+    """How far it has come, and why if it has just failed."""
+    offers = _offers(registry, rollout, member) if member.status in ("offered", "skipped") else []
+    # A sensor can take an offer just before that is withdrawn.
+    if not offers or (member.status == "skipped" and (len(offers) > 1 or offers[0].status not in _TAKEN)):
+        return member.status, ""
+    for offer in offers:
+        if offer.status in ("refused", "rolled_back"):
+            return "failed", f"{offer.status.replace('_', ' ')}: {offer.reason}"
+        if offer.origin in ("rollback", "publish"):
+            return "failed", "was given another before it had confirmed this one"
+        if offer.status == "confirmed" and rollout.status != "running":
+            break  # What the sensor is given long afterwards says nothing of this rollout.
+    # A merge on top cuts the trial short, and a renumbering moves it, so the latest offer's result counts.
+    return "confirmed" if offer.status == "confirmed" else "offered", ""
+
+
+def _end(registry: Registry, rollout: Rollout, status: str, reason: str) -> list[Change]:
+    """Withdraws what has not been taken. Gives the changes that were built on that, which are queued again."""
     registry.update("rollouts", {"id": rollout.id}, status=status, reason=reason)
+    queued = []
     for member in rollout.members:
-        head = versions.head(registry, member.sensor) if member.status == "offered" else None
-        if head and head.status == "offered" and head.origin == "rollout":
-            versions.withdraw(registry, head, f"rollout {rollout.id} was {status}")
+        offers = _offers(registry, rollout, member) if member.status in ("offered", "failed") else []
+        if offers and not any(one.status in _TAKEN or one.origin in ("rollback", "publish") for one in offers):
+            queued += _withdraw(registry, member.sensor, offers, f"rollout {rollout.id} was {status}")
         elif member.status != "pending":
             continue
-        _set(registry, rollout, member, status="skipped")
+        if member.status != "failed":
+            _set(registry, rollout, member, status="skipped")
+    return queued
+
+
+def _withdraw(registry: Registry, sensor: str, offers: Sequence[Version | Tagger], reason: str) -> list[Change]:
+    built_on = _changes_in(registry, sensor)
+    for offer in reversed(offers):
+        if offer.status != "offered":
+            continue
+        if isinstance(offer, Tagger):
+            taggers.withdraw(registry, offer, reason)
+        else:
+            versions.withdraw(registry, offer, reason)
+    return _queue_again(registry, built_on)
+
+
+def _changes_in(registry: Registry, sensor: str) -> list[Change]:
+    return [change for change in changes.of_sensor(registry, sensor) if change.status == "applied"]
+
+
+def _queue_again(registry: Registry, some: Sequence[Change]) -> list[Change]:
+    """Those of them that have left the sensor's model."""
+    left = [now for one in some if (now := changes.get(registry, one.sensor, one.id)).status != "applied"]
+    for change in left:
+        changes.mark(registry, change, "queued")
+    return left
 
 
 def _set(registry: Registry, rollout: Rollout, member: Member, **columns: object) -> None:

@@ -1,9 +1,9 @@
-"""The record of each change to a sensor's model, and the rows that it learns from. line.py applies them."""
+"""The record of each change to a sensor's model, and the rows that it learns from. fleet/changes/ applies them."""
 
 import secrets
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Final
 
 from soundpost.arrays import Rows
 from soundpost.errors import SoundpostError
@@ -14,7 +14,11 @@ from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, ChangeStatus
 
 OPEN = "('queued', 'waiting', 'held')"
-"""In SQL, the statuses of a change that has its evidence and is not settled."""
+"""In SQL, the statuses of a change that has its evidence and is not decided."""
+UNDER_WAY: Final = ("collecting", "queued", "waiting")
+"""The statuses of a change that will be applied when it can be."""
+
+_NO_OUTCOME = "not yet in effect"
 
 
 def get(registry: Registry, sensor: str, change: int) -> Change:
@@ -34,10 +38,10 @@ def of_sensor(registry: Registry, sensor: str) -> list[Change]:
 
 
 def rows(registry: Registry, change: Change) -> Rows:
-    data = registry.value("SELECT rows FROM evidence WHERE sensor = ? AND episode = ?", change.sensor, change.episode)
-    if not data:
+    sql = "SELECT rows, feature_version FROM evidence WHERE sensor = ? AND episode = ? AND length(rows)"
+    if not (found := registry.run(sql, change.sensor, change.episode).fetchall()):
         raise SoundpostError(f"the evidence of change {change.id} is not kept")
-    return unpack_rows(data, layout.VERSION)
+    return unpack_rows(*found[0])
 
 
 def has_arrived(registry: Registry, sensor: str, episode: str) -> bool:
@@ -62,20 +66,43 @@ def propose(
     registry: Registry,
     sensor: str,
     kind: str,
-    rows: Rows,
+    rows: Rows | None = None,
     *,
     summary: str,
     details: dict[str, Any] | None = None,
-    replaces: int | None = None,
 ) -> Change:
-    """Queues a change that an operator asks for. `line.advance` applies it now; otherwise `serve` will."""
+    """Queues a change that an operator asks for. `applying.advance` applies it now; otherwise `serve` will."""
     episode = f"{kind}-{secrets.token_hex(8)}"
     with registry.writing():
         sensors.get(registry, sensor)
-        registry.insert("evidence", sensor=sensor, episode=episode, rows=pack_rows(rows))
-        registry.record_action(kind, sensor, summary)
-        columns = {"summary": summary, "details": details or {}, "replaces": replaces}
-        return ensure(registry, sensor, episode, kind, status="queued", consent=True, **columns)
+        if rows is not None:
+            data = pack_rows(rows)
+            registry.insert("evidence", sensor=sensor, episode=episode, rows=data, feature_version=layout.VERSION)
+        columns = {"summary": summary, "details": details or {}}
+        change = ensure(registry, sensor, episode, kind, status="queued", consent=True, **columns)
+        log(registry, change, kind, f"asked to {summary} (change {change.id})")
+        return change
+
+
+def title(change: Change) -> str:
+    """Names it in a sentence."""
+    words = change.details.get("fault_name") or change.summary
+    return f"“{words}” (change {change.id})" if words else f"{change.kind} {change.id}"
+
+
+def log(registry: Registry, change: Change, action: str, text: str) -> None:
+    """Records an operator's action. If the change is under way, `mark` adds the outcome once there is one."""
+    awaits = get(registry, change.sensor, change.id).status in UNDER_WAY
+    columns = {"action": action, "text": f"{text}: {_NO_OUTCOME}" if awaits else text, "awaits_outcome": awaits}
+    registry.insert(
+        "actions", time=time.time(), actor=registry.actor, sensor=change.sensor, change=change.id, **columns
+    )
+
+
+def last_logged(registry: Registry, change: Change) -> int:
+    """Orders changes by when an operator last acted on them. 0 if none has."""
+    sql = "SELECT max(id) FROM actions WHERE sensor = ? AND change = ?"
+    return int(registry.value(sql, change.sensor, change.id) or 0)
 
 
 def mark(registry: Registry, change: Change, status: ChangeStatus, reason: str = "", **columns: object) -> None:
@@ -84,6 +111,13 @@ def mark(registry: Registry, change: Change, status: ChangeStatus, reason: str =
     if status not in (change.status, "queued", "collecting"):
         text = f"{change.kind} {change.id} {status}{f': {reason}' if reason else ''}"
         history.note(registry, change.sensor, "change", text, change=change.id, status=status)
+    if status not in UNDER_WAY:
+        outcome = {"applied": "it is in the model", "settled": reason}.get(status)
+        registry.run(
+            """UPDATE actions SET text = substr(text, 1, length(text) - ?) || ?, awaits_outcome = 0
+               WHERE change = ? AND awaits_outcome""",
+            *(len(_NO_OUTCOME), outcome or f"not in the model ({reason or status})", change.id),
+        )
 
 
 def mark_all(registry: Registry, sensor: str, ids: Collection[int], status: ChangeStatus, reason: str = "") -> None:

@@ -2,3 +2,5 @@
 ALTER TABLE actions ADD COLUMN change INTEGER;
 ALTER TABLE actions ADD COLUMN awaits_outcome BOOL NOT NULL DEFAULT 0;
 CREATE INDEX actions_awaiting ON actions (change) WHERE awaits_outcome;
+
+ALTER TABLE rollouts ADD COLUMN is_tagger BOOL NOT NULL DEFAULT 0;

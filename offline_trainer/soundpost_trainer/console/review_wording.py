@@ -1,0 +1,64 @@
+"""Changes and verdicts in an operator's words."""
+
+import re
+
+from soundpost_trainer.console.rendering import Notice
+from soundpost_trainer.console.wording import ATTENTION, CHANGE, Badge, sentence
+from soundpost_trainer.fleet.changes.verdicts import Case
+from soundpost_trainer.fleet.registry.records import Change, Finding
+
+
+def badge(case: Case) -> Badge:
+    change = case.change
+    if case.pending:
+        return CHANGE["held"] if change.status == "held" else ATTENTION["awaiting review"]
+    if case.word == "fault":
+        return Badge("Called a fault", "alert", "bad")
+    if case.word == "normal" and change.kind in ("merge", "limit"):
+        return Badge("The new normal" if case.verdict else "Routine", "check", "good")
+    return Badge("Undecided", "dash") if change.status == "settled" else CHANGE[change.status]
+
+
+def result(finding: Finding) -> Badge:
+    if not finding.passed:
+        return Badge("Failed", "cross", "bad")
+    return Badge("Not tested", "dash") if finding.detail.startswith("not tested") else Badge("Passed", "check", "good")
+
+
+def title(case: Case) -> str:
+    change = case.change
+    untitled = "its first model, from what it heard" if change.kind == "enrolment" else "a change of background"
+    text = re.sub(r"(?<=\d) (?=dB|k?Hz)", "\N{NO-BREAK SPACE}", change.summary or untitled)
+    return f"{case.fault_name}: {text}" if case.fault_name else capitalised(text)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def outcome(change: Change) -> Notice:
+    sensor = change.sensor
+    match change.status, change.kind:
+        case "applied", "fault":
+            return Notice(f"Noted as a fault. {sensor} is offered a model that keeps this sound alerting.")
+        case "settled", "fault" if change.consent:
+            return Notice("Noted as a fault. The limit stays, so it alerts again the next time.")
+        case (("applied" | "settled"), "limit"):
+            return Notice(f"Accepted. {sensor} is given a wider limit.")
+        case "applied", "merge":
+            return Notice(f"Accepted as the new normal at {sensor}.")
+        case "applied", "teach":
+            return Notice(f"Taught. {sensor} is offered the retrained model.")
+        case "applied", "enrolment":
+            return Notice(f"Accepted. {sensor} is offered this model.")
+        case "applied", _:
+            return Notice(f"Done. {sensor} is offered a model that will {change.summary}.")
+        case "undone", _:
+            return Notice(f"Undone. {sensor} is offered a model without it.")
+        case "refused", _:
+            return Notice("Refused. It stays out of the model.")
+        case (("collecting" | "queued"), _):
+            return Notice("Noted. It takes effect once the sensor's evidence has arrived.")
+        case "waiting", _:
+            return Notice(f"Noted. It takes effect once {sensor} has a model here.")
+    return Notice(sentence(f"it is not in the model: {change.reason}"), ok=False)
