@@ -87,7 +87,7 @@ def list_for_review(
             if agenda.inherited > 0:
                 what = f"{counted(agenda.inherited, 'change')} that came with a published model: `accept --all`"
                 lines.append(_Line(one.name, None, "applied", what, to_review=True))
-            if one.state and one.state.enrolling:
+            if review.is_enrolling(one):
                 lines.append(_Line(one.name, None, "enrolling", "its first model"))
     if as_json:
         for line in lines:

@@ -1,19 +1,27 @@
+import html
 import re
+
+import numpy as np
+from msgspec.structs import replace
 
 from soundpost.model.file import dumps
 from soundpost.model.model import Model
+from soundpost_trainer.evaluation.synthesis import breeze, engine
 from soundpost_trainer.fleet.changes import review, rollouts
-from soundpost_trainer.fleet.registry import changes, history, settings, versions
+from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
 from tests.support.console import crawl, names
 from tests.support.fleet import tell
 from tests.support.showcase import Actor
-from tests.support.sites import heard
+from tests.support.sites import heard, rows_of
+from tests.support.sounds import model_knowing
 
 
 def test_the_gate_is_overruled_only_by_one_who_has_seen_its_objection(registry, operator):
     pond = Actor(registry, "pond")
-    review.call_fault(registry, "pond", pond.drifts("leak"))
-    held = pond.drifts("again")
+    versions.publish(registry, "pond", dumps(model_knowing("engine")), name="engines")
+    rng = np.random.default_rng(3)
+    tell(registry, *pond.evidence("engine", rows_of(breeze(120, rng) + engine(120, rng)), pond.head.sha256))
+    held = changes.find(registry, "pond", "engine", "merge").id
     path = f"/sensors/pond/changes/{held}"
     assert "the gate has objected" in operator.submit(path, decision="accept").lower()
     assert changes.get(registry, "pond", held).status == "held"
@@ -85,3 +93,42 @@ def test_a_rollout_is_cancelled_and_a_failure_dismissed(registry, operator):
     assert names(operator.get("/?show=update failed")) == ["pond"]
     operator.submit("/sensors/pond/dismiss")
     assert names(operator.get("/?show=update failed")) == []
+
+
+def seen_on(operator, path):
+    return re.search(r'name="seen" value="(.*?)"', operator.get(path).text)[1]
+
+
+def test_a_stale_page_leaves_a_later_decision_alone(registry, operator):
+    merge = Actor(registry, "pond").drifts()
+    path = f"/sensors/pond/changes/{merge}"
+    stale = seen_on(operator, path)
+    fault = review.call_fault(registry, "pond", merge, name="leak")
+    for decision in "refuse", "accept", "fault":
+        assert "This was decided since" in operator.submit(path, decision=decision, seen=stale)
+    assert changes.get(registry, "pond", fault.id).status == "applied"
+
+    operator.submit(path, decision="fault", fault_name="steam <leak>", seen=seen_on(operator, path))
+    for page in path, "/sensors/pond/drifts", "/log":
+        assert html.escape("steam <leak>") in operator.get(page).text
+    assert f'href="/sensors/pond/changes/{fault.id}"' in operator.get("/log").text
+    assert "Undone" in operator.submit(path, decision="refuse", seen=seen_on(operator, path))
+
+
+def test_review_lists_a_drift_that_is_collecting_and_a_sensor_that_enrols(registry, operator):
+    assert "Nothing awaits review" in operator.get("/review").text
+    Actor(registry, "pond").drifts(evidence=False)
+    Actor(registry, "barn", model=False).catches_up(enrolling=True)
+    page = operator.get("/review").text
+    assert sorted(re.findall(r'id="sensor-(\w+)"', page)) == ["barn", "pond"]
+    assert "Collecting evidence" in page
+
+
+def test_a_state_is_named_from_a_drifts_page(registry, operator):
+    pond = Actor(registry, "pond")
+    tell(registry, replace(pond.drift("a"), state="s1"))
+    assert 'name="state" value="s1"' in operator.get("/sensors/pond/changes/1").text
+    assert "pump running" in operator.submit("/sensors/pond/changes/1/state", state="s1", state_name=" pump running")
+    assert sensors.get(registry, "pond").settings.states["s1"].name == "pump running"
+    operator.submit("/sensors/pond/changes/1/state", state="s1")
+    assert sensors.get(registry, "pond").settings.states is None

@@ -12,7 +12,7 @@ from soundpost_trainer.fleet.changes.kinds import KINDS
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, limits, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Standing
+from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Sensor, Standing
 from soundpost_trainer.training.sounds import checked_name
 
 _OPEN = (*changes.UNDER_WAY, "held")
@@ -30,13 +30,17 @@ class Agenda(NamedTuple):
         return self.standing.to_review - sum(case.pending for case in self.cases)
 
 
+def is_enrolling(sensor: Sensor) -> bool:
+    return sensor.head is None and sensor.state is not None and sensor.state.enrolling
+
+
 def sensors_to_review(registry: Registry) -> list[Standing]:
     """Those with a change that awaits a person, then those with a drift or an enrolment that soon may."""
     sql = """SELECT sensor FROM changes WHERE kind = 'merge' AND NOT consent
              AND (status = 'waiting' OR (status = 'collecting' AND created > ?))"""
     soon = set(registry.column(sql, time.time() - limits.DAY_S))
     standings = sensors.standings(registry)
-    soon |= {one.sensor.name for one in standings if one.sensor.state and one.sensor.state.enrolling}
+    soon |= {one.sensor.name for one in standings if is_enrolling(one.sensor)}
     listed = [one for one in standings if one.to_review or one.sensor.name in soon]
     return sorted(listed, key=lambda one: not one.to_review)
 
