@@ -35,6 +35,9 @@ broker:
   #password_file: broker.password
   #ca_file: ca.crt
 
+  # Its IP addresses, for where the name cannot be looked up. Example:
+  #addresses: [192.0.2.7]
+
   #prefix: soundpost
 
 microphone:
@@ -47,10 +50,17 @@ microphone:
   #calibration_db: 120
 
 clips:
-  # Audio of events, kept on the device and never sent. It can hold speech.
-  #enabled: false
+  # Audio of events, kept on the device. It can hold speech. Example:
+  #enabled: true
+
+  # Whether an operator may play them in the console. Nothing remote can turn this on.
+  #share: false
+
   #quota_mb: 200
 
 tagger:
-  # A .tflite model that labels events; see docs/review.md. Example:
+  # A .tflite model that labels events; see docs/sensor.md. Example:
   #model: yamnet.tflite
+
+  # Whether smoke alarms and breaking glass notify with no rule. Soundpost is not a certified safety device.
+  #notify_alarms: false

@@ -51,13 +51,14 @@ def test_the_services_score_3_or_lower(units, name):
 def test_the_commented_config_shows_real_keys_and_the_true_defaults():
     text = (FIRMWARE_CONFIG / "sensor.yaml").read_text()
     shown = parse_config(re.sub(r"(?m)^( *)#(?=\w+:)", r"\1", text))
-    examples = dict.fromkeys(("url", "username", "password_file", "ca_file"))
+    examples = dict.fromkeys(("url", "username", "password_file", "ca_file")) | {"addresses": ()}
     shown = replace(
         shown,
         id=None,
         trust=(),
         model=None,
         tagger=replace(shown.tagger, model=None),
+        clips=replace(shown.clips, enabled=None),
         broker=replace(shown.broker, **examples),
         microphone=replace(shown.microphone, device=None, calibration_db=None),
     )

@@ -34,6 +34,7 @@ COMMANDS = {
         ("run", Group.SENSOR, "Run the sensor."),
         ("doctor", Group.SENSOR, "Check a sensor, and say how to fix it."),
         ("record", Group.SENSOR, "Save audio from the microphone, for labelling."),
+        ("tags", Group.SENSOR, "List the tagger's classes, which rules can name."),
         ("bench", Group.SENSOR, "Measure whether this board keeps up."),
         ("detect", Group.RECORDINGS, "Find events and drift in recordings."),
         ("classify", Group.RECORDINGS, "Name the scene of each recording."),

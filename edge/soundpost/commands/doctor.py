@@ -26,7 +26,10 @@ def doctor(
     no_microphone: Annotated[bool, typer.Option("--no-microphone", help="For a sensor fed by a stream.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print each finding as a line of JSON.")] = False,
 ) -> None:
-    """Check the microphone, clock, disk, model, keys and broker, and say how to fix each. Exits 1 if a check fails."""
+    """Check the microphone, clock, disk, model, tagger, rules, keys and broker, and say how to fix each.
+
+    Exits 1 if a check fails.
+    """
     logging.getLogger("soundpost.mqtt").setLevel(logging.ERROR)
     config_path = config_path or options.installed_config()
     config = options.configure(

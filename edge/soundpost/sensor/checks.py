@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Final, Literal, NamedTuple
 
@@ -28,15 +29,26 @@ from soundpost.mqtt.connection import Connection
 from soundpost.mqtt.stamps import Stamper
 from soundpost.native.library import load_all
 from soundpost.protocol import messages
+from soundpost.protocol.settings import Rules
 from soundpost.protocol.signing import fingerprint
 from soundpost.protocol.topics import Topic, Topics
 from soundpost.sensor.settings import configured_trust
+from soundpost.sensor.updates.taggers import tagger_in_force
+from soundpost.tagger.process import try_tagger
+from soundpost.tagger.rules import unknown_names
 
 LISTEN_S: Final = 3
 _ECHO_S: Final = 5.0
 _QUIET_DBFS: Final = -80.0
 _LOUD_DBFS: Final = -15.0
 _LOW_DISK_MB: Final = 100
+_CERTIFICATE_FIXES: Final = {
+    "mismatch": "Reach the broker under a name in its certificate, or add this one: soundpost hub --host NAME",
+    "expired": "Renew the broker's certificate, or its CA's. If neither has expired, this clock is ahead.",
+    "not yet valid": "This clock is behind, or the broker's was ahead when its certificate was made.",
+    "": "Set `broker.ca_file` to the CA that signed the broker's certificate.",
+}
+"""By a part of OpenSSL's reason."""
 
 
 class Diagnosis(NamedTuple):
@@ -52,6 +64,7 @@ def examine(config: Config, config_path: Path | None, *, microphone: bool = True
         ("clock", _clock, "Check `clock_synced_file`."),
         ("disk", _disk, "Free some space, or set `state_dir` to a folder that this user can write."),
         ("model", _model, "Copy the model again, or remove `model` and let the sensor enrol."),
+        ("tagger", _tagger_and_rules, "Copy the tagger again, and install Soundpost with its [tagger] extra."),
         ("keys", _keys, "Copy trainer.pub from the trainer's data folder again."),
         ("broker", _broker, "Correct the `broker` section of the config."),
     ]
@@ -126,7 +139,7 @@ def _model(config: Config) -> Iterator[Diagnosis]:
     if not all(library.linked for library in load_all()):
         fix = "Install binutils, and delete the kernel from Soundpost's cache folder."
         yield Diagnosis("features", "warning", "built without a linker, which costs 55 MB of memory", fix)
-    pulled = sorted((config.folder / "models").glob("*.model"))
+    pulled = _pulled_models(config)
     for path in pulled:
         if hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
             yield Diagnosis("model", "failed", f"{path} is damaged", "Restart the sensor, which pulls it again.")
@@ -138,6 +151,29 @@ def _model(config: Config) -> Iterator[Diagnosis]:
         yield Diagnosis("model", "ok", f"{config.model} gives its known answer")
     elif not pulled:
         yield Diagnosis("model", "ok", "none yet: the sensor detects without one")
+
+
+def _pulled_models(config: Config) -> list[Path]:
+    """The newest last."""
+    return sorted((config.folder / "models").glob("*.model"), key=lambda path: path.stat().st_mtime)
+
+
+def _tagger_and_rules(config: Config) -> Iterator[Diagnosis]:
+    tagger, known = tagger_in_force(config), list[str]()
+    if tagger.model:
+        known += try_tagger(tagger)
+        yield Diagnosis("tagger", "ok", f"{tagger.model} runs, and has {len(known)} classes")
+    if config.rules == Rules():
+        return
+    if path := [config.model, *_pulled_models(config)][-1]:
+        with suppress(SoundpostError, OSError):  # The model's own check says so.
+            sounds = load(path).sounds
+            known += [*sounds.names, *sounds.ignored] if sounds else []
+    fix = "`soundpost tags` lists the tagger's classes." if tagger.model else "Teach that sound, or set `tagger.model`."
+    unknown = unknown_names(config.rules, known)
+    yield from (Diagnosis("rules", "failed", str(name), fix) for name in unknown)
+    if not unknown:
+        yield Diagnosis("rules", "ok", "each names a taught sound or one of the tagger's classes")
 
 
 def _keys(config: Config) -> Iterator[Diagnosis]:
@@ -183,6 +219,6 @@ def _refusal(error: str) -> Diagnosis:
     if "refused us" in error:
         return Diagnosis("credentials", "failed", error, "Check `broker.username` and the password.")
     if "certificate was refused" in error:
-        fix = "Set `broker.ca_file` to the CA of the broker's certificate, which must be in date and name this host."
+        fix = next(fix for reason, fix in _CERTIFICATE_FIXES.items() if reason in error)
         return Diagnosis("broker", "failed", error, fix)
     return Diagnosis("broker", "failed", error, "Check the network, the host and port, and that the broker runs.")

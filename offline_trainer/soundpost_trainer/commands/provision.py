@@ -130,6 +130,9 @@ def _provision(job: Job, boot: Path, order: Order | None, *, dry_run: bool) -> N
         print(f"{what}: written to {boot} ({sum(map(len, plan.writes.values())) / 1e6:.1f} MB)")
     for note in sensor.notes if sensor and plan else ():
         say(note)
+    if sensor and sensor.setup.keys.get("tagger.notify_alarms"):
+        once = "" if sensor.setup.files else ", once it has a tagger such as YAMNet (--tagger)"
+        say(f"It notifies for smoke alarms and breaking glass{once}. It is not a certified safety device.")
     if sensor and not job.fleet.has_trainer:
         say("With no --data-dir or --trust it has no trainer: it learns its place alone, and takes no updates.")
     if not job.bundle and card.lacks_wifi(boot):
