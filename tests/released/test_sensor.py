@@ -42,7 +42,7 @@ def test_an_upgraded_sensor_loses_nothing(tmp_path, name, folder, unsent):
             wait_until(lambda: [one.status for one in changes.of_sensor(registry, name)] == ["waiting"], "evidence")
         events = {message["event_id"] for message in waiting if "event_id" in message}
         wait_until(lambda: events <= {event.event_id for event in history.events(registry, name)}, "the backlog")
-        sensor.finish()
+        sensor.stop()
         delivered = {message["id"] for topic in ("event", "drift") for message in client.messages(topic)}
     assert len({message["id"] for message in waiting} & delivered) == unsent
     assert client.messages("health", ok=False) == []

@@ -95,6 +95,6 @@ def test_a_sensor_without_litert_or_room_refuses_with_the_reason(site, tmp_path)
         taggers.publish(site.registry, "pond", write_tagger(tmp_path / "a", EVENT_TONES).read_bytes(), name="a")
         with site.sensor(prelude) as sensor:
             assert cause in site.becomes(version, "refused").reason
-            sensor.finish()
+            sensor.stop()
     assert "update failed" in sensors.standings(site.registry)[0].attention
     assert site.client.messages("model/request") == []

@@ -171,7 +171,8 @@ def show_history(
     if as_json:
         for entry in found:
             when = {"time": moment(entry.time), "time_uncertain": entry.time_uncertain}
-            print_json(when | {"kind": entry.kind, "text": entry.text, **entry.details})
+            details = {f"{entry.kind}_kind" if key == "kind" else key: value for key, value in entry.details.items()}
+            print_json(when | {"kind": entry.kind, "text": entry.text} | details)
     else:
         print_table(
             ("TIME", "KIND", "WHAT"), ((f"{'~' * e.time_uncertain}{moment(e.time)}", e.kind, e.text) for e in found)
