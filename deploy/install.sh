@@ -12,7 +12,7 @@ usage: sudo bash install.sh [COMMAND]
   (none)               Install the sensor, or upgrade whatever is installed. A second run changes nothing.
   sensor               Add the sensor to a machine that has the trainer.
   trainer [OPTION...]  Install the trainer and its Mosquitto, to run as the user who called sudo.
-                       The options are those of `soundpost broker setup`; the first run needs --host NAME.
+                       The options are those of `soundpost broker setup`, such as --host NAME.
   uninstall [--purge]  Remove the program. --purge also deletes the sensor's config, models and outbox.
   recover              Undo an upgrade that was interrupted. It runs by itself at boot.
 EOF
@@ -391,8 +391,6 @@ main() {
         [[ $user != root ]] || fail "the trainer runs as the user who calls sudo, and that must not be root"
         [[ ! -d $TRAINER_DATA || $(stat -c %U "$TRAINER_DATA") == "$user" ]] ||
             fail "$TRAINER_DATA belongs to another user than $user"
-        [[ -d $TRAINER_DATA/broker || " $* " == *" --host"* ]] ||
-            fail "give --host: the name or address under which the sensors reach this machine"
         install_services "soundpost-"{broker,trainer}"@$user.service" -- "${@:2}"
         ;;
     *) "$@" ;;

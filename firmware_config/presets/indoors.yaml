@@ -2,9 +2,6 @@
 review: automatic
 enrol_s: 86400
 notify_per_day: 5
-# A clip could hold what people say.
-clips:
-  enabled: false
 # With a tagger, smoke alarms and breaking glass notify, whatever is left of `notify_per_day`.
 # Soundpost is not a certified safety device. It can miss them, and replaces no smoke detector or burglar alarm.
 tagger:

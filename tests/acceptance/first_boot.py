@@ -35,6 +35,12 @@ REPLAY = """\
 ExecStart=
 ExecStart=/opt/soundpost/current/bin/soundpost run --config /etc/soundpost/sensor.yaml --input /srv/clip.wav
 """
+# No other version opens the database after this one.
+MIGRATES_AND_DIES = """
+import os, sqlite3
+sqlite3.connect("/var/lib/soundpost/pond/sensor.db").execute("PRAGMA user_version = 999").connection.close()
+os._exit(1)
+"""
 
 
 def write(path, text):
@@ -118,7 +124,7 @@ def main(root, folder):
     boot = cards.flash(root / "boot/firmware")
     cards.provision(boot, "--name", "pond", "--data-dir", data_dir)
     cards.provision(root / "srv/same", "--bundle")
-    write_release(root, "srv/bad", "\nimport threading\nthreading.Timer(15, os._exit, [1]).start()\n")
+    write_release(root, "srv/bad", MIGRATES_AND_DIES)
     write_release(root, "srv/good", "\n# A newer version.\n")
     write(root / "etc/cloud/cloud.cfg.d/99_pi.cfg", CLOUD_INIT)
     write(root / "etc/asound.conf", ALSA)
@@ -151,6 +157,8 @@ def main(root, folder):
         write(root / "etc/systemd/system/soundpost.service.d/replay.conf", REPLAY)
         inside("systemctl daemon-reload; systemctl restart soundpost")
         print(listener.wait("pond/event", phase="start"))
+        limits = inside("systemctl show --property OOMPolicy,MemorySwapMax soundpost").split()
+        assert sorted(limits) == ["MemorySwapMax=0", "OOMPolicy=continue"]
         print(inside("systemd-analyze security --threshold=30 soundpost | tail -1; systemctl status soundpost"))
         check_upgrades(root, inside)
         check_trainer(inside)

@@ -111,7 +111,6 @@ def test_setting_up_again_changes_nothing(tmp_path):
 
 def test_bad_input_is_refused_and_leaves_no_broker(tmp_path):
     for cause, options in {
-        "give --host": {},
         "no port or scheme": {"hosts": ["mqtts://hub:8883"]},
         "not an address": {"hosts": ["hub"], "bind": "x\nallow_anonymous true"},
         "topic prefix": {"hosts": ["hub"], "prefix": "#"},

@@ -67,9 +67,7 @@ class Discovery:
             connection.publish(self.topic, msgspec.json.encode(device), retain=True, done=self._answered)
         self._shown = {key: entity["platform"] for key, entity in components.items()}
 
-    def hear(
-        self, payload: bytes, connection: Connection, resend_state: Callable[[], None], path: str = BIRTH_TOPIC
-    ) -> None:
+    def hear(self, path: str, payload: bytes, connection: Connection, resend_state: Callable[[], None]) -> None:
         """Takes any message, and acts on those of its `subscriptions`."""
         if path == BIRTH_TOPIC and payload == ONLINE:
             self.announce(connection)

@@ -86,16 +86,15 @@ def set_up(
     bind: str | None = None,
     prefix: str | None = None,
 ) -> None:
-    """What is not given stays as it was. The CA and the passwords never change."""
+    """What is not given stays as it was. The first host is by default this machine's name."""
     hosts = [host.strip().lower() for host in hosts]
-    if not (hosts or is_set_up(data_dir)):
-        raise SoundpostError("give --host: the name or address under which the sensors reach this machine")
     if bind and not re.fullmatch(r"[\w.:-]+", bind, re.ASCII):
         raise SoundpostError(f"{bind!r} is not an address to listen on")
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder_of(data_dir).mkdir(mode=0o700, exist_ok=True)
     with _editing(data_dir, create=True) as setup:
         setup.hosts = list(dict.fromkeys([*hosts, *setup.hosts]))  # Sensors in the field may know an earlier name.
+        setup.hosts = setup.hosts or [addresses.own_name()]
         setup.port = port or setup.port
         setup.bind = setup.bind if bind is None else bind
         setup.prefix = Topics(prefix or setup.prefix).prefix

@@ -14,7 +14,9 @@ app = new_app()
 
 Hosts = Annotated[
     list[str] | None,
-    typer.Option("--host", metavar="NAME", help="The name or address under which sensors reach it. It can repeat."),
+    typer.Option(
+        "--host", metavar="NAME", help="Under which sensors reach it. It can repeat. [default: HOSTNAME.local]"
+    ),
 ]
 Port = Annotated[int | None, typer.Option(min=1, max=65_535, help="8883 by default.")]
 Bind = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Listen only there, not on every interface.")]

@@ -4,7 +4,7 @@ import shlex
 
 from soundpost.commands import new_app
 from soundpost.protocol.topics import Topics
-from soundpost_trainer.broker import addresses, mosquitto, process
+from soundpost_trainer.broker import mosquitto, process
 from soundpost_trainer.commands.broker import Bind, Hosts, Port, Prefix, start_logging
 from soundpost_trainer.commands.fleet_console import ConsoleHost, ConsolePort, ConsoleUrl
 from soundpost_trainer.commands.fleet_options import DataDir, open_or_create, say, stop_on_signals
@@ -35,8 +35,7 @@ def hub(
     process.find_program()
     registry = open_or_create(data_dir)
     with runner.claim(registry):
-        hosts = hosts or ([] if mosquitto.is_set_up(data_dir) else [addresses.own_name()])
-        mosquitto.set_up(data_dir, hosts=hosts, port=port, bind=bind, prefix=prefix)
+        mosquitto.set_up(data_dir, hosts=hosts or (), port=port, bind=bind, prefix=prefix)
         with process.running(data_dir, stop):
             public, own = mosquitto.address(data_dir), mosquitto.local_access(data_dir)
             also = f" (also at {', '.join(public.addresses)})" * bool(public.addresses)

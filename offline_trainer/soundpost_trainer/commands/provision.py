@@ -1,5 +1,6 @@
 """`soundpost provision`"""
 
+import getpass
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
+from soundpost.mqtt.connection import Broker
 from soundpost_trainer.commands.fleet_options import open_or_create, say
 from soundpost_trainer.provisioning import batch, card, profiles
 from soundpost_trainer.provisioning.identity import Fleet, Order
@@ -62,7 +64,9 @@ def provision(
     url: Annotated[str | None, _option("URL", "A broker of your own. [default: the one in DIR]", "--broker")] = None,
     prefix: Annotated[str | None, _option("TEXT", "The topics' prefix at that broker.")] = None,
     username: Annotated[str | None, _option("NAME", "The sensor's user there.")] = None,
-    password_file: Annotated[Path | None, _option("FILE", "Holds that user's password.")] = None,
+    password_file: Annotated[
+        Path | None, _option("FILE", "Holds that user's password. With none, you are asked.")
+    ] = None,
     ca_file: Annotated[Path | None, _option("FILE", "The CA of that broker's certificate.")] = None,
     cert_file: Annotated[Path | None, _option("FILE", "The sensor's client certificate.")] = None,
     key_file: Annotated[Path | None, _option("FILE", "Its private key.")] = None,
@@ -83,6 +87,7 @@ def provision(
         tagger_labels=tagger_labels,
         settings=_settings(config, settings or []),
         username=username,
+        password=_ask_password(url, username) if name and not (password_file or cert_file) else None,
         password_file=password_file,
         cert_file=cert_file,
         key_file=key_file,
@@ -107,6 +112,12 @@ def provision(
         raise SoundpostError("give the sensor a --name")
     else:
         _provision(job, boot, None if name is None else order, dry_run=dry_run)
+
+
+def _ask_password(url: str | None, username: str | None) -> str | None:
+    if not (url and username and sys.stdin.isatty()) or Broker.from_url(url, username=username).password:
+        return None
+    return getpass.getpass(f"The password of {username} at the broker: ") or None
 
 
 def _settings(config: Path | None, settings: list[str]) -> profiles.Keys:

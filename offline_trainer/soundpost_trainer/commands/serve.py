@@ -72,7 +72,7 @@ def serve(
         raise SoundpostError("the embedded broker takes no credentials or certificates: give --broker too")
     if url is not None and port is not None:
         raise SoundpostError("--port is the embedded broker's; with --broker, the port is part of the URL")
-    broker = None if url is None else Broker.from_url(url, username=username, password=None, **files)
+    broker = None if url is None else Broker.from_url(url, username=username, password=None, addresses=(), **files)
     if broker and not (broker.username or cert_file) and (own := mosquitto.trainer_access(data_dir, broker)):
         broker, prefix = replace(own.broker, ca_file=ca_file or own.broker.ca_file), prefix or own.prefix
         with suppress(OSError):  # A trainer on a full disk must still start.
@@ -104,7 +104,9 @@ def run_trainer(
     """With its console, until `stop` is set."""
     with Relay(registry.data_dir, topics) as relay:
         trainer = runner.Service(registry, broker, topics, on_connect=on_connect, on_message=relay.pass_on)
-        with serving(registry.data_dir, **console._asdict(), outage=lambda: trainer.outage):
+        with serving(
+            registry.data_dir, **console._asdict(), outage=lambda: trainer.outage, trouble=lambda: trainer.trouble
+        ):
             invite(registry)
             say(f"The trainer is running on {registry.data_dir}. Ctrl-C stops it.")
             watchdog = Watchdog()

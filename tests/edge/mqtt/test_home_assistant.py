@@ -70,6 +70,6 @@ def test_the_entity_of_a_rule_that_is_gone_is_removed_also_over_a_restart():
     before.discovery.name_sounds(["dog", "cat"], before.connection)
     assert removed(before) == ["owl"]
     after = Sensor("dog")
-    after.discovery.hear(before.sent[-1], after.connection, lambda: None, after.discovery.topic)
+    after.discovery.hear(after.discovery.topic, before.sent[-1], after.connection, lambda: None)
     assert removed(after) == ["cat"]
     assert after.components() == Sensor("dog").components()
