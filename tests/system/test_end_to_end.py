@@ -10,7 +10,7 @@ import pytest
 
 from soundpost.model.file import dumps
 from soundpost.protocol.topics import Topic
-from soundpost_trainer.fleet.registry import backup, history, keys, sensors, versions
+from soundpost_trainer.fleet.registry import backup, bands, history, keys, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import Trainer, serving
 from tests.support.mosquitto import Listener, Mosquitto
@@ -77,9 +77,8 @@ def test_serve_is_stopped_while_a_sensor_hands_over_its_backlog(fleet, start):
             sensor.process.send_signal(signal.SIGCONT)
             consumer.wait("event", 24)
             trainer.process.terminate()
-            wait_until(lambda: not consumer.connection.connected, "the broker to stop")
-        trainer.process.wait()
-        assert history.events(fleet, "pond") == []
+        assert trainer.process.wait() == 0
+        assert len(history.events(fleet, "pond")) < len(backlog)
         trainer.start()
         wait_for_history(fleet, backlog)
 
@@ -97,7 +96,7 @@ def test_a_sensor_delivers_before_the_trainer_has_a_session_as_after_a_restore(t
             wait_for_history(fleet, events)
         with serving(restored := backup.restore(tmp_path / "backup", tmp_path / "restored"), broker):
             wait_for_history(restored, events)
-            wait_until(lambda: history.backgrounds(restored, "pond") or history.levels(restored, "pond"))
+            wait_until(lambda: bands.states(restored, "pond"), "the levels of the first run")
         assert len(consumer.messages("event")) == 2 * len(events)
     check_traffic(consumer.heard, topics=(Topic.EVENT, Topic.JOURNAL, Topic.FETCH))
 

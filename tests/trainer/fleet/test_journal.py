@@ -189,6 +189,5 @@ def test_missed_levels_and_states_are_filled_in_once(link):
     assert link.fetched > 3
     levels = history.levels(link.registry, "pond", since=start)
     assert [level.mean_dbfs for level in levels] == pytest.approx([-70, -60, -50, -40])
-    changes = history.backgrounds(link.registry, "pond", since=start + 30)
-    assert [(change.time - start, change.id) for change in changes] == [(0, "off"), (120, "on")]
-    assert sum(step.seconds for step in bands.between(link.registry, "pond", 60, since=0, until=2e10)) == 240
+    steps = bands.between(link.registry, "pond", 60, since=0, until=2e10)
+    assert [(step.state, step.seconds) for step in steps] == [(state, 60) for state, _ in minutes]

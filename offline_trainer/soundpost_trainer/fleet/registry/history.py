@@ -8,14 +8,13 @@ import numpy as np
 
 from soundpost.arrays import Floats, Rows
 from soundpost.protocol.fields import MAX_COUNT, unpack_rows
-from soundpost.protocol.messages import Background
 from soundpost_trainer.fleet.registry import limits, sensors
 from soundpost_trainer.fleet.registry.clocks import Reading
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Action, BackgroundChange, Entry, Event, Level
+from soundpost_trainer.fleet.registry.records import Action, Entry, Event, Level
 
 _IN_SPAN = "sensor = ? AND time >= ? AND time < ?"
-_COLUMNS = '*, reading IS NOT NULL AS "time_uncertain [BOOL]"'
+COLUMNS = '*, reading IS NOT NULL AS "time_uncertain [BOOL]"'
 _EVENT_DETAILS = ("event_id", "within", "label", "duration_s", "excess_db", "notify")
 
 
@@ -71,29 +70,11 @@ def has_level(registry: Registry, sensor: str, at: float) -> bool:
     return bool(registry.value(sql, sensor, limits.FINE_STEP_S, int(at)))
 
 
-def note_background(registry: Registry, sensor: str, at: float, background: Background) -> None:
-    """Only if another state, or this one under another name or standing, was in force before `at`."""
-    sql = "SELECT * FROM backgrounds WHERE sensor = ? AND time <= ? ORDER BY time DESC LIMIT 1"
-    if registry.one(Background, sql, sensor, at) != background:
-        told = (background.id, background.name, background.standing)
-        registry.run("REPLACE INTO backgrounds VALUES (?, ?, ?, ?, ?)", sensor, at, *told)
-        count_stored(registry, sensor)
-
-
-def backgrounds(
-    registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf
-) -> list[BackgroundChange]:
-    """The state that was in force at `since`, and each change after it."""
-    first = "SELECT coalesce(max(time), ?2) FROM backgrounds WHERE sensor = ?1 AND time <= ?2"
-    sql = f"SELECT * FROM backgrounds WHERE sensor = ?1 AND time >= ({first}) AND time < ?3 ORDER BY time"
-    return registry.all(BackgroundChange, sql, sensor, since, until)
-
-
 def entries(
     registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf, limit: int = -1
 ) -> list[Entry]:
     """Drifts, health, status, models and changes: the latest `limit`, oldest first."""
-    sql = f"SELECT {_COLUMNS} FROM entries WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
+    sql = f"SELECT {COLUMNS} FROM entries WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
     return registry.all(Entry, sql, sensor, since, until, limit)[::-1]
 
 
@@ -101,7 +82,7 @@ def events(
     registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf, limit: int = -1
 ) -> list[Event]:
     """The latest `limit`, oldest first."""
-    sql = f"SELECT {_COLUMNS} FROM events WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
+    sql = f"SELECT {COLUMNS} FROM events WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
     return registry.all(Event, sql, sensor, since, until, limit)[::-1]
 
 
@@ -113,7 +94,7 @@ def event_features(registry: Registry, sensor: str) -> list[EventFeatures]:
             "SELECT event, rows, feature_version, background_db FROM event_features WHERE sensor = ?", sensor
         )
     }
-    sql = f"SELECT {_COLUMNS} FROM events WHERE id IN (SELECT event FROM event_features WHERE sensor = ?) ORDER BY id"
+    sql = f"SELECT {COLUMNS} FROM events WHERE id IN (SELECT event FROM event_features WHERE sensor = ?) ORDER BY id"
     return [EventFeatures(event, *stored[event.id]) for event in registry.all(Event, sql, sensor) if event.id in stored]
 
 

@@ -5,7 +5,6 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct
 
 from soundpost.protocol.messages import State
-from soundpost.results import Standing as StateStanding
 from soundpost_trainer.adaptation.findings import Finding as Finding
 from soundpost_trainer.fleet.registry.devices import Devices
 from soundpost_trainer.fleet.registry.operator_settings import OperatorSettings
@@ -176,15 +175,6 @@ class Entry(Struct, frozen=True):
     text: str
     details: dict[str, Any] = {}
     time_uncertain: bool = False
-
-
-class BackgroundChange(Struct, frozen=True):
-    """From `time` on, this state was in force."""
-
-    time: float
-    id: str
-    name: str | None
-    standing: StateStanding
 
 
 class Level(Struct, frozen=True):

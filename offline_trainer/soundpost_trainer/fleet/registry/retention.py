@@ -73,14 +73,13 @@ def _needed(registry: Registry, sensor: Sensor) -> tuple[set[str], set[int]]:
 def _trim(registry: Registry, sensor: Sensor, now: float) -> None:
     name, allowance = sensor.name, sensors.allowance(sensor)
     with registry.writing():
-        for table in ("events", "entries", "levels", "backgrounds"):
+        for table in ("events", "entries", "levels"):
             registry.run(f"DELETE FROM {table} WHERE sensor = ? AND time < ?", name, now - limits.HISTORY_S)
         sql = "DELETE FROM levels WHERE sensor = ? AND step_s = ? AND time < ?"
         registry.run(sql, name, limits.FINE_STEP_S, now - limits.FINE_LEVELS_S)
         registry.run("DELETE FROM parts WHERE sensor = ? AND created < ?", name, now - limits.PARTS_S)
         dropped = _keep_latest(registry, "events", "time", name, allowance.events)
         dropped += _keep_latest(registry, "entries", "time", name, allowance.entries)
-        _keep_latest(registry, "backgrounds", "time", name, allowance.events)
         _keep_latest(registry, "event_features", "event", name, allowance.events_with_features)
         _trim_line(registry, sensors.find(registry, name) or sensor, now)
         registry.run("UPDATE sensors SET dropped = dropped + ?, untrimmed = 0 WHERE name = ?", dropped, name)

@@ -36,15 +36,12 @@ def take(registry: Registry, message: FromSensor, moment: Moment, *, is_second: 
 
 
 def take_bands(registry: Registry, message: BandLevels, at: float) -> None:
-    """They also fill in the level and the state in force, for the minutes in which no `state` arrived."""
+    """They also fill in the level of the minutes in which no `state` arrived."""
     bands.take(registry, message, at)
-    states = {state.id: state for state in message.states}
     began = [(at - min(max(stretch.ago_s, 0), limits.DAY_S), stretch) for stretch in message.stretches]
     missed = [(then, stretch) for then, stretch in began if not history.has_level(registry, message.sensor, then)]
     for then, stretch in missed:
         history.note_level(registry, message.sensor, then, stretch.level_dbfs)
-        if stretch.state in states:
-            history.note_background(registry, message.sensor, then, states[stretch.state])
 
 
 def _note(registry: Registry, message: FromSensor, moment: Moment, kind: str, text: str, /, **details: object) -> bool:

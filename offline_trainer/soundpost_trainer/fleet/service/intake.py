@@ -170,8 +170,6 @@ def _state(registry: Registry, sensor: Sensor, state: State, at: float) -> list[
         is_soon = old and abs((state.time - old.time).total_seconds()) < state.level_interval_s / 2
         if state.level_dbfs is not None and not (old and is_soon and old.level_dbfs == state.level_dbfs):
             history.note_level(registry, name, at, state.level_dbfs)
-        if state.background:
-            history.note_background(registry, name, at, state.background)
         if old is None or old.review != state.review:
             sensors.touch(registry, name)
         if (report := state.last_report) and report != (old and old.last_report):

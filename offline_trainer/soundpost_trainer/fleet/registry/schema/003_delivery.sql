@@ -22,16 +22,6 @@ CREATE TABLE clocks (
     UNIQUE (sensor, boot)
 );
 
--- Each change of the state in force.
-CREATE TABLE backgrounds (
-    sensor TEXT NOT NULL REFERENCES sensors ON DELETE CASCADE,
-    time REAL NOT NULL,
-    id TEXT NOT NULL,
-    name TEXT,
-    standing TEXT NOT NULL,
-    UNIQUE (sensor, time)
-);
-
 -- See retention.credible_now. The first start after an upgrade may be the one with a wrong clock.
 INSERT INTO facts SELECT name, latest FROM
     (SELECT 'clock read' AS name UNION SELECT 'clock credited'),
