@@ -42,7 +42,7 @@ def list_sensors(data_dir: DataDir, as_json: Json = False) -> None:
     else:
         shown = ("sensor", "attention", "microphone", "running", "head", "to_review", "last_seen")
         rows = ([(", ".join(line[key]) if key == "attention" else line[key]) for key in shown] for line in lines)
-        print_table([key.replace("_", " ").upper() for key in shown], rows)
+        print_table(("SENSOR", "ATTENTION", "MICROPHONE", "RUNNING", "SHOULD RUN", "TO REVIEW", "LAST SEEN"), rows)
         sharing: dict[str, list[str]] = {}
         for line in lines:
             for cause in line["causes"]:
