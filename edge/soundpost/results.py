@@ -1,9 +1,12 @@
 """What the pipeline gives. Times are seconds of audio since the pipeline began, gaps included."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from soundpost.arrays import Floats, Rows
+from soundpost.features import layout
 
 Standing: TypeAlias = Literal["normal", "unknown", "routine", "fault"]
 DriftKind: TypeAlias = Literal["change", "recurring", "stopped", "overrun"]
@@ -46,6 +49,9 @@ class EventStart:
     """The higher, the more it deserves a person's attention. Only its order among a site's events has meaning."""
     within: float | None = None
     """The start of the longer event that it sounds within. No two events have the same start."""
+    rows: Rows = field(default_factory=lambda: np.zeros((0, layout.WIDTH), np.int16), compare=False)
+    """As on its end, so far."""
+    background_db: Floats = field(default_factory=lambda: np.zeros(layout.BANDS), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

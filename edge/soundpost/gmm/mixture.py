@@ -36,7 +36,7 @@ class Mixture(Struct, frozen=True, dict=True, eq=False):
         return int(self.means.shape[1])
 
     @cached_property
-    def _terms(self) -> tuple[Floats, Floats, Floats]:
+    def terms(self) -> tuple[Floats, Floats, Floats]:
         """The log-density of each component, expanded as constant + linear·x + square·x²."""
         precisions = 1 / self.variances
         normaliser = np.log(2 * np.pi * self.variances) + self.means**2 * precisions
@@ -44,7 +44,7 @@ class Mixture(Struct, frozen=True, dict=True, eq=False):
 
     def log_joint(self, x: Floats) -> Floats:
         """log(weight · density) of each component: (n, d) gives (n, k), and (d,) gives (k,)."""
-        constant, linear, square = self._terms
+        constant, linear, square = self.terms
         joint: Floats = constant + x.dot(linear) + (x * x).dot(square)
         return joint
 
