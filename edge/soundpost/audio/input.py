@@ -27,7 +27,7 @@ class UnknownFormatError(SoundpostError):
 
 @dataclass
 class AudioInput:
-    """It can be read once, through either `blocks` or `samples`."""
+    """It can be read once, through `checked`, `blocks` or `samples`."""
 
     name: str
     rate: int
@@ -41,16 +41,21 @@ class AudioInput:
     """What the recorder wrote beside the audio, as it wrote it."""
 
     def __post_init__(self) -> None:
+        self._frames = 0
         if not LOWEST_RATE <= self.rate <= HIGHEST_RATE:
             raise SoundpostError(
                 f"{self.name}: its sample rate of {self.rate:,} Hz is outside {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz"
             )
-        if self.channels > MAX_CHANNELS:
+        if not 1 <= self.channels <= MAX_CHANNELS:
             raise SoundpostError(f"{self.name}: it has {self.channels:,} channels, and the limit is {MAX_CHANNELS}")
+
+    def checked(self) -> Iterator[NDArray[Any]]:
+        """The stored blocks, with floats as finite float32."""
+        return map(self.check, self.stored)
 
     def blocks(self) -> Iterator[Floats]:
         """Finite float32 blocks of shape (n, channels), with full scale at 1."""
-        return self._floats(self.stored)
+        return map(self.as_floats, self.stored)
 
     def samples(self) -> Iterator[Samples]:
         """The audio as the features take it. A block may be read-only."""
@@ -62,20 +67,24 @@ class AudioInput:
             yield from (block[:, 0] for block in stored)
             return
         converter = Converter(self.rate, self.channels)
-        yield from map(converter.update, self._floats(stored))
+        yield from map(converter.update, map(self.as_floats, stored))
         yield converter.finish()
 
-    def _floats(self, stored: Iterator[NDArray[Any]]) -> Iterator[Floats]:
-        frames = 0
-        for block in stored:
-            if block.dtype.kind == "i":
-                yield np.multiply(block, np.float32(2.0 ** (1 - 8 * block.itemsize)), dtype=np.float32)
-            else:
-                usable = np.abs(block) <= _LARGEST_VALUE
-                if not usable.all():
-                    at_s = (frames + int(usable.all(axis=1).argmin())) / self.rate
-                    raise SoundpostError(
-                        f"{self.name}: damaged at {at_s:.2f} s, where a sample is NaN, infinite or absurdly large"
-                    )
-                yield block.astype(np.float32)
-            frames += len(block)
+    def as_floats(self, block: NDArray[Any]) -> Floats:
+        block = self.check(block)
+        if block.dtype.kind == "i":
+            block = np.multiply(block, np.float32(2.0 ** (1 - 8 * block.itemsize)), dtype=np.float32)
+        return block
+
+    def check(self, block: NDArray[Any]) -> NDArray[Any]:
+        """The next block, with floats as finite float32."""
+        if block.dtype.kind == "f":
+            usable = np.abs(block) <= _LARGEST_VALUE
+            if not usable.all():
+                at_s = (self._frames + int(usable.all(axis=1).argmin())) / self.rate
+                raise SoundpostError(
+                    f"{self.name}: damaged at {at_s:.2f} s, where a sample is NaN, infinite or absurdly large"
+                )
+            block = block.astype(np.float32, copy=False)
+        self._frames += len(block)
+        return block

@@ -16,12 +16,16 @@ DETECTED = ".soundpost"
 class Destination:
     """One file if `path` ends in one of `suffixes`, and otherwise a folder that mirrors the recordings' folders."""
 
-    def __init__(self, path: Path, suffixes: Sequence[str], sources: Sequence[Source], *, overwrite: bool) -> None:
-        self._overwrite = overwrite
+    def __init__(
+        self, path: Path, suffixes: Sequence[str], sources: Sequence[Source], *, overwrite: bool, shared: bool = False
+    ) -> None:
+        """With `shared`, one file may stand for several recordings."""
+        self._overwrite, self.is_shared = overwrite, False
         suffix = path.suffix.lower()[1:]
         if suffix in suffixes and not path.is_dir():
-            if len(sources) > 1:
+            if len(sources) > 1 and not shared:
                 raise SoundpostError(f"{path} can hold one recording, and there are {len(sources)}. Give a folder")
+            self.is_shared = len(sources) > 1
             self.suffix = suffix
             self._paths = dict.fromkeys(sources, path)
         elif not path.is_dir() and (path.exists() or (suffix.isalpha() and len(suffix) <= 4)):
@@ -30,7 +34,7 @@ class Destination:
             self.suffix = suffixes[0]
             self._paths = {source: path / f"{name}{DETECTED}.{self.suffix}" for source, name in _names(sources).items()}
         inputs = {source.path.resolve() for source in sources}
-        for target in self._paths.values():
+        for target in dict.fromkeys(self._paths.values()):
             if target.exists() and target.resolve() in inputs:
                 raise SoundpostError(f"{target} is one of the inputs")
             self._check(target)

@@ -31,8 +31,12 @@ class Workers:
         """Whether that many items would go to other processes."""
         return bool(self.cluster) or self._processes(items) > 1
 
+    @property
+    def cores(self) -> int:
+        return self.jobs or os.cpu_count() or 1
+
     def _processes(self, items: int) -> int:
-        return min(self.jobs or os.cpu_count() or 1, items)
+        return min(self.cores, items)
 
     def chain(self, task: Callable[[Item], Iterable[Output]], items: Sequence[Item]) -> Generator[Output, None, None]:
         """Everything that `task` yields for each item. Only without workers does one item's output stream."""

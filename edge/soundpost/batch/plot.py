@@ -1,77 +1,191 @@
-"""One picture of a recording: its spectrogram, score, events and drifts."""
+"""Pictures: one recording's spectrogram and score, or whole streams by clock time."""
 
 import io
+import threading
 import warnings
 from collections.abc import Sequence
-from importlib.util import find_spec
+from datetime import timedelta
+from functools import cache
 
 import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from PIL import Image
 
-from soundpost.batch.lines import Change, Event
-from soundpost.batch.spectrogram import Spectrogram, Strip
+from soundpost.arrays import Floats
+from soundpost.batch.overview import Overview
+from soundpost.batch.reports import Change, Span
+from soundpost.batch.spectrogram import Scores, Spectrogram
 from soundpost.batch.wording import hms, printable
-from soundpost.errors import SoundpostError
-from soundpost.features.layout import RATE
+from soundpost.features.layout import BAND_CENTRES_HZ, BANDS, RATE
 
-FORMATS = ("png", "svg", "pdf")
 _EVENT_COLOUR, _DRIFT_COLOUR, _SCORE_COLOUR = "#e69f00", "#0072b2", "#333333"
+_STATE_COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#999999", "#332288", "#88ccaa")
+_DPI = 100
 _MOST_CAPTIONS = 20
 _TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 86_400, 604_800)
+_drawing = threading.Lock()  # A cluster's worker may have threads, and the sheet is shared.
 
 
-class Scores(Strip):
-    def __init__(self) -> None:
-        super().__init__(1)
-
-    def add(self, score: float) -> None:
-        self.update(np.full((1, 1), score, np.float32))
-
-
-def require_matplotlib() -> None:
-    if find_spec("matplotlib") is None:
-        raise SoundpostError(
-            "--plot needs matplotlib, from the [trainer] extra. In Soundpost's source folder, run: "
-            "pip install '.[trainer]'"
-        )
-
-
-def draw(
-    title: str, spectrogram: Spectrogram, scores: Scores, events: Sequence[Event], drifts: Sequence[Change], kind: str
+def draw_recording(
+    title: str, spectrogram: Spectrogram, scores: Scores, events: Sequence[Span], drifts: Sequence[Change], kind: str
 ) -> bytes:
-    """`kind` is one of FORMATS."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter, MultipleLocator
-
-    figure = Figure(figsize=(14, 6), dpi=110, layout="constrained")
-    above, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
-    levels = spectrogram.levels_dbfs
-    duration_s = len(levels) * spectrogram.column_s
-    high = float(levels.max())
-    low = min(max(float(np.percentile(levels, 5)), high - 80), high - 20)
-    extent = (0, duration_s, 0, RATE / 2000)
-    image = above.imshow(levels.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=low, vmax=high)
-    figure.colorbar(image, ax=above, label="peak level (dBFS)", pad=0.01)
-    above.set_title(printable(title), loc="left", parse_math=False)
-    above.set_ylabel("frequency (kHz)")
-
-    edges = np.arange(len(scores.peaks) + 1) * scores.span
-    below.stairs(scores.peaks[:, 0], edges, color=_SCORE_COLOUR, linewidth=0.8, label="score")
-    spans = [(start, end - start) for start, end, _ in events]
-    below.broken_barh(spans, (0, 1.2), color=_EVENT_COLOUR, alpha=0.45, label="event")
-    captions = [(start, name) for start, _, name in events if name]
-    for t, text in [*drifts, *(captions if len(captions) <= _MOST_CAPTIONS else [])]:
-        below.text(t, 1.17, f" {printable(text)}", va="top", fontsize=8, parse_math=False, clip_on=True)
-    times = [t for t, _ in drifts]
-    above.vlines(times, 0, RATE / 2000, color="white", linestyle="--")
-    below.vlines(times, 0, 1.2, color=_DRIFT_COLOUR, linestyle="--", label="drift confirmed")
-    below.set(xlim=(0, duration_s), ylim=(0, 1.2), yticks=(0, 0.5, 1), xlabel="time (h:mm:ss)", ylabel="score")
-    below.xaxis.set_major_locator(MultipleLocator(next((s for s in _TICKS_S if duration_s < 12 * s), _TICKS_S[-1])))
-    below.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: hms(seconds)))
-    figure.legend(loc="outside lower right", ncols=3, frameon=False)
-
-    data = io.BytesIO()
-    with warnings.catch_warnings():
+    """`kind` is png, svg or pdf."""
+    with _drawing, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in a script that the font lacks.
-        figure.savefig(data, format=kind)
-    figure.clear()  # Its reference cycles would hold the pixels until a full collection.
+        return _sheet().draw(title, spectrogram, scores, events, drifts, kind)
+
+
+class _Sheet:
+    """Axes and their labels take far longer to make than a recording's own marks, so one figure serves every file."""
+
+    def __init__(self) -> None:
+        self._figure = figure = Figure(figsize=(14, 6), dpi=_DPI)
+        self._canvas = FigureCanvasAgg(figure)
+        self._above = figure.add_axes((0.05, 0.37, 0.88, 0.57), xticks=[], ylabel="frequency (kHz)")
+        self._below = figure.add_axes((0.05, 0.12, 0.88, 0.23), ylim=(0, 1.2), yticks=(0, 0.5, 1), ylabel="score")
+        self._below.set_xlabel("time (h:mm:ss)")
+        self._image = self._above.imshow(
+            [[0]], "magma", aspect="auto", origin="lower", extent=(0, 1, 0, RATE / 2000), interpolation="nearest"
+        )
+        self._scale = figure.add_axes((0.94, 0.37, 0.012, 0.57), xticks=[])
+        self._scale.imshow(np.arange(256)[:, None], "magma", aspect="auto", origin="lower", extent=(0, 1, 0, 1))
+        self._scale.yaxis.tick_right()
+        figure.text(0.99, 0.655, "peak level (dBFS)", rotation=90, ha="center", va="center")
+        marks = [Line2D([], [], color=_SCORE_COLOUR, label="score"), *_legend_marks()]
+        figure.legend(handles=marks, loc="lower right", ncols=3, frameon=False)
+        self._frame: tuple[object, object] = None, None
+
+    def draw(
+        self,
+        title: str,
+        spectrogram: Spectrogram,
+        scores: Scores,
+        events: Sequence[Span],
+        drifts: Sequence[Change],
+        kind: str,
+    ) -> bytes:
+        above, below, levels = self._above, self._below, spectrogram.levels_dbfs
+        duration_s = len(levels) * spectrogram.column_s
+        low, high = _range_db(levels)
+        self._image.set(data=levels.T, clim=(low, high), visible=False)
+        below.set_xlim(0, duration_s)
+        _mark_seconds(below, duration_s)
+        self._scale.set_yticks([])
+        if kind == "png" and self._frame[0] != duration_s:
+            self._canvas.draw()
+            self._frame = duration_s, self._canvas.copy_from_bbox(self._figure.bbox)
+        self._image.set_visible(True)
+
+        edges, times = np.arange(len(scores.peaks) + 1) * scores.span, np.array([t for t, _ in drifts])
+        captions = [(start, name) for start, _, name in events if name]
+        marks = [
+            below.broken_barh([(a, b - a) for a, b, _ in events], (0, 1.2), color=_EVENT_COLOUR, alpha=0.45),
+            below.stairs(scores.peaks[:, 0], edges, color=_SCORE_COLOUR, linewidth=0.8),
+            *(above.axvline(t / duration_s, color="white", linestyle="--") for t in times),
+            *(below.axvline(t, color=_DRIFT_COLOUR, linestyle="--") for t in times),
+            *(
+                below.text(t, 1.17, f" {printable(text)}", va="top", fontsize=8, parse_math=False, clip_on=True)
+                for t, text in [*drifts, *(captions if len(captions) <= _MOST_CAPTIONS else [])]
+            ),
+            *(self._scale.text(1.3, y, f"{db:.0f}", va="center") for y, db in ((0, low), (1, high))),
+            self._figure.text(0.05, 0.955, printable(title), fontsize=12, parse_math=False),
+        ]
+        try:
+            if kind != "png":
+                return _saved(self._figure, kind)
+            self._canvas.restore_region(self._frame[1])
+            for artist in self._image, *marks:
+                self._figure.draw_artist(artist)
+            data = io.BytesIO()
+            Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB").save(data, "png", compress_level=1)
+            return data.getvalue()
+        finally:
+            for mark in marks:
+                mark.remove()
+
+
+_sheet = cache(_Sheet)
+
+
+def draw_overviews(overviews: Sequence[Overview], kind: str) -> bytes:
+    """Each stream's band levels, states, events and drifts, one under another."""
+    figure = Figure(figsize=(14, 1 + 4 * len(overviews)), dpi=_DPI, layout="constrained")
+    for overview, panel in zip(overviews, figure.subfigures(len(overviews), squeeze=False)[:, 0], strict=True):
+        bands, states, events = panel.subplots(3, sharex=True, height_ratios=(8, 0.7, 1.6))
+        levels_db, state_numbers, counts = overview.columns()
+        ends_s = 0, len(counts) * overview.column_s
+        # The recorder's own clock, as it read at the start.
+        began = overview.began and overview.began.replace(tzinfo=None)
+
+        def x(t: float, began: object = began) -> float:
+            return float(dates.date2num(began + timedelta(seconds=t))) if began else t
+
+        span = x(ends_s[0]), x(ends_s[1])
+        style = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
+        low, high = _range_db(levels_db)
+        image = bands.imshow(levels_db.T, "magma", extent=(*span, -0.5, BANDS - 0.5), vmin=low, vmax=high, **style)
+        panel.colorbar(image, ax=bands, label="band level (dBFS)", pad=0.01)
+        ticks_hz = np.array([125, 500, 1_000, 2_000, 4_000, 7_000])
+        bands.set_yticks(np.interp(ticks_hz, BAND_CENTRES_HZ, range(BANDS)), [f"{hz / 1000:g}" for hz in ticks_hz])
+        bands.set(ylabel="frequency (kHz)", facecolor="#dddddd")
+        bands.set_title(printable(overview.title), loc="left", parse_math=False)
+
+        colours = [_STATE_COLOURS[n % len(_STATE_COLOURS)] for n in range(len(overview.states))]
+        palette = ListedColormap(["white", *colours])
+        states.imshow([state_numbers], palette, extent=(*span, 0, 1), vmin=-0.5, vmax=len(colours) + 0.5, **style)
+        states.set_yticks([0.5], ["state"])
+        edges = np.linspace(*span, len(counts) + 1)
+        events.stairs(counts, edges, fill=True, facecolor=_EVENT_COLOUR, edgecolor=_EVENT_COLOUR, linewidth=1)
+        events.set(ylabel="events", xlim=span, ylim=(0, max(counts.max(), 1) * 1.1))
+        events.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+        for n, (t, change) in enumerate(overview.drifts):
+            bands.axvline(x(t), color="white", linestyle="--")
+            events.axvline(x(t), color=_DRIFT_COLOUR, linestyle="--")
+            if len(overview.drifts) <= _MOST_CAPTIONS:
+                box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+                bands.text(
+                    x(t), BANDS - 2 - n % 5 * 2, printable(change), size=8, bbox=box, parse_math=False, clip_on=True
+                )
+        if overview.began:
+            events.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=6, maxticks=14))
+            events.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))
+            events.set_xlabel(f"the recorder's clock, from {overview.began.isoformat(' ', 'seconds')}")
+        else:
+            _mark_seconds(events, ends_s[1])
+            events.set_xlabel("recorded time (h:mm:ss)")
+        names = [printable(name).replace("$", r"\$") for name in overview.states.values()]
+        marks = [Patch(color=colour, label=name) for colour, name in zip(colours, names[:8], strict=False)]
+        panel.legend(handles=[*marks, *_legend_marks()], loc="outside lower right", ncols=10, frameon=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return _saved(figure, kind)
+
+
+def _legend_marks() -> list[Patch | Line2D]:
+    drift = Line2D([], [], color=_DRIFT_COLOUR, linestyle="--", label="drift confirmed")
+    return [Patch(color=_EVENT_COLOUR, alpha=0.6, label="event"), drift]
+
+
+def _range_db(levels_db: Floats) -> tuple[float, float]:
+    heard = levels_db[np.isfinite(levels_db)]
+    high = float(heard.max()) if heard.size else 0.0
+    return min(max(float(np.percentile(heard[::7], 5)) if heard.size else -80, high - 80), high - 20), high
+
+
+def _mark_seconds(axes: Axes, duration_s: float) -> None:
+    step_s = next((s for s in _TICKS_S if duration_s < 12 * s), _TICKS_S[-1])
+    axes.set_xticks(np.arange(0, duration_s + 1e-6, step_s))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: hms(seconds)))
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    data = io.BytesIO()
+    figure.savefig(data, format=kind)
     return data.getvalue()

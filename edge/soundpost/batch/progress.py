@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -57,6 +57,10 @@ class Progress:
             self._bar.write(line, sys.stdout)
         else:
             print(line, flush=flush)
+
+    def results(self, lines: Iterable[str], *, flush: bool = True) -> None:
+        for line in lines:
+            self.result(line, flush=flush)
 
     def note(self, line: str) -> None:
         if self._bar is not None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -9,15 +10,18 @@ from typing import TypeAlias
 
 from soundpost.arrays import Rows, Samples
 from soundpost.audio.files import find_audio, open_audio
+from soundpost.audio.input import AudioInput
 from soundpost.batch.clock import start_time
 from soundpost.batch.progress import Progress
 from soundpost.batch.spectrogram import Spectrogram
+from soundpost.batch.threads import ThreadedExtractor
 from soundpost.errors import SoundpostError
 from soundpost.features.extractor import FeatureExtractor
 from soundpost.features.layout import RATE
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
+_LONG_S = 120
 _LOUDEST_SILENCE = 2
 """Peak to peak, in 16-bit steps: no more than dither."""
 
@@ -32,6 +36,9 @@ class Source:
     @classmethod
     def of(cls, name: str | Path) -> "Source":
         return cls(str(name), Path("/dev/stdin" if name == "-" else name).absolute())
+
+    def open(self) -> AbstractContextManager[AudioInput]:
+        return open_audio(self.path, self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,16 +83,18 @@ def find_sources(names: Iterable[str | Path], progress: Progress) -> list[Source
 
 
 def read_rows(
-    source: Source, *, spectrogram: bool = False, listener: Callable[[Samples], None] | None = None
+    source: Source, *, spectrogram: bool = False, listener: Callable[[Samples], None] | None = None, threads: int = 1
 ) -> Iterator[Piece]:
     """`Opened` if it opens, then its rows, and always `Closed`. `listener` hears the audio before its rows."""
     closed = Closed(source, spectrogram=Spectrogram() if spectrogram else None)
     count, low, high = 0, 1 << 15, -(1 << 15)
+    extractor: FeatureExtractor | ThreadedExtractor = FeatureExtractor()
     try:
-        with open_audio(source.path, source.name) as audio:
+        with source.open() as audio:
             yield Opened(source, start_time(source.path, audio.metadata), audio.duration_s)
             closed.warnings = audio.warnings
-            extractor = FeatureExtractor()
+            if threads > 1 and (audio.duration_s or 0) > _LONG_S:
+                extractor = ThreadedExtractor(threads)
             for samples in audio.samples():
                 count += len(samples)
                 if high - low <= _LOUDEST_SILENCE and len(samples):
@@ -100,6 +109,8 @@ def read_rows(
         closed.error = str(error)
     except OSError as error:
         closed.error = f"{source.name}: {error.strerror or error}"
+    if not isinstance(extractor, FeatureExtractor):
+        yield extractor.finish()
     closed.duration_s = count / RATE
     if count and high - low <= _LOUDEST_SILENCE:
         closed.warnings.append("it is silent")

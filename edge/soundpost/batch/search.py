@@ -5,129 +5,149 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, TypeAlias
 
+from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, describe
 from soundpost.batch.jobs import Workers
-from soundpost.batch.lines import Change, Event, Line, audacity_labels, to_line
-from soundpost.batch.plot import Scores, draw
+from soundpost.batch.overview import Overview
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Closed, Piece, Source, read_rows, tracked
-from soundpost.batch.tagging import StreamTagger
+from soundpost.batch.reports import Change, Span, audacity_labels
+from soundpost.batch.spectrogram import Scores
 from soundpost.batch.timeline import Part, Settled, Timeline
+from soundpost.detection.detector import MethodName
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
-from soundpost.results import Drift, EventEnd, Second
-from soundpost.tagger.settings import TaggerConfig
+from soundpost.results import Second
+
+if TYPE_CHECKING:
+    from soundpost.batch.tagging import StreamTagger
+    from soundpost.tagger.settings import TaggerConfig
 
 _SHORT_S = 10
+_ENOUGH_STREAMS = 4
+"""Workers that only make one pipeline's rows cannot keep more cores than this busy."""
 
 
 @dataclass(frozen=True)
 class Finished:
-    """It follows a file's last line."""
+    """It follows all that was found in a file."""
 
     closed: Closed
     labels: bytes | None = None
     plot: bytes | None = None
 
 
+Item: TypeAlias = Detected | Finished | Overview
+
+
 @dataclass(frozen=True)
 class Search:
     model: Model | None
-    method: Literal["default", "cm", "psm"]
+    method: MethodName
     sensitivity: float
     seconds: bool = False
     labels: bool = False
     plot_format: str | None = None
-    tagger: TaggerConfig | None = None
+    """For a picture of each file."""
+    overview: bool = False
+    """Whether an Overview follows each stream."""
+    tagger: "TaggerConfig | None" = None
 
     def run(
         self, streams: Sequence[Sequence[Source]], workers: Workers, progress: Progress
-    ) -> Generator[Line | Finished, None, None]:
-        """Each stream has a pipeline of its own.
-
-        Workers take whole files if all stand alone. Otherwise they make the rows, and the pipelines run here, in order.
-        A tagger needs the audio beside the pipeline, so it leaves them no rows to make.
-        """
+    ) -> Generator[Item, None, None]:
+        """Each stream has a pipeline of its own. The workers change nothing in what it gives, nor in the order."""
         sources = [source for stream in streams for source in stream]
-        self._pipeline()  # A model that does not suit the method is refused before any work.
+        self.pipeline()  # A model that does not suit the method is refused before any work.
         with progress.over(len(sources)):
-            if len(sources) == len(streams) and workers.share(len(sources)):
-                with closing(workers.chain(self._of_file, sources)) as items:
+            if self._gives_workers_streams(streams, workers):
+                with closing(workers.chain(self._of_sources, streams)) as items:
                     for item in items:
                         if isinstance(item, Finished):
                             progress.next_file()
                         yield item
-                return
-            if self.tagger:
+            elif workers.share(len(sources)) and not self.tagger:  # A tagger needs the audio beside the pipeline.
+                with closing(workers.chain(partial(read_rows, spectrogram=bool(self.plot_format)), sources)) as read:
+                    pieces = tracked(read, progress)
+                    for stream in streams:
+                        yield from self._of_pieces(_next_files(pieces, len(stream)), alone=len(stream) == 1)
+            else:
                 for stream in streams:
-                    yield from self._of_sources(stream, progress)
-                return
-            with closing(workers.chain(partial(read_rows, spectrogram=bool(self.plot_format)), sources)) as read:
-                pieces = tracked(read, progress)
-                for stream in streams:
-                    yield from self._of_stream(_next_files(pieces, len(stream)), alone=len(stream) == 1)
+                    yield from self._of_sources(stream, progress, threads=workers.cores)
 
-    def _pipeline(self) -> Pipeline:
+    def pipeline(self) -> Pipeline:
         return Pipeline(self.model, method=self.method, sensitivity=self.sensitivity)
 
-    def _of_file(self, source: Source) -> Iterator[Line | Finished]:
-        return self._of_sources([source])
+    def _gives_workers_streams(self, streams: Sequence[Sequence[Source]], workers: Workers) -> bool:
+        if not workers.share(len(streams)):
+            return False
+        files = list(map(len, streams))
+        if max(files) == 1 or self.tagger:
+            return True
+        # A stream's output comes back whole, and the longest stream sets the pace.
+        bulky = self.seconds or self.plot_format
+        return not bulky and sum(files) / max(files) >= 0.75 * min(workers.cores, _ENOUGH_STREAMS) > 1
 
-    def _of_sources(self, sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Line | Finished]:
-        tagger = StreamTagger(self.tagger) if self.tagger else None
-        read = partial(tagger.read if tagger else read_rows, spectrogram=bool(self.plot_format))
-        pieces = (piece for source in sources for piece in read(source))
-        return self._of_stream(
+    def _of_sources(
+        self, sources: Sequence[Source], progress: Progress | None = None, *, threads: int = 1
+    ) -> Iterator[Item]:
+        tagger = None
+        if self.tagger:
+            from soundpost.batch.tagging import StreamTagger
+
+            tagger = StreamTagger(self.tagger)
+        read = partial(read_rows, spectrogram=bool(self.plot_format), threads=threads)
+        pieces = (piece for source in sources for piece in (tagger.read(read, source) if tagger else read(source)))
+        return self._of_pieces(
             tracked(pieces, progress) if progress else pieces, alone=len(sources) == 1, tagger=tagger
         )
 
-    def _of_stream(
-        self, pieces: Iterable[Piece], *, alone: bool, tagger: StreamTagger | None = None
-    ) -> Iterator[Line | Finished]:
-        events: list[Event] = []
+    def _of_pieces(
+        self, pieces: Iterable[Piece], *, alone: bool, tagger: "StreamTagger | None" = None
+    ) -> Iterator[Item]:
+        events: list[Span] = []  # In the pipeline's time.
         drifts: dict[Part, list[Change]] = defaultdict(list)
         scores: dict[Part, Scores] = defaultdict(Scores)
-        keep = self.labels or self.plot_format
-        for item in Timeline(self._pipeline()).follow(pieces):
+        overview = Overview() if self.overview else None
+        for item in Timeline(self.pipeline()).follow(pieces):
             part = item.part
             if isinstance(item, Settled):
                 closed, last = item.closed, part.first + part.seconds
                 if alone and not closed.error and 1 <= closed.duration_s < _SHORT_S:
                     closed.warnings.append(f"it is short: {closed.duration_s:.1f} s shows little of the background")
                 if tagger:
-                    closed.warnings += tagger.take_warnings()
+                    yield from tagger.end_file(part, closed)
                 own = [(max(a - part.first, 0), min(b, last) - part.first, name) for a, b, name in events if a < last]
                 events = [event for event in events if event[1] > last]
                 yield self._finish(closed, own, drifts.pop(part, []), scores.pop(part, None))
                 continue
-            result = item.result
-            tags = tagger.update(result) if tagger else {}
-            if isinstance(result, Second):
+            tags = tagger.update(item.result) if tagger else None
+            if overview:
+                overview.update(part, item.result)
+            if isinstance(item.result, Second):
                 if self.plot_format:
-                    scores[part].add(result.score)
+                    scores[part].add(item.result.score)
                 if not self.seconds:
                     continue
-            elif keep and isinstance(result, EventEnd):
-                events.append((result.start, result.end, result.label))
-            elif keep and isinstance(result, Drift):
-                drifts[part].append((result.t - part.first, result.change))
-            if line := to_line(part, result, item.within):
-                yield line | tags
+            if found := describe(item, tags):
+                if isinstance(found, DetectedEvent) and (self.labels or self.plot_format):
+                    events.append((part.first + found.start, part.first + found.end, found.name))
+                elif isinstance(found, DetectedDrift):
+                    drifts[part].append((found.t, found.change))
+                yield found
+        if overview:
+            yield overview
 
-    def _finish(
-        self,
-        closed: Closed,
-        events: list[Event],
-        drifts: list[Change],
-        scores: Scores | None,
-    ) -> Finished:
+    def _finish(self, closed: Closed, events: list[Span], drifts: list[Change], scores: Scores | None) -> Finished:
         labels = plot = None
         if self.labels and not closed.error:
             labels = audacity_labels(events, drifts).encode()
         if self.plot_format and closed.spectrogram and scores and not closed.error:
-            plot = draw(closed.source.name, closed.spectrogram, scores, events, drifts, self.plot_format)
-        return Finished(replace(closed, spectrogram=None), labels, plot)
+            from soundpost.batch.plot import draw_recording
+
+            plot = draw_recording(closed.source.name, closed.spectrogram, scores, events, drifts, self.plot_format)
+        return Finished(replace(closed, spectrogram=None) if closed.spectrogram else closed, labels, plot)
 
 
 def _next_files(pieces: Iterator[Piece], files: int) -> Iterator[Piece]:

@@ -13,7 +13,7 @@ _WINDOW = (np.hanning(_FRAME) / np.hanning(_FRAME).sum() * 2 / FULL_SCALE).astyp
 class Strip:
     """Keeps the peak of each run of `span` columns. When it is full, `span` doubles."""
 
-    def __init__(self, height: int, width: int = 2048) -> None:
+    def __init__(self, height: int, width: int = 1200) -> None:
         self._peaks = np.zeros((width, height), np.float32)
         self._count = 0
         self.span = 1
@@ -36,6 +36,14 @@ class Strip:
     @property
     def peaks(self) -> Floats:
         return self._peaks[: -(-self._count // self.span)]
+
+
+class Scores(Strip):
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def add(self, score: float) -> None:
+        self.update(np.full((1, 1), score, np.float32))
 
 
 class Spectrogram:

@@ -1,41 +1,21 @@
-"""Tags the events of recordings, as a sensor would."""
+"""Tags recordings, as a sensor would."""
 
 import atexit
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from soundpost.arrays import Samples
-from soundpost.batch.lines import Line
-from soundpost.batch.progress import Progress
-from soundpost.batch.reading import Piece, Source, read_rows
+from soundpost.batch.detections import DetectedTags, Tag
+from soundpost.batch.reading import Closed, Piece, Source
+from soundpost.batch.timeline import Part
 from soundpost.errors import SoundpostError
 from soundpost.features.layout import RATE
-from soundpost.results import EventEnd, Result
-from soundpost.tagger.events import EventTagger
+from soundpost.results import Result
+from soundpost.tagger.events import EventTagger, Stretch
 from soundpost.tagger.process import Scores, TaggerProcess
 from soundpost.tagger.settings import TaggerConfig
-
-
-def working_tagger(
-    model: Path | None, labels: Path | None, rate_hz: int | None, progress: Progress
-) -> TaggerConfig | None:
-    """A broken one is reported, and detection goes on without it."""
-    if model is None:
-        if labels or rate_hz:
-            raise SoundpostError("--tagger-labels and --tagger-rate need --tagger")
-        return None
-    config = TaggerConfig(model=model.absolute(), labels=labels and labels.absolute(), rate_hz=rate_hz)
-    try:
-        with closing(TaggerProcess(config)) as trial:
-            trial.scores(np.zeros(RATE, np.int16))
-    except SoundpostError as error:
-        progress.error(f"{error}. Events get no tags")
-        return None
-    return config
 
 
 @cache
@@ -50,12 +30,13 @@ class StreamTagger:
     """For the files of one pipeline, in order."""
 
     def __init__(self, config: TaggerConfig) -> None:
-        self._process = _process(config)
-        self._events = EventTagger(self._score, min_score=config.min_score)
+        self._process, self._always = _process(config), config.mode == "always"
+        self._events = EventTagger(self._score, min_score=config.min_score, always=self._always)
         self._seconds = 0
+        self._stretches: list[Stretch] = []
         self._warnings: set[str] = set()
 
-    def read(self, source: Source, *, spectrogram: bool) -> Iterator[Piece]:
+    def read(self, read_rows: Callable[..., Iterator[Piece]], source: Source) -> Iterator[Piece]:
         heard = self._seconds * RATE
 
         def hear(samples: Samples) -> None:
@@ -63,20 +44,35 @@ class StreamTagger:
             self._events.hear(heard / RATE, samples)
             heard += len(samples)
 
-        for piece in read_rows(source, spectrogram=spectrogram, listener=hear):
+        for piece in read_rows(source, listener=hear):
             self._seconds += len(piece) if isinstance(piece, np.ndarray) else 0
             yield piece
 
-    def update(self, result: Result) -> Line:
-        """What the result's line gains."""
+    def update(self, result: Result) -> tuple[Tag, ...] | None:
+        """The tags of an event."""
         tagged = self._events.update(result)
-        if tagged and isinstance(result, EventEnd):
-            return {"tags": [{"label": label, "score": score} for label, score in tagged.tags]}
-        return {}
+        self._take_stretches()
+        return tagged and tuple(Tag(*tag) for tag in tagged.tags)
 
-    def take_warnings(self) -> list[str]:
-        warnings, self._warnings = sorted(self._warnings), set()
-        return warnings
+    def end_file(self, part: Part, closed: Closed) -> list[DetectedTags]:
+        """What it heard in the whole file, if it always listens. Its own failures join the file's warnings."""
+        last = part.first + part.seconds
+        if last == self._seconds:
+            self._events.finish()
+            self._take_stretches()
+        closed.warnings += sorted(self._warnings)
+        self._warnings.clear()
+        own = sorted(
+            (start - part.first, end - part.first, tags) for start, end, tags in self._stretches if start < last
+        )
+        self._stretches = [stretch for stretch in self._stretches if stretch.start >= last]
+        return [
+            DetectedTags(part.source.name, start, end, tuple(Tag(*tag) for tag in tags), part.clock(start))
+            for start, end, tags in own
+        ]
+
+    def _take_stretches(self) -> None:
+        self._stretches += [stretch for stretch in self._events.take_stretches() if self._always and stretch.tags]
 
     def _score(self, samples: Samples) -> Scores:
         try:

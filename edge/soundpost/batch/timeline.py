@@ -68,18 +68,24 @@ class Timeline:
     def follow(self, pieces: Iterable[Piece]) -> Iterator[FileResult | Settled]:
         """The pipeline is idle between any two items, so its model may be switched there."""
         for piece in pieces:
-            if isinstance(piece, Opened):
-                yield from self._open(piece)
-            elif isinstance(piece, Closed):
-                if self._latest is None or self._latest.closed:
-                    self._add(piece.source, None)
-                self._parts[-1].closed = piece
-                if piece.error:
-                    yield from self._place(self._pipeline.skip(0))
-            else:
-                self._parts[-1].seconds += len(piece)
-                yield from self._place(self._pipeline.update_rows(piece))
-            yield from self._settle()
+            yield from self.update(piece)
+        yield from self.finish()
+
+    def update(self, piece: Piece) -> Iterator[FileResult | Settled]:
+        if isinstance(piece, Opened):
+            yield from self._open(piece)
+        elif isinstance(piece, Closed):
+            if self._latest is None or self._latest.closed:
+                self._add(piece.source, None)
+            self._parts[-1].closed = piece
+            if piece.error:
+                yield from self._place(self._pipeline.skip(0))
+        else:
+            self._parts[-1].seconds += len(piece)
+            yield from self._place(self._pipeline.update_rows(piece))
+        yield from self._settle()
+
+    def finish(self) -> Iterator[FileResult | Settled]:
         yield from self._place(self._pipeline.finish())
         yield from (Settled(part, part.closed) for part in self._parts if part.closed)
 

@@ -1,29 +1,33 @@
 """`soundpost detect`"""
 
-import json
-from collections import Counter
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from soundpost.batch import plot as plots
 from soundpost.batch.destination import Destination
+from soundpost.batch.detections import DetectedDrift, DetectedSecond
 from soundpost.batch.jobs import Workers
-from soundpost.batch.lines import Table, summary
+from soundpost.batch.overview import Overview
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source, find_sources
 from soundpost.batch.recorders import by_recorder
+from soundpost.batch.reports import REPORTS, Format
 from soundpost.batch.search import Finished, Search
-from soundpost.batch.tagging import working_tagger
 from soundpost.batch.wording import counted
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.model.file import load
 
+if TYPE_CHECKING:
+    from soundpost.tagger.settings import TaggerConfig
+
 app = new_app()
+_PLOT_FORMATS = ("png", "svg", "pdf")
+_MOST_PLOTTED_STREAMS = 12
 
 
 @app.command()
@@ -34,12 +38,19 @@ def detect(
     sensitivity: options.Sensitivity = 0.5,
     seconds: Annotated[bool, typer.Option("--seconds", help="Also give the verdict on each second.")] = False,
     as_json: options.Json = False,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="csv and raven give a row for each event.  [default: table]")
+    ] = None,
     labels: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Write Audacity labels to this .txt file, or into this folder.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --labels replace files.")] = False,
     plot: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Draw to this .png, .svg or .pdf file, or into this folder.")
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="Draw into this folder, or to this .png, .svg or .pdf: with --continuous, a whole card.",
+        ),
     ] = None,
     continuous: Annotated[
         bool, typer.Option("--continuous", help="Treat each recorder's files, in time order, as one stream.")
@@ -51,6 +62,9 @@ def detect(
     tagger_rate: Annotated[
         int | None, typer.Option(metavar="HZ", min=1_000, max=384_000, help="Its sample rate, if it does not say.")
     ] = None,
+    tagger_mode: Annotated[
+        Literal["events", "always"], typer.Option(help="always also tags the audio between events.")
+    ] = "events",
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
 ) -> None:
@@ -58,8 +72,16 @@ def detect(
 
     A file that cannot be read is reported and passed over, and the exit status is then 1.
     """
-    if plot:
-        plots.require_matplotlib()
+    if as_json and form not in (None, "json"):
+        raise SoundpostError(f"give --json or --format {form}, not both")
+    events_only = form in ("csv", "raven")
+    if events_only and (seconds or tagger_mode == "always"):
+        raise SoundpostError(f"--format {form} holds only events. For --seconds or --tagger-mode always, use --json")
+    if plot and find_spec("matplotlib") is None:
+        raise SoundpostError(
+            "--plot needs matplotlib, from the [trainer] extra. In Soundpost's source folder, run: "
+            "pip install '.[trainer]'"
+        )
     loaded = load(model) if model else None
     progress, workers = Progress(), Workers(jobs, cluster)
     sources = find_sources(files, progress)
@@ -70,28 +92,57 @@ def detect(
     if labels or plot:
         sources = list({source.path: source for source in sources}.values())
     label_files = Destination(labels, ["txt"], sources, overwrite=overwrite) if labels else None
-    plot_files = Destination(plot, plots.FORMATS, sources, overwrite=True) if plot else None
+    plot_files = Destination(plot, _PLOT_FORMATS, sources, overwrite=True, shared=continuous) if plot else None
     streams = _recorders(sources, progress) if continuous else [[source] for source in sources]
-    tagging = working_tagger(tagger, tagger_labels, tagger_rate, progress)
-    plot_format = plot_files.suffix if plot_files else None
-    search = Search(loaded, method, sensitivity, seconds, bool(labels), plot_format, tagging)
+    overview = bool(plot_files and plot_files.is_shared)
+    if overview and len(streams) > _MOST_PLOTTED_STREAMS:
+        raise SoundpostError(f"{plot} can show {_MOST_PLOTTED_STREAMS} recorders, and there are {len(streams)}")
+    plot_format = plot_files.suffix if plot_files and not overview else None
+    tagging = _working_tagger(tagger, tagger_labels, tagger_rate, tagger_mode, progress)
+    search = Search(loaded, method, sensitivity, seconds, bool(labels), plot_format, overview, tagging)
 
-    table, counts, heard_s = Table(), Counter[str](), 0.0
+    report, overviews, drifts = REPORTS[form or ("json" if as_json else "table")](), [], 0
+    progress.results(report.begin())
     with closing(search.run(streams, workers, progress)) as items:
         for item in items:
             if isinstance(item, Finished):
                 item.closed.report(progress)
-                counts["file"] += not item.closed.error
-                heard_s += item.closed.duration_s
+                progress.results(report.end_file(item.closed))
                 _save(label_files, item.closed.source, item.labels, progress)
                 _save(plot_files, item.closed.source, item.plot, progress)
+            elif isinstance(item, Overview):
+                overviews += [item] if item.length_s else []
             else:
-                counts[item["type"]] += 1
-                text = json.dumps(item, separators=(",", ":"), allow_nan=False) if as_json else table.format(item)
-                progress.result(text, flush=item["type"] != "second")
-    if not as_json and counts["file"]:
-        progress.result(summary(counts["event"], counts["drift"], heard_s, counts["file"]))
+                drifts += isinstance(item, DetectedDrift)
+                progress.results(report.add(item), flush=not isinstance(item, DetectedSecond))
+    progress.results(report.end())
+    if events_only and drifts:
+        progress.note(f"The table leaves out {counted(drifts, 'drift')}. Without --format, drifts are listed too.")
+    if plot_files and overviews:
+        from soundpost.batch.plot import draw_overviews
+
+        _save(plot_files, sources[0], draw_overviews(overviews, plot_files.suffix), progress)
     progress.finish()
+
+
+def _working_tagger(
+    model: Path | None, labels: Path | None, rate_hz: int | None, mode: Literal["events", "always"], progress: Progress
+) -> "TaggerConfig | None":
+    """A broken one is reported, and detection goes on without it."""
+    if model is None:
+        if labels or rate_hz or mode != "events":
+            raise SoundpostError("--tagger-labels, --tagger-rate and --tagger-mode need --tagger")
+        return None
+    from soundpost.tagger.process import try_tagger
+    from soundpost.tagger.settings import TaggerConfig
+
+    config = TaggerConfig(model=model.absolute(), labels=labels and labels.absolute(), rate_hz=rate_hz, mode=mode)
+    try:
+        try_tagger(config)
+    except SoundpostError as error:
+        progress.error(f"{error}. Events get no tags")
+        return None
+    return config
 
 
 def _recorders(sources: list[Source], progress: Progress) -> list[list[Source]]:

@@ -1,0 +1,178 @@
+"""Soundpost from Python. `import soundpost` offers all of it."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from soundpost.audio.convert import Converter
+from soundpost.audio.floats import within_full_scale
+from soundpost.audio.input import BLOCK_VALUES, MAX_CHANNELS, AudioInput
+from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, DetectedSecond, describe
+from soundpost.batch.jobs import Workers
+from soundpost.batch.progress import QuietProgress
+from soundpost.batch.reading import AnyPath, Opened, Source, as_paths, find_sources
+from soundpost.batch.recorders import by_recorder
+from soundpost.batch.search import Finished, Search
+from soundpost.batch.timeline import FileResult, Settled, Timeline
+from soundpost.detection.detector import MethodName
+from soundpost.errors import SoundpostError
+from soundpost.features.extractor import FeatureExtractor
+from soundpost.features.layout import RATE
+from soundpost.model import file as model_file
+from soundpost.model.model import Model
+
+_ARRAY = "samples"
+"""What results and messages call audio that came from no file."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What `detect` found, in the order in which the command prints it."""
+
+    events: list[DetectedEvent] = field(default_factory=list)
+    drifts: list[DetectedDrift] = field(default_factory=list)
+    seconds: list[DetectedSecond] = field(default_factory=list)
+    """Empty unless they were asked for."""
+    errors: list[str] = field(default_factory=list)
+    """Why some of several files could not be read."""
+
+
+def load_model(path: AnyPath) -> Model:
+    return model_file.load(Path(path))
+
+
+def save_model(model: Model, path: AnyPath) -> None:
+    model_file.save(model, Path(path))
+
+
+def detect(
+    audio: AnyPath | Iterable[AnyPath] | NDArray[Any],
+    rate: int = RATE,
+    *,
+    model: Model | AnyPath | None = None,
+    sensitivity: float = 0.5,
+    method: MethodName = "default",
+    continuous: bool = False,
+    seconds: bool = False,
+    tagger: AnyPath | None = None,
+    jobs: int = 1,
+) -> Detections:
+    """Finds events and drift, as `soundpost detect` does, in files, folders or an array.
+
+    An array has the shape (n,) or (n, channels) and `rate` samples a second: floats with full scale at 1, or integers
+    that fill their type. If nothing can be read, it raises SoundpostError. What else is wrong comes as a warning.
+    """
+    progress, found, read = QuietProgress(), Detections(), 0
+    if isinstance(audio, np.ndarray):
+        sources: list[Source] = [_Array(_ARRAY, Path(_ARRAY), _frames(audio), rate)]
+    else:
+        sources = find_sources(as_paths(audio), progress)
+    tagging = None
+    if tagger is not None:
+        from soundpost.tagger.process import try_tagger
+        from soundpost.tagger.settings import TaggerConfig
+
+        try_tagger(tagging := TaggerConfig(model=Path(tagger).absolute()))
+    search = Search(_loaded(model), method, sensitivity, seconds, tagger=tagging)
+    streams = by_recorder(sources) if continuous else [[source] for source in sources]
+    with closing(search.run(streams, Workers(jobs), progress)) as items:
+        for item in items:
+            match item:
+                case DetectedEvent():
+                    found.events.append(item)
+                case DetectedDrift():
+                    found.drifts.append(item)
+                case DetectedSecond():
+                    found.seconds.append(item)
+                case Finished():
+                    item.closed.report(progress)
+                    read += not item.closed.error
+    if progress.causes and not read:
+        raise SoundpostError("\n".join(progress.causes))
+    for cause in progress.causes:
+        found.errors.append(cause)
+        warnings.warn(cause, stacklevel=2)
+    return found
+
+
+class Listener:
+    """Finds events and drift in audio that comes block by block. The blocks' sizes change nothing.
+
+    `started` is the clock's time at the first sample. The other arguments are those of `detect`.
+    """
+
+    def __init__(
+        self,
+        rate: int = RATE,
+        channels: int = 1,
+        *,
+        model: Model | AnyPath | None = None,
+        sensitivity: float = 0.5,
+        method: MethodName = "default",
+        seconds: bool = False,
+        started: datetime | None = None,
+    ) -> None:
+        self._input = AudioInput(_ARRAY, rate, channels, None, iter(()))
+        self._converter: Converter | None = Converter(rate, channels)
+        self._extractor, self._seconds = FeatureExtractor(), seconds
+        self._timeline = Timeline(Search(_loaded(model), method, sensitivity).pipeline())
+        self._described(self._timeline.update(Opened(Source(_ARRAY, Path(_ARRAY)), started, None)))
+
+    def update(self, block: ArrayLike) -> list[Detected]:
+        """What this block completes. An event is given a few seconds after it has ended."""
+        frames = _frames(block, self._input.channels)
+        if self._converter is None:
+            raise SoundpostError("this Listener has finished. Make a new one")
+        samples = self._converter.update(self._input.as_floats(frames))
+        return self._described(self._timeline.update(self._extractor.update(samples)))
+
+    def finish(self) -> list[Detected]:
+        """The audio ends here, and so does any event that is going on."""
+        converter, self._converter = self._converter, None
+        if converter is None:
+            return []
+        rows = self._extractor.update(converter.finish())
+        return self._described([*self._timeline.update(rows), *self._timeline.finish()])
+
+    def _described(self, items: Iterable[FileResult | Settled]) -> list[Detected]:
+        found = (describe(item) for item in items if isinstance(item, FileResult))
+        return [one for one in found if one and (self._seconds or not isinstance(one, DetectedSecond))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Array(Source):
+    frames: NDArray[Any]
+    rate: int
+
+    def open(self) -> AbstractContextManager[AudioInput]:
+        count, channels = self.frames.shape
+        step = BLOCK_VALUES // channels
+
+        def blocks() -> Iterator[NDArray[Any]]:
+            return (self.frames[first : first + step] for first in range(0, count, step))
+
+        notes: list[str] = []
+        stored = within_full_scale(blocks(), blocks(), notes) if self.frames.dtype.kind == "f" else blocks()
+        return nullcontext(AudioInput(self.name, self.rate, channels, count / max(self.rate, 1), stored, notes))
+
+
+def _frames(samples: ArrayLike, channels: int | None = None) -> NDArray[Any]:
+    frames = np.asarray(samples)
+    if frames.dtype.kind != "f" and frames.dtype not in (np.int16, np.int32):
+        raise SoundpostError(f"samples must be floats, int16 or int32, not {frames.dtype}")
+    shaped = frames[:, None] if frames.ndim == 1 else frames
+    if shaped.ndim != 2 or not 1 <= shaped.shape[1] <= MAX_CHANNELS or channels not in (None, shaped.shape[1]):
+        wanted = {None: "(n,) or (n, channels)", 1: "(n,) or (n, 1)"}.get(channels, f"(n, {channels})")
+        raise SoundpostError(f"samples must have the shape {wanted}, not {frames.shape}")
+    return shaped
+
+
+def _loaded(model: Model | AnyPath | None) -> Model | None:
+    return model if model is None or isinstance(model, Model) else load_model(model)
