@@ -12,6 +12,7 @@ import argparse
 import hashlib
 import itertools
 import json
+import logging
 import os
 import random
 import resource
@@ -38,7 +39,7 @@ from soundpost_trainer.evaluation.synthesis import soundscape
 from soundpost_trainer.fleet.registry import backup, changes, history, keys, retention, sensors, versions
 from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
 from tests.support.fleet import Voice
-from tests.support.forked import Forked, warm_up
+from tests.support.forked import Forked, cpu_s, warm_up
 from tests.support.mosquitto import Listener, Mosquitto
 from tests.support.sensors import eventful, stream_header, write_config
 from tests.support.sites import heard, trained_model
@@ -299,6 +300,7 @@ def main():
     options = parser.parse_args()
     faults = {key: weight for key, weight in FAULTS.items() if key[0] != "broker" or options.broker == "mosquitto"}
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.disable(logging.WARNING)  # Our own client loses the broker at most faults.
     warm_up("tests.benchmarks.kills", *WARM)
     with ExitStack() as stack:
         trial, done = Trial(stack, options.seed, embedded=options.broker == "embedded"), Counter()
@@ -311,6 +313,7 @@ def main():
         print(*(f"{count:4}  {who}, {fault}" for (who, fault), count in sorted(done.items())), sep="\n")
         failures = trial.settle()
         print(*(f"{name:<40} {count}" for name, count in failures.items()), *trial.problems, sep="\n")
+        print(f"CPU: {cpu_s():.0f} s")
         return int(any(failures.values()))
 
 

@@ -6,16 +6,27 @@ import resource
 import signal
 import sys
 import threading
+import warnings
 from contextlib import suppress
+from multiprocessing import forkserver
+from pathlib import Path
 
 from tests.support.waiting import DEADLINE_S, wait_until
 
 _CONTEXT = multiprocessing.get_context("forkserver")
+# Each child imports the main module again, which is quick only if that was imported before.
+warnings.filterwarnings("ignore", ".* found in sys.modules", RuntimeWarning)
 
 
 def warm_up(*modules):
     """Before the first start."""
     _CONTEXT.set_forkserver_preload([__name__, "soundpost.cli", *modules])
+
+
+def cpu_s():
+    """Used by this process, its children, and the commands that have ended."""
+    stat = Path(f"/proc/{forkserver._forkserver._forkserver_pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(os.times()[:4]) + sum(map(int, stat[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def _run(words, stdin, stdout, stderr):

@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
-from soundpost.errors import SoundpostError
 from soundpost.features.layout import WIDTH
 from soundpost.model.file import dumps, loads
 from soundpost.model.model import Model, Step
-from soundpost_trainer.fleet.changes import kinds
 from soundpost_trainer.fleet.registry import changes, keys, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Finding
+from tests.support import toy_learning
 from tests.support.fleet import Voice, tell
 
 
@@ -22,24 +19,7 @@ def registry(tmp_path):
 
 @pytest.fixture
 def toy_kinds(monkeypatch):
-    """Learning that leaves a readable trace, so that a test can say exactly what a model holds.
-
-    Evidence is of a numbered sound. The gate objects to the sounds from 100 up, and to one that was called a fault.
-    """
-
-    def learner(action):
-        def apply(model, rows, *_):
-            sound = str(rows[0, 0])
-            if sound == "0":
-                raise SoundpostError("the rows are silent")
-            objects = action == "merge" and (rows[0, 0] >= 100 or Step("fault", sound) in model.lineage)
-            findings = (Finding("taught sounds", not objects, f"sound {sound}"),)
-            return kinds.Applied(replace(model, lineage=(*model.lineage, Step(action, sound))), findings)
-
-        return apply
-
-    for name in ("merge", "enrolment", "fault"):
-        monkeypatch.setitem(kinds.KINDS, name, kinds.KINDS[name]._replace(apply=learner(name)))
+    toy_learning.install(monkeypatch)
 
 
 class Pond(Voice):

@@ -76,10 +76,6 @@ class Sensor(Struct, frozen=True):
     devices: Devices
 
     @property
-    def wishes(self) -> OperatorSettings:
-        return self.settings
-
-    @property
     def manual_review(self) -> bool:
         return self.settings.manual_review or (self.state is not None and self.state.review == "manual")
 
@@ -141,8 +137,6 @@ class Change(Struct, frozen=True):
     consent: bool
     overrule: bool
     """The operator saw the gate's objection and wants it all the same."""
-    replaces: int | None
-    """The change that leaves the line when this one joins it."""
     created: float
 
 
