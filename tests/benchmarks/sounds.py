@@ -1,4 +1,4 @@
-"""Naming, grouping, ignoring and holding, on real sounds through the pipeline. Prints Markdown for docs/review.md.
+"""Naming, grouping, ignoring and holding, on real sounds through the pipeline. Prints Markdown for docs/figures.md.
 
     python -m tests.benchmarks.sounds CORPUS
 
@@ -18,6 +18,8 @@ import soundfile
 import soxr
 from scipy import signal
 
+from soundpost.background.profile import profile_of, spectrum
+from soundpost.features import layout
 from soundpost.features.extractor import extract
 from soundpost.features.layout import RATE
 from soundpost.model.model import Model
@@ -25,7 +27,7 @@ from soundpost.pipeline import Pipeline
 from soundpost.results import EventEnd
 from soundpost.sounds import embedding
 from soundpost.sounds.examples import Summary
-from soundpost.sounds.lasting import TaughtSounds
+from soundpost.sounds.matcher import Matcher
 from soundpost_trainer.adaptation.teaching import teach
 from soundpost_trainer.datasets.recordings import UNLABELLED, Recording
 from soundpost_trainer.evaluation.synthesis import to_samples
@@ -167,9 +169,11 @@ def measure(streams, lasting, classes, taught, shares):
             shares["Alerts removed: taught sounds heard at once with the ignored one", "later"] += gone
 
     if "chainsaw" in classes:
-        sounds = TaughtSounds(trained(streams["first"], {"chainsaw", "dog", "sneeze"}).site)
+        model = trained(streams["first"], {"chainsaw", "dog", "sneeze"})
+        matcher, usual = Matcher(model.sounds, model.site.background_rows), layout.decode(model.site.background_rows)
         for name, rows in lasting:
-            shares[f"Lasting sounds held as taught: {name}", "later"].append(sounds.match(rows).mean() >= 0.5)
+            held = matcher.taught(rows, spectrum(profile_of(usual))).mean() >= 0.5
+            shares[f"Lasting sounds held as taught: {name}", "later"].append(held)
 
 
 def report(shares):
@@ -183,7 +187,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--classes", nargs="+", help="use only these")
-    parser.add_argument("--weights", type=Path, help="of a likeness network other than the shipped one")
+    parser.add_argument("--weights", type=Path, help="of an embedding network other than the shipped one")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.weights:

@@ -10,13 +10,14 @@ from soundpost.background.profile import profile_of, spectrum
 from soundpost.features import layout
 from soundpost.features.rows import thin
 from soundpost.sounds.embedding import Embedded, distances, embed_seconds, excess_db, pool
-from soundpost.sounds.examples import EXAMPLE_S, Sound, Sounds
+from soundpost.sounds.examples import EXAMPLE_S, Sounds
 
 NEIGHBOURS: Final = 2
 """The distance to a sound is the mean over this many of its nearest examples, so one stray example misleads less."""
 NAME_WITHIN: Final = 0.85
-TAUGHT_WITHIN: Final = 0.95
-"""Wider than for a name: a wrong name misleads, while a sound that is wrongly taken for a taught one only alerts."""
+TAUGHT_WITHIN: Final = (0.5, 1.1)
+"""For one second. The first is for a plain sound, such as a far rotor's rumble, which many backgrounds are somewhat
+like. It rises to the second for a sound with a texture of its own, which then stands for all of its kind."""
 IGNORE_WITHIN: Final = (0.65, 0.9)
 """The first for a sound whose examples are all alike, such as one beeper, and up to the second for a varied one."""
 NEARER: Final = 0.8
@@ -26,6 +27,7 @@ NEARER: Final = 0.8
 _SECOND_WITHIN, _FAINT_SECOND_WITHIN, _FAINT_DB = 1.15, 1.5, 3.0
 _SURELY_TAUGHT = 0.7
 _SLACK_A_DB, _MOST_SLACK = 0.015, 0.25
+_PLAIN_APART = 1.1
 _USUAL_S = 300
 _ITSELF = 0.01
 
@@ -42,10 +44,10 @@ class _Examples(NamedTuple):
     ignored_within: list[float]
     wanted: Flags
     """Which sounds are not ignored."""
-    wanted_seconds: Floats
+    wanted_rows: Rows
+    wanted_backgrounds_db: Floats
+    wanted_seconds: Embedded
     ignored_seconds: Floats
-    loudest_db: float
-    """How far the loudest wanted second stood over its background."""
 
 
 class Matcher:
@@ -69,14 +71,15 @@ class Matcher:
     def taught(self, rows: Rows, background_db: Floats) -> Flags:
         """Which seconds hold a taught sound that is not ignored, over one background (BANDS,) or one each."""
         found: Flags = excess_db(rows, background_db) > 0
-        if not (found.any() and len(self._examples.wanted_seconds)):
+        if not (found.any() and len(self._examples.wanted_rows)):
             return np.zeros(len(rows), bool)
-        x, excess = embed_seconds(rows, background_db)
-        apart = _nearest(distances(x, self._examples.wanted_seconds))
+        (x, excess), examples = embed_seconds(rows, background_db), self._examples.wanted_seconds
+        apart = distances(x, examples.vectors)
         # From close by, a sound shows detail that the background hid when it was taught.
-        found &= apart < TAUGHT_WITHIN + np.clip(_SLACK_A_DB * (excess - self._examples.loudest_db), 0, _MOST_SLACK)
-        if found.any() and len(self._usual):
-            found &= apart < NEARER * _nearest(distances(x, self._usual))
+        slack = np.clip(_SLACK_A_DB * (excess - examples.excess_db.max()), 0, _MOST_SLACK)
+        found &= _nearest(apart - self._taught_within) < slack
+        if found.any() and self._background_rows is not None:
+            found &= _nearest(apart) < NEARER * _nearest(distances(x, self._usual))
         return found
 
     def ignores(self, seconds: Embedded) -> Flags:
@@ -95,10 +98,20 @@ class Matcher:
 
     @cached_property
     def _usual(self) -> Floats:
-        if self._background_rows is None:
-            return np.zeros(0)
+        assert self._background_rows is not None
         rows = thin(self._background_rows, _USUAL_S)
         return embed_seconds(rows, spectrum(profile_of(layout.decode(rows)))).vectors
+
+    @cached_property
+    def _taught_within(self) -> Floats:
+        """For each wanted second: the more it differs from a plain sound of the same spectrum, the wider."""
+        examples = self._examples
+        if self._background_rows is None:
+            return np.full(len(examples.wanted_rows), TAUGHT_WITHIN[1])
+        plain = embed_seconds(_plain(examples.wanted_rows, self._background_rows), examples.wanted_backgrounds_db)
+        apart = np.linalg.norm(examples.wanted_seconds.vectors - plain.vectors, axis=1)
+        within: Floats = np.clip(TAUGHT_WITHIN[0] + apart - _PLAIN_APART, *TAUGHT_WITHIN)
+        return within
 
     def _apart(self, seconds: Embedded, *, is_example: bool = False) -> Floats:
         """The event's distance from each sound."""
@@ -118,27 +131,32 @@ class Matcher:
         """How far each is from the nearest ignored second: endlessly far if it is plainly a taught one."""
         wanted, ignored = (
             distances(seconds.vectors, examples).min(axis=1, initial=np.inf)
-            for examples in (self._examples.wanted_seconds, self._examples.ignored_seconds)
+            for examples in (self._examples.wanted_seconds.vectors, self._examples.ignored_seconds)
         )
         return np.where(wanted < np.minimum(_SURELY_TAUGHT, NEARER * ignored), np.inf, ignored)
 
 
 @lru_cache(maxsize=2)  # A batch makes a matcher for each file, and a trial runs two models.
 def _embed_examples(sounds: Sounds) -> _Examples:
-    embedded = list(map(_embed, sounds.taught))
-    events = list(map(pool, embedded))
-    wanted = np.array([not sound.ignored for sound in sounds.taught])
-    vectors, excess = (np.concatenate(np.concatenate(part)) for part in zip(*embedded, strict=True))
-    is_wanted = wanted.repeat([EXAMPLE_S * len(sound.rows) for sound in sounds.taught])
-    # A labelled second may be only the pause between two barks.
-    wanted_seconds = vectors[is_wanted & (excess > 0)]
-    within, loudest_db = list(map(_ignored_within, events)), float(excess[is_wanted].max(initial=0))
-    return _Examples(events, within, wanted, wanted_seconds, vectors[~is_wanted], loudest_db)
+    rows = np.concatenate([np.concatenate(sound.rows) for sound in sounds.taught])
+    backgrounds_db = np.concatenate([sound.backgrounds_db for sound in sounds.taught]).repeat(EXAMPLE_S, axis=0)
+    vectors, excess = embed_seconds(rows, backgrounds_db)
+    counts = np.array([len(sound.rows) for sound in sounds.taught])
+    pooled = pool(Embedded(vectors.reshape(counts.sum(), EXAMPLE_S, -1), excess.reshape(-1, EXAMPLE_S)))
+    events, wanted = np.split(pooled, np.cumsum(counts)[:-1]), np.array([not sound.ignored for sound in sounds.taught])
+    is_wanted = wanted.repeat(EXAMPLE_S * counts)
+    kept = is_wanted & (excess > 0)  # A labelled second may be only the pause between two barks.
+    seconds = rows[kept], backgrounds_db[kept], Embedded(vectors[kept], excess[kept])
+    return _Examples(events, list(map(_ignored_within, events)), wanted, *seconds, vectors[~is_wanted])
 
 
-def _embed(sound: Sound) -> Embedded:
-    vectors, excess = embed_seconds(np.concatenate(sound.rows), sound.backgrounds_db.repeat(EXAMPLE_S, 0))
-    return Embedded(vectors.reshape(len(sound.rows), EXAMPLE_S, -1), excess.reshape(-1, EXAMPLE_S))
+def _plain(rows: Rows, background: Rows) -> Rows:
+    """Seconds with the spectra of these, and the texture of the background."""
+    plain: Rows = background[np.linspace(0, len(background) - 1, len(rows)).astype(int)]
+    shift = rows[:, layout.POWER] - plain[:, layout.POWER]
+    for part in layout.POWER, layout.PEAK, layout.FLOOR:
+        plain[:, part] += shift
+    return plain
 
 
 def _ignored_within(examples: Floats) -> float:

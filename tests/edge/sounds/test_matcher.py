@@ -3,8 +3,10 @@ import pytest
 from msgspec.structs import replace
 
 from soundpost.features.extractor import extract
+from soundpost.features.layout import RATE, WIDTHS
+from soundpost.features.rows import widen
 from soundpost.model.file import dumps, loads
-from soundpost.sounds.examples import Sound, Sounds
+from soundpost.sounds.examples import Sound, Sounds, Summary
 from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.evaluation import synthesis
 from tests.support.sounds import events_of, model_knowing
@@ -81,3 +83,23 @@ def test_the_background_and_untaught_sounds_are_not(make, gain):
 
 def test_nor_is_an_ignored_sound():
     assert not taught(lasting(synthesis.engine), ignored=True).any()
+
+
+def test_a_plain_rumble_stands_for_itself_but_not_for_every_other():
+    def rumble(depth, seed):
+        rng = np.random.default_rng(seed)
+        swell = 1 + depth * np.sin(2 * np.pi * 8 * np.arange(40 * RATE) / RATE)
+        return lasting(lambda *_: synthesis._noise(40, rng, low_hz=60, high_hz=600) * swell * 3 * synthesis.BED_RMS)
+
+    background_db = events_of("engine")[0].background_db
+    sound = Sound.of("rotor", [Summary(rows, background_db) for rows in np.split(rumble(0, 3), 10)])
+    matcher = Matcher(Sounds((sound,)), model_knowing("engine", "whistle").site.background_rows)
+    assert matcher.taught(rumble(0, 5), background_db).mean() > 0.9
+    assert matcher.taught(rumble(0.5, 5), background_db).mean() < 0.25
+
+
+def test_examples_that_lack_the_later_columns_match_as_well():
+    sound, event = model_knowing("knock").sounds.taught[0], events_of("knock")[0]
+    older = replace(sound, rows=widen(sound.rows[..., : WIDTHS[1]]))
+    assert Matcher(Sounds((older,))).name(*event) == Match("knock")
+    assert [one.fingerprint for one in older.examples] == [one.fingerprint for one in sound.examples]

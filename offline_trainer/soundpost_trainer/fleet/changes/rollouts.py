@@ -156,7 +156,9 @@ def _offers(registry: Registry, rollout: Rollout, member: Member) -> Sequence[Ve
     """The rollout's offer to this sensor, and those that followed it."""
     if member.version is None:
         return []
-    return (taggers if rollout.is_tagger else versions).of_sensor(registry, member.sensor, since=member.version)
+    if rollout.is_tagger:
+        return taggers.of_sensor(registry, member.sensor, since=member.version)
+    return versions.of_sensor(registry, member.sensor, since=member.version)
 
 
 def _status(registry: Registry, rollout: Rollout, member: Member) -> tuple[str, str]:
