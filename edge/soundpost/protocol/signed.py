@@ -86,3 +86,8 @@ class Settings(Message, Signed, frozen=True, kw_only=True):
         super().received_as(content)
         for change, sent in zip(self.key_changes, content.get("key_changes", ()), strict=True):
             change.received_as(sent)
+
+
+def fingerprint(public: str) -> str:
+    """A key's short name, for people."""
+    return public[:12]

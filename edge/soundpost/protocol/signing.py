@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.signed import KeyChange, Signed
+from soundpost.protocol.signed import KeyChange, Signed, fingerprint
 
 T = TypeVar("T", bound=Signed)
 
@@ -33,11 +33,6 @@ class SigningKey:
         except msgspec.ValidationError as error:
             raise SoundpostError(f"cannot sign the {message.DOMAIN}: {error}") from error
         return replace(message, signature=self.private.sign(_signed_bytes(message)).hex())
-
-
-def fingerprint(public: str) -> str:
-    """A key's short name, for people."""
-    return public[:12]
 
 
 def signed_by(message: Signed, keys: Iterable[str]) -> bool:

@@ -13,7 +13,8 @@ from soundpost.errors import SoundpostError
 from soundpost.key_files import load_public_key
 from soundpost.protocol.messages import REVISION, Settings
 from soundpost.protocol.settings import RemoteSettings, Rules, StateSettings
-from soundpost.protocol.signing import Trust, fingerprint
+from soundpost.protocol.signed import fingerprint
+from soundpost.protocol.signing import Trust
 from soundpost.sensor.faults import Faults
 from soundpost.storage.store import Store
 

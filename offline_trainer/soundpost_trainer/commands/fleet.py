@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import typer
-from typer.main import get_group
+from typer.models import CommandInfo
 
 from soundpost.commands import new_app
 
@@ -13,15 +13,22 @@ _PARTS = ("sensors", "settings", "keys", "models", "teaching", "notify", "consol
 
 
 def app(words: Sequence[str], *, prog_name: str) -> None:
-    """Imports no part after the one that has the command."""
+    """Imports no part after the one that has the command, and has Typer build that command alone."""
     group = new_app()
     group.callback(no_args_is_help=True)(_fleet)
     for name in _PARTS:
         part: typer.Typer = import_module(f"{__name__}_{name}").app
+        if called := [command for command in part.registered_commands if _name(command) in words[:1]]:
+            group.registered_commands, group.registered_groups = called, []
+            break
         group.add_typer(part)
-        if words and words[0] in get_group(part).commands:
+        if any(inner.name in words[:1] for inner in part.registered_groups):
             break
     group(words, prog_name=prog_name)
+
+
+def _name(command: CommandInfo) -> str:
+    return command.name or getattr(command.callback, "__name__", "").replace("_", "-")
 
 
 def _fleet() -> None:

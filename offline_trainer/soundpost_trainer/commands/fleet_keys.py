@@ -7,7 +7,7 @@ import typer
 
 from soundpost.batch.wording import counted
 from soundpost.commands import new_app
-from soundpost.protocol.signing import fingerprint
+from soundpost.protocol.signed import fingerprint
 from soundpost_trainer.commands.fleet_options import DataDir, mention_if_idle, say
 from soundpost_trainer.fleet.registry import backup, keys, sensors
 from soundpost_trainer.fleet.registry.database import Registry

@@ -1,4 +1,4 @@
-"""What the commands that work on a trainer's data folder share."""
+"""What the commands that work on a trainer's data folder share. What is slow to import waits until it is needed."""
 
 import signal
 import sys
@@ -15,9 +15,9 @@ import typer
 from soundpost.batch.wording import printable
 from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import REVISION
-from soundpost.protocol.signing import fingerprint
+from soundpost.protocol.signed import fingerprint
 from soundpost_trainer import locks, tagger_file
-from soundpost_trainer.fleet.registry import keys, sensors, versions
+from soundpost_trainer.fleet.registry import sensors, versions
 from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
 from soundpost_trainer.fleet.registry.records import Version
 
@@ -36,6 +36,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
 
 def open_or_create(data_dir: Path) -> Registry:
+    from soundpost_trainer.fleet.registry import keys
+
     registry = Registry(data_dir, create=True)
     if keys.ensure(registry):
         say(

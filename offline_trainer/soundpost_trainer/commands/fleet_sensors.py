@@ -9,7 +9,7 @@ import typer
 
 from soundpost.batch.wording import printable
 from soundpost.commands import new_app
-from soundpost.protocol.signing import fingerprint
+from soundpost.protocol.signed import fingerprint
 from soundpost.protocol.topics import check_name
 from soundpost_trainer.commands.fleet_options import (
     DataDir,

@@ -157,4 +157,6 @@ def test_list_imports_nothing_that_is_slow(registry):
     words = ["-X", "importtime", "-m", "soundpost", "fleet", "list", "--data-dir", registry.data_dir]
     imports = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True).stderr
     assert "registry.sensors" in imports
-    assert not re.findall(r" (scipy|sklearn|numba|paho|fastapi|soundpost\.pipeline)$", imports, re.MULTILINE)
+    assert not re.findall(
+        r" (scipy|sklearn|numba|paho|cryptography|fastapi|soundpost\.pipeline)$", imports, re.MULTILINE
+    )

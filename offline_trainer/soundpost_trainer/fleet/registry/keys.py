@@ -9,8 +9,8 @@ import msgspec
 
 from soundpost.errors import SoundpostError
 from soundpost.key_files import load_signing_key, save_public_key, save_signing_key
-from soundpost.protocol.signed import MAX_KEY_CHANGES, KeyChange
-from soundpost.protocol.signing import SigningKey, fingerprint
+from soundpost.protocol.signed import MAX_KEY_CHANGES, KeyChange, fingerprint
+from soundpost.protocol.signing import SigningKey
 from soundpost_trainer.fleet.registry import settings
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
