@@ -17,8 +17,8 @@ from soundpost.model.model import Step
 from soundpost.protocol.bands import STEP_DB, BandLevels, Stretch
 from soundpost.protocol.base import Background
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
-from soundpost_trainer.fleet.changes import review, rollouts
-from soundpost_trainer.fleet.registry import bands, changes, history, sensors, versions
+from soundpost_trainer.fleet.changes import rollouts
+from soundpost_trainer.fleet.registry import bands, changes, history, sensors, settings, versions
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.service import intake
 from tests.support.fleet import Voice, tell
@@ -108,17 +108,17 @@ PUMP_ON, PUMP_OFF = Background("3f9a", "pump on", "normal"), Background("b27c", 
 HUM = Background("e410", None, "unknown")
 
 
-def add_bands(registry, name, *, days=120, fine_s=DAY_S, hum_s=0, silent_s=(0, 0)):
+def add_bands(registry, name, *, days=120, coarse_s=7 * DAY_S, fine_s=DAY_S, hum_s=0, silent_s=(0, 0)):
     """A pump that runs one hour in three, whose bearing has worn by 9 dB near 4 kHz over the last six weeks."""
     rng, now, band = np.random.default_rng(0), time.time(), np.arange(layout.BANDS)
     pasts = [
-        *range(days * DAY_S, 7 * DAY_S, -7 * 3_600),
-        *range(min(days, 7) * DAY_S, fine_s, -900),
+        *range(days * DAY_S, coarse_s, -8 * 3_600),
+        *range(coarse_s, fine_s, -900),
         *range(fine_s, 0, -300),
     ]
 
     def stretch(past):
-        on, day = past // 3_600 % 3 == 0, 3 * np.cos(2 * np.pi * (now - past) / DAY_S - 0.8)
+        on, day = past // 3_600 % 3 == 0, (past < coarse_s) * 2 * np.cos(2 * np.pi * (now - past) / DAY_S - 0.8)
         wear = 9 * max(1 - past / (42 * DAY_S), 0) ** 1.5 * np.exp(-(((band - 24) / 2) ** 2))
         db = -62 - 0.6 * band - day + rng.normal(0, 0.5, layout.BANDS) + on * (7 + 7 * np.isin(band, (3, 7)) + wear)
         db += (past < hum_s) * 15 * np.isin(band, (0, 1, 2))
@@ -131,7 +131,7 @@ def add_bands(registry, name, *, days=120, fine_s=DAY_S, hum_s=0, silent_s=(0, 0
 
 
 def fill(registry):
-    """Gives the ids of a merged drift at pump-house and of one that the gate holds at boiler-room."""
+    """Gives the ids of a merged drift at pump-house and of one that is held at boiler-room."""
     rng = np.random.default_rng(1)
     pump = Actor(registry, "pump-house")
     add_levels(registry, pump.name, louder_s=5 * 3_600, silent_s=(15 * 3_600, 13.5 * 3_600))
@@ -158,8 +158,8 @@ def fill(registry):
     pump.catches_up(needs_review=True, scene="plant room", background=PUMP_ON, shares_clips=True)
 
     boiler = Actor(registry, "boiler-room")
-    review.call_fault(registry, boiler.name, boiler.drifts("leak", ago_s=3 * DAY_S))
-    held = boiler.drifts("leak-again", ago_s=1_800)
+    settings.change(registry, boiler.name, manual_review=True)
+    held = boiler.drifts("leak", ago_s=1_800)
     boiler.catches_up(drift_active=True)
 
     orchard = Actor(registry, "orchard")

@@ -41,6 +41,7 @@ class Status:
         self._config, self._stamp, self._uplink = config, stamp, uplink
         self._settings, self._active, self._alerts = settings, active, alerts
         self._drift_active, self._enrolling = pipeline.drift_active, pipeline.enrolling
+        self._enrol_left_s = pipeline.enrol_left_s
         self._software = version("soundpost")
         self._microphone: messages.Microphone = "starting"
         self._level = Leq(config.level_interval_s)
@@ -62,6 +63,7 @@ class Status:
 
     def take(self, batch: Batch) -> None:
         self._microphone, self._drift_active, self._enrolling = batch.microphone, batch.drift_active, batch.enrolling
+        self._enrol_left_s = batch.enrol_left_s
         for second in batch.results:
             if isinstance(second, Second):
                 self._heard_s += 1
@@ -122,6 +124,7 @@ class Status:
             dropped=self._uplink.drops.counts,
             shares_clips=self._config.clips.share and self._config.clips.kept,
             enrol_s=self._config.enrol_s,
+            enrol_left_s=self._enrol_left_s,
             review=self._config.review,
             feature_version=layout.VERSION,
             software=self._software,

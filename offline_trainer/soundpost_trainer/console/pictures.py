@@ -13,7 +13,7 @@ from soundpost.arrays import Floats, Rows, Samples
 from soundpost.batch.spectrogram import Spectrogram
 from soundpost.features import layout
 from soundpost_trainer.console.charts import Tick, band_ticks
-from soundpost_trainer.console.wording import decibels, frequency
+from soundpost_trainer.console.wording import decibels
 
 _LEVEL_COLOURS: Final = ("#14123a", "#56237e", "#b23a70", "#f3804d", "#fdf3b4")
 """Their lightness rises evenly, so the order shows without colour too."""
@@ -34,40 +34,40 @@ class Picture(NamedTuple):
     high: str
 
 
-def levels(levels_db: Floats, ticks: list[Tick] | None = None) -> Picture:
-    """`levels_db` has shape (times, bands), and NaN where nothing was heard."""
-    low, high = np.nanpercentile(levels_db, (2, 99.8))
+def levels(levels_db: Floats, *, beside: Sequence[Floats] = ()) -> Picture:
+    """`levels_db` has shape (times, bands), and NaN where nothing was heard. Those `beside` it share its scale."""
+    low, high = np.nanpercentile(np.concatenate([levels_db, *beside]), (2, 99.8))
     low = min(max(low, high - 70), high - _LEAST_RANGE_DB)
-    return _picture(levels_db, round(low), round(high), _LEVEL_COLOURS, ticks)
+    return _picture(levels_db, round(low), round(high), _LEVEL_COLOURS)
 
 
 def changes(changes_db: Floats) -> Picture:
     """As `levels`, with no change in the middle of the scale."""
     most = max(round(float(np.nanpercentile(np.abs(changes_db), 99.8))), _LEAST_CHANGE_DB)
-    return _picture(changes_db, -most, most, _CHANGE_COLOURS, None, signed=True)
+    return _picture(changes_db, -most, most, _CHANGE_COLOURS, signed=True)
 
 
 def of_rows(rows: Rows) -> Picture:
     return levels(layout.decode(rows)[:, layout.POWER])
 
 
-def of_audio(samples: Samples) -> Picture:
-    spectrogram = Spectrogram()
-    spectrogram.update(np.pad(samples, (0, max(layout.FFT_SIZE - len(samples), 0))))
-    ticks = [Tick(100 - 200 * hz / layout.RATE, frequency(hz)) for hz in (1_000, 3_000, 5_000, 7_000)]
-    return levels(spectrogram.levels_dbfs, ticks)
+def spectrogram(samples: Samples) -> Floats:
+    """Levels on the bands' own scale of frequency, four to a band, so that a hum has room."""
+    linear = Spectrogram()
+    linear.update(np.pad(samples, (0, max(layout.FFT_SIZE - len(samples), 0))))
+    edges_hz = np.interp(np.arange(4 * layout.BANDS) / 4 + 0.5, range(layout.BANDS + 2), layout.BAND_EDGES_HZ)
+    firsts = np.round(edges_hz / (layout.RATE / 2) * (linear.levels_dbfs.shape[1] - 1)).astype(int)
+    return np.maximum.reduceat(linear.levels_dbfs, firsts, axis=1)
 
 
-def _picture(
-    values: Floats, low: int, high: int, colours: Sequence[str], ticks: list[Tick] | None, *, signed: bool = False
-) -> Picture:
+def _picture(values: Floats, low: int, high: int, colours: Sequence[str], *, signed: bool = False) -> Picture:
     stops = np.array([ImageColor.getrgb(colour) for colour in colours])
     places = np.linspace(0, len(colours) - 1, _SHADES)
     palette = np.stack([np.interp(places, range(len(colours)), channel) for channel in stops.T], axis=1)
     shades = 1 + np.round(np.clip((values.T[::-1] - low) / (high - low), 0, 1) * (_SHADES - 1))
     return Picture(
         _png(np.nan_to_num(shades), palette),
-        ticks or [Tick(100 - at, text) for at, text in band_ticks(padded=True)],
+        [Tick(100 - at, text) for at, text in band_ticks(padded=True)],
         _png(np.arange(1, _SHADES + 1)[None], palette),
         *(f"{decibels(end, signed)} dB" for end in (low, high)),
     )

@@ -26,6 +26,7 @@ class Trend(NamedTuple):
     ticks: list[Tick]
     words: str
     notable: bool
+    measuring: bool
     band: str
     """The one that has changed most, which `line` follows."""
     axis: LevelAxis
@@ -59,8 +60,9 @@ def draw(registry: Registry, sensor: str, state: bands.HeardState) -> Trend | No
     return Trend(
         pictures.changes(change_db),
         _ticks(since, len(change_db)),
-        _words(size_db, band_name, measuring=measuring, notable=notable),
+        _words(state, size_db, band_name, measuring=measuring, notable=notable),
         notable,
+        measuring,
         band_name,
         axis,
         line,
@@ -77,12 +79,13 @@ def _latest(days: list[bands.Step]) -> Floats:
     return mean_db
 
 
-def _words(size_db: float, band: str, *, measuring: bool, notable: bool) -> str:
+def _words(state: bands.HeardState, size_db: float, band: str, *, measuring: bool, notable: bool) -> str:
     if measuring:
-        return "Its healthy level is being measured, over its first day."
+        return "Its trend begins once it has been heard for a day."
+    level = "its healthy level" if state.standing == "normal" else "its level at first"
     if not notable:
-        return f"Every band is within {_NOTABLE_DB} dB of its healthy level."
-    return f"It is {abs(size_db):.0f} dB {'over' if size_db > 0 else 'under'} its healthy level near {band}."
+        return f"Every band is within {_NOTABLE_DB} dB of {level}."
+    return f"It is {abs(size_db):.0f} dB {'over' if size_db > 0 else 'under'} {level} near {band}."
 
 
 def _ticks(since: int, days: int) -> list[Tick]:

@@ -11,11 +11,9 @@ from soundpost_trainer.fleet.registry import sensors
 from soundpost_trainer.fleet.registry.bands import WHOLE, HeardState
 from soundpost_trainer.fleet.registry.records import (
     Attention,
-    Change,
     ChangeStatus,
     Entry,
     Event,
-    Finding,
     Sensor,
     Standing,
     VersionStatus,
@@ -102,28 +100,6 @@ CHANGE: Final[dict[ChangeStatus, Badge]] = {
     "replaced": Badge("Replaced", "dash"),
     "unusable": Badge("Unusable", "cross", "bad"),
 }
-STANDING: Final = ("collecting", "queued", "waiting", "applied")
-"""The statuses of a change that is in the model, or on its way there."""
-
-
-def verdict(change: Change, *, pending: bool, fault: Change | None = None) -> Badge:
-    """`fault` is the change that calls the same episode a fault."""
-    if fault and fault.status in STANDING:
-        return Badge("Called a fault", "alert", "bad")
-    if change.kind == "merge" and change.consent and change.status in STANDING:
-        return Badge("The new normal", "check", "good")
-    return ATTENTION["awaiting review"] if pending and change.status == "applied" else CHANGE[change.status]
-
-
-def result(finding: Finding) -> Badge:
-    if not finding.passed:
-        return Badge("Failed", "cross", "bad")
-    return Badge("Not tested", "dash") if finding.detail.startswith("not tested") else Badge("Passed", "check", "good")
-
-
-def title(change: Change) -> str:
-    untitled = "Its first model, from what it heard" if change.kind == "enrolment" else "A change of background"
-    return re.sub(r"(?<=\d) (?=dB|k?Hz)", "\N{NO-BREAK SPACE}", _capitalised(change.summary or untitled))
 
 
 def entry(line: Entry) -> str:
@@ -157,18 +133,6 @@ def state_name(state: Background | HeardState, sensor: Sensor) -> str:
     given = (sensor.settings.states or {}).get(state.id)
     kind = {"fault": "Known fault", "unknown": "Unknown sound"}.get(state.standing, "State")
     return (given and given.name) or state.name or f"{kind} {state.id}"
-
-
-def remarks(standing: Standing) -> list[str]:
-    """What a reader of its history must know, though it needs no action."""
-    sensor, found = standing.sensor, []
-    if sensor.lost:
-        found.append(f"Its history has gaps: {counted(sensor.lost, 'message')} never reached the trainer.")
-    if standing.behind > 10:
-        found.append(f"The trainer has {counted(standing.behind, 'message')} of it yet to fetch.")
-    if sensor.state and not sensor.state.clock_synced:
-        found.append("Its clock is not set, so its times may be uncertain.")
-    return found
 
 
 def why(standing: Standing, attention: Attention) -> str:

@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from soundpost.protocol.base import Background
 from soundpost_trainer.console import access
 from soundpost_trainer.console.server import serving
 from soundpost_trainer.fleet.registry import changes, history, keys
@@ -16,7 +18,7 @@ from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.certificates import Authority
 from tests.support.console import chromium, tab
 from tests.support.fleet import Voice, tell
-from tests.support.showcase import Actor, fill
+from tests.support.showcase import Actor, fill, report_bands
 from tests.support.waiting import free_port, listening, wait_until
 
 DOCS = Path(__file__).parents[3] / "docs/console.md"
@@ -82,10 +84,14 @@ def test_pages_fit_a_phone_and_work_by_keyboard_and_without_scripts(registry, br
     merged, held = fill(registry)
     wide = Actor(registry, "W" * 64)
     wide.hears("knock", label="W" * 200)
+    wide.catches_up(background=Background("3f9a", "W" * 200, "fault"))
+    report_bands(registry, wide.name, [(time.time(), Background("3f9a", "W" * 200, "fault"), 60, -50)])
     tell(registry, wide.drift("a", "W" * 500), wide.health("disk", False, "W" * 500))
     paths = ["/", "/review", "/models", "/log", "/nothing", f"/sensors/boiler-room/changes/{held}"]
     paths += [
-        f"/sensors/{name}{end}" for name in ("pump-house", wide.name) for end in ("", "/drifts", "/teach", "/models")
+        f"/sensors/{name}{end}"
+        for name in ("pump-house", wide.name)
+        for end in ("", "/states", "/states/3f9a", "/drifts", "/teach", "/models", "/settings", "/events/knock-0")
     ]
     with serving(registry.data_dir, port=0) as address, tab(browser, java_script_enabled=False) as page:
         page.goto(access.login_link(registry))

@@ -2,8 +2,10 @@
 
 import io
 import re
+import resource
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import pytest
 import soundfile
@@ -23,6 +25,9 @@ from tests.support.sensors import Process, eventful, quiet, write_config
 from tests.support.sites import trained_model
 from tests.support.waiting import free_port, wait_until
 from tests.support.webhook import SECRET, Webhook
+
+PATIENT = "from soundpost.sensor import feed; feed.STALL_S = 1e6"
+"""Its input pauses while the operator works."""
 
 
 @pytest.fixture
@@ -44,7 +49,7 @@ def site(tmp_path):
         )
         with (
             Trainer(registry.data_dir, "--broker", broker.url, "--console-port", free_port()) as trainer,
-            Process("run", "--config", config, "--input", "-") as sensor,
+            Process("run", "--config", config, "--input", "-", prelude=PATIENT) as sensor,
             chromium() as browser,
             tab(browser) as page,
         ):
@@ -110,3 +115,15 @@ def test_an_operator_is_told_hears_it_and_sees_it(site):
     site.client.wait("state", sensitivity=0.7)
     assert sum("unusual sound" in message["title"] for message in site.webhook.received) == 1
     assert SECRET not in site.trainer.log.read_text()
+
+
+def test_a_login_on_a_full_disk_says_so_and_the_link_still_works_later(tmp_path):
+    with Trainer(tmp_path / "trainer", "--port", 0) as trainer, httpx.Client(trust_env=False, timeout=90) as client:
+        link = access.login_link(Registry(tmp_path / "trainer"))
+        # The trainer's log is shorter than this, and the registry's is longer.
+        resource.prlimit(trainer.process.pid, resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
+        refused = client.get(link)
+        assert (refused.status_code, "See that its disk has room" in refused.text) == (503, True)
+        resource.prlimit(trainer.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert client.get(link, follow_redirects=True).status_code == 200
+        trainer.stop()

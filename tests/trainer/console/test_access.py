@@ -10,14 +10,15 @@ from soundpost.errors import SoundpostError
 from soundpost_trainer.commands.fleet_console import invite
 from soundpost_trainer.console import access, metrics, server
 from soundpost_trainer.console.guard import MOST_FORM_BYTES, origin_of
-from soundpost_trainer.console.pages import drifts, fleet, models, sensor, session, teaching
+from soundpost_trainer.console.pages import audio, drifts, fleet, models, sensor, session, settings, states, teaching
 from soundpost_trainer.fleet.registry import history, keys, sensors
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.notices import ADDRESS_FACT
 from tests.support.commands import soundpost
 
 ROUTES = [
-    (method, route.path.replace("{name}", "pond").replace("{number}", "1"))
-    for part in (drifts, fleet, models, sensor, session, teaching, metrics)
+    (method, re.sub(r"{\w+}", "1", route.path.replace("{name}", "pond")))
+    for part in (audio, drifts, fleet, models, sensor, session, settings, states, teaching, metrics)
     for route in part.router.routes
     for method in route.methods
 ]
@@ -38,7 +39,7 @@ def test_a_link_logs_in_once(registry, stranger):
 
 
 def test_links_and_sessions_expire(registry, monkeypatch):
-    registry.set_fact(access.ADDRESS_FACT, "http://127.0.0.1:1")
+    registry.set_fact(ADDRESS_FACT, "http://127.0.0.1:1")
     start = time.time()
     early, late = (access.login_link(registry).partition("=")[2] for _ in range(2))
     monkeypatch.setattr(time, "time", lambda: start + 590)
@@ -52,7 +53,7 @@ def test_links_and_sessions_expire(registry, monkeypatch):
 
 def test_unused_links_are_bounded(registry, monkeypatch):
     monkeypatch.setattr(access, "MOST_OF_A_KIND", 3)
-    registry.set_fact(access.ADDRESS_FACT, "http://127.0.0.1:1")
+    registry.set_fact(ADDRESS_FACT, "http://127.0.0.1:1")
     tokens = [access.login_link(registry).partition("=")[2] for _ in range(5)]
     assert [bool(access.log_in(registry, token)) for token in tokens] == [False, False, True, True, True]
 

@@ -10,14 +10,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from soundpost.model.file import dumps
 from soundpost.model.model import Model
+from soundpost.protocol.base import Background
+from soundpost.protocol.settings import RemoteRules
 from soundpost.protocol.topics import OFFLINE
 from soundpost_trainer.console import access, timeline
 from soundpost_trainer.fleet.changes import rollouts, teaching
-from soundpost_trainer.fleet.registry import history, sensors
+from soundpost_trainer.fleet.registry import history, notices, sensors, settings
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from tests.support.console import crawl, names
 from tests.support.fleet import Voice, tell
-from tests.support.showcase import Actor, add_levels, ago, fill
+from tests.support.showcase import Actor, add_levels, ago, fill, report_bands
 
 MARKUP = """<x-evil onload=f()>"'&amp;{{7*7}}\\"""
 
@@ -43,7 +45,12 @@ def test_text_from_sensors_and_operators_stays_text(registry, operator):
     pond = Actor(registry, "pond")
     pond.hears("knock", label=MARKUP)
     teaching.teach(registry, "pond", [history.events(registry, "pond")[0].id], name=MARKUP, ignore=False)
-    tell(registry, pond.drift("a", MARKUP), pond.state(scene=MARKUP), pond.health(MARKUP, False, MARKUP))
+    tell(registry, pond.drift("a", MARKUP), pond.health(MARKUP, False, MARKUP))
+    state = Background("s", MARKUP, "fault")
+    report_bands(registry, "pond", [(time.time(), state, 60, -50)])
+    settings.change(registry, "pond", scene=MARKUP, rules=RemoteRules(no_clip=(MARKUP,)))
+    notices.note_failure(registry, notices.add_target(registry, "unused", service="JSON", name=MARKUP).id, MARKUP)
+    tell(registry, pond.state(scene=MARKUP, background=state))
     rollouts.start(registry, dumps(Model()), [["pond"]], name=MARKUP)
     tell(registry, pond.report(pond.head, "refused", MARKUP))
     rollouts.advance_all(registry)
@@ -52,7 +59,15 @@ def test_text_from_sensors_and_operators_stays_text(registry, operator):
     for path, page in pages.items():
         assert "<x-evil" not in page, path
     showing = {path for path, page in pages.items() if MARKUP in html.unescape(page)}
-    assert showing >= {"/", "/log", "/models", *(f"/sensors/pond{tab}" for tab in ("", "/drifts", "/teach", "/models"))}
+    assert showing >= {
+        "/",
+        "/log",
+        "/models",
+        *(
+            f"/sensors/pond{tab}"
+            for tab in ("", "/drifts", "/teach", "/models", "/states", "/states/s", "/settings", "/events/knock-0")
+        ),
+    }
 
 
 def test_a_thousand_sensors_come_a_page_at_a_time(registry, operator):

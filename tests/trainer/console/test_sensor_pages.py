@@ -16,7 +16,7 @@ from soundpost.protocol.settings import RemoteRules, StateSettings
 from soundpost_trainer.console import timeline, trends
 from soundpost_trainer.fleet.registry import bands, clips, history, sensors, settings
 from soundpost_trainer.fleet.registry.limits import DAY_S
-from tests.support.fleet import sha256, tell
+from tests.support.fleet import Voice, sha256, tell
 from tests.support.showcase import PUMP_OFF, PUMP_ON, Actor, add_bands, ago, report_bands, wav
 
 
@@ -153,13 +153,15 @@ def test_it_says_truly_when_teaching_opens(operator, pond, state, words):
 def test_the_fleet_tells_a_known_fault_from_a_fault_of_the_sensor(registry, operator, pond):
     pond.catches_up(revision=2, background=Background("f", "air leak", "fault"), drift_active=True)
     shed, barn = Actor(registry, "shed", model=False), Actor(registry, "barn", model=False)
-    shed.catches_up(revision=2, background=PUMP_ON, clock_synced=False)
+    shed.catches_up(revision=2, background=PUMP_ON)
+    registry.update("sensors", {"name": "shed"}, lost=3)
     tell(registry, shed.health("disk", False, "it is full"), barn.drift("a"))
+    tell(registry, Voice("shed").event("e", clock_synced=False, late=True))
     rows = dict(re.findall(r'<tr id="sensor-(\w+)">(.*?)</tr>', operator.get("/").text, re.DOTALL))
     assert list(rows) == ["pond", "shed", "barn"]
     for name, words in {
         "pond": ("Known fault sounding", "air leak"),
-        "shed": ("Sensor fault", "pump on", "clock is not set"),
+        "shed": ("Sensor fault", "pump on", "gaps: 3 messages", "1 event is uncertain"),
         "barn": ("/sensors/barn/changes/1", "collecting evidence"),
     }.items():
         assert all(word in rows[name] for word in words), rows[name]

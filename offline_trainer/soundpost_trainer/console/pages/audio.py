@@ -29,9 +29,12 @@ def find_clip(registry: Registry, sensor: str, subject: str, take: Take) -> clip
 
 @for_templates
 @lru_cache(maxsize=16)  # A page that is open asks every three seconds.
-def playable(registry: Registry, clip: clips.Clip) -> Playable:
-    samples = clips.samples_of(clips.read(registry, clip.sensor, clip.id))
-    return Playable(pictures.of_audio(samples), len(samples) / RATE)
+def playable(registry: Registry, clip: clips.Clip, beside: clips.Clip | None = None) -> Playable:
+    """Two that stand side by side share a scale, or the louder would look no louder."""
+    here = (one for one in (clip, beside) if one and one.status == "here")
+    samples = [clips.samples_of(clips.read(registry, one.sensor, one.id)) for one in here]
+    own, *others = map(pictures.spectrogram, samples)
+    return Playable(pictures.levels(own, beside=others), len(samples[0]) / RATE)
 
 
 @router.post("/events/{event_id}/hear")

@@ -5,11 +5,28 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from soundpost_trainer.console.rendering import Fleet, PageNumber, paged, render
-from soundpost_trainer.fleet.registry import history, notices, sensors
-from soundpost_trainer.fleet.registry.records import Attention
+from soundpost.batch.wording import counted
+from soundpost_trainer.console.rendering import Fleet, PageNumber, for_templates, paged, render
+from soundpost_trainer.fleet.registry import events, history, notices, sensors
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Attention, Standing
 
 router = APIRouter()
+
+_USUAL_LAG = 10
+
+
+@for_templates
+def remarks(registry: Registry, standing: Standing) -> list[str]:
+    """What a reader of its history must know, though it needs no action."""
+    sensor, found = standing.sensor, []
+    if sensor.lost:
+        found.append(f"Its history has gaps: {counted(sensor.lost, 'message')} never reached the trainer.")
+    if standing.behind > _USUAL_LAG:
+        found.append(f"The trainer has yet to fetch {counted(standing.behind, 'message')} from it.")
+    if guessed := events.uncertain(registry, sensor.name):
+        found.append(f"The time of {counted(guessed, 'event')} is uncertain, as its clock was not set.")
+    return found
 
 
 @router.get("/")

@@ -11,6 +11,7 @@ from soundpost_trainer.console.pages.settings import number_in, saved
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, act, render
 from soundpost_trainer.fleet.registry import bands, settings
 from soundpost_trainer.fleet.registry.records import Sensor
+from soundpost_trainer.training.sounds import checked_name
 
 router = APIRouter(prefix="/sensors/{name}/states")
 
@@ -68,7 +69,7 @@ def set_state(
             round(60 * number_in(text, "a limit", 1, _YEAR_MIN)) if text.strip() else None
             for text in (longest_min, away_min)
         )
-        new = StateSettings(name=" ".join(title.split()) or None, longest_s=longest_s, away_s=away_s)
+        new = StateSettings(name=checked_name(title) if title.strip() else None, longest_s=longest_s, away_s=away_s)
         given = {_key(sensor, found): None, found.id: new if new != StateSettings() else None}
         settings.change(registry, sensor.name, states=given)
         return saved(standing)

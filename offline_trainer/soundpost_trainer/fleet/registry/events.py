@@ -4,10 +4,11 @@ from typing import Final, NamedTuple
 
 from soundpost.errors import SoundpostError
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.history import COLUMNS
 from soundpost_trainer.fleet.registry.records import Event
 
 MOST_NAMES: Final = 100
-_SELECT: Final = 'SELECT *, reading IS NOT NULL AS "time_uncertain [BOOL]" FROM events'
+_SELECT: Final = f"SELECT {COLUMNS} FROM events"
 _NAME: Final = "coalesce(label, json_extract(tags, '$[0]'), '')"
 _WHERE: Final = f"sensor = ?1 AND time >= ?2 AND time < ?3 AND (?4 IS NULL OR {_NAME} = ?4) AND notify >= ?5"
 
@@ -35,6 +36,11 @@ def names(registry: Registry, search: Search) -> dict[str, int]:
     """The commonest names, whatever name the search has, with their counts."""
     sql = f"SELECT {_NAME}, count(*) FROM events WHERE {_WHERE} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_NAMES}"
     return dict(registry.run(sql, *search._replace(name=None)))
+
+
+def uncertain(registry: Registry, sensor: str) -> int:
+    """How many have a time that is only a guess."""
+    return int(registry.value("SELECT count(*) FROM events WHERE sensor = ? AND reading IS NOT NULL", sensor))
 
 
 def get(registry: Registry, sensor: str, event_id: str) -> Event:
