@@ -110,7 +110,7 @@ def pi(tmp_path, monkeypatch):
 
 def test_an_installed_sensor_delivers_an_alert_over_tls(pi, tmp_path):
     load_all()
-    kernels = [*Path(software.soundpost.__file__).parent.glob("features/__pycache__/kernel-*")]
+    kernels = [*Path(software.soundpost.__file__).parent.glob("native/__pycache__/*[!c]")]
     pi.run(f"mkdir -p /root/.cache/soundpost && cp {' '.join(map(str, kernels))} /root/.cache/soundpost || true")
     pi.insert_card(real_wheel())
     assert pi.boot().endswith("DONE: Soundpost is installed.\n")

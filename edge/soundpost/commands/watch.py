@@ -150,7 +150,7 @@ def _describe(message: messages.FromSensor) -> tuple[str, bool]:
     """Its words, and whether it calls for a person."""
     match message:
         case messages.EventStart():
-            name = message.label or ", ".join(tag.label for tag in message.tags[:3]) or "a sound"
+            name = message.label or ", ".join(message.matched or [tag.label for tag in message.tags[:3]]) or "a sound"
             notes = ", within a longer event" * bool(message.within) + " (notify)" * message.notify
             return f"{name}, {message.excess_db:+.0f} dB{notes}", message.notify
         case messages.EventEnd():

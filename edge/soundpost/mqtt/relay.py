@@ -106,7 +106,7 @@ def follow(data_dir: Path, hear: Callable[[str, Topic, bytes], None], tell: Call
     """The listener's end. It never returns, and waits for a trainer that is not running."""
     told = False
     while True:
-        with suppress(FileNotFoundError, ConnectionError, msgspec.DecodeError):
+        with suppress(OSError, msgspec.DecodeError):
             address = msgspec.json.decode((data_dir / _FILE_NAME).read_bytes(), type=_Address)
             with socket.create_connection((_HOST, address.port)) as server, server.makefile("rb") as lines:
                 server.sendall(address.token)

@@ -30,7 +30,7 @@ from soundpost.mqtt.stamps import Stamper
 from soundpost.native.library import load_all
 from soundpost.protocol import messages
 from soundpost.protocol.settings import Rules
-from soundpost.protocol.signing import fingerprint
+from soundpost.protocol.signed import fingerprint
 from soundpost.protocol.topics import Topic, Topics
 from soundpost.sensor.settings import configured_trust
 from soundpost.sensor.updates.taggers import tagger_in_force

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 APPARMOR_PROFILE = Path("/etc/apparmor.d/mosquitto")
 _RELOADED: Final = ("passwords", "acl", "server.crt")
+_ROUTINE: Final = ("Saving in-memory database", "New connection from", "Reloading config", "Warning: ACL pattern")
 _USUAL_FOLDERS: Final = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin", r"C:\Program Files\mosquitto")
 
 
@@ -104,7 +105,7 @@ def _lines(process: "subprocess.Popen[str]") -> Iterator[str]:
 
 def _pass_on(lines: Iterator[str]) -> None:
     for line in lines:
-        if not line.startswith(("Saving in-memory database", "New connection from")):
+        if not line.startswith(_ROUTINE):
             log.info("Mosquitto: %s", line)
 
 
