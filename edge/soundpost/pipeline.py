@@ -1,45 +1,46 @@
 """Samples in, results out. It has no I/O, clock or thread, so a replay gives what the sensor would have said."""
 
-from typing import Final
+from collections.abc import Mapping
+from typing import Literal
 
-from msgspec import Struct
-
-from soundpost.arrays import Rows, Samples
+from soundpost import snapshot
+from soundpost.arrays import Floats, Rows, Samples
 from soundpost.background.enrolment import Enrolment
-from soundpost.detection.detector import Detector, MethodName
-from soundpost.drift.monitor import DriftMonitor, MonitorState, Moved, episode_name
+from soundpost.background.states import State, name_for
+from soundpost.background.tracker import Tracker
+from soundpost.detection.detector import Detection, Detector, MethodName
+from soundpost.drift.durations import OperatorLimits
+from soundpost.drift.monitor import DriftMonitor
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.extractor import FeatureExtractor
 from soundpost.features.rows import is_silent
 from soundpost.model.model import Model
-from soundpost.results import Evidence, Result
-from soundpost.storage.packing import pack, unpack
-
-SNAPSHOT_VERSION: Final = 1
-
-
-class _Snapshot(Struct):
-    features: int
-    monitor: MonitorState
-    background: Rows
-    enrolment: Enrolment | None
+from soundpost.results import Evidence, InForce, Result, Second
+from soundpost.sounds.matcher import Matcher
 
 
 class Pipeline:
     def __init__(
-        self, model: Model | None = None, *, method: MethodName = "default", sensitivity: float = 0.5, enrol_s: int = 0
+        self,
+        model: Model | None = None,
+        *,
+        method: MethodName = "default",
+        sensitivity: float = 0.5,
+        enrol_s: int = 0,
+        review: Literal["automatic", "manual"] = "automatic",
     ) -> None:
         """With `enrol_s` and no model, it gives the evidence for a first model after hearing that many seconds."""
         if not 0 <= sensitivity <= 1:
             raise SoundpostError(f"the sensitivity must be from 0 to 1, not {sensitivity}")
         self.t = 0
         """The seconds so far."""
-        self._site = model.site if model else None
-        self._extractor = FeatureExtractor()
+        self._model = model
+        self._extractor: FeatureExtractor | None = None
         self._detector = Detector(model, method=method, sensitivity=sensitivity)
-        self._monitor = DriftMonitor(self._site)
-        self._enrolment = Enrolment.lasting(enrol_s) if enrol_s and not self._site else None
+        self._tracker = Tracker(self._states)
+        self._monitor = DriftMonitor(self._tracker, self._is_taught, manual=review == "manual")
+        self._enrolment = Enrolment.lasting(enrol_s) if enrol_s and not self._states else None
         self._samples = 0
         self._lost_s = 0.0
 
@@ -52,72 +53,103 @@ class Pipeline:
         self._detector.sensitivity = sensitivity
 
     @property
+    def in_force(self) -> InForce | None:
+        return self._monitor.in_force
+
+    @property
     def drift_active(self) -> bool:
+        """Whether the place has a background that its model does not know, or a known fault."""
         return self._monitor.active
 
     @property
     def enrolling(self) -> bool:
-        return self._enrolment is not None and not self._enrolment.done
+        return self.enrol_left_s > 0
 
     @property
     def enrol_left_s(self) -> int:
         return max(self._enrolment.seconds - self._enrolment.heard, 0) if self._enrolment else 0
 
+    @property
+    def _states(self) -> tuple[State, ...]:
+        return self._model.site.states if self._model and self._model.site else ()
+
+    def configure(self, states: Mapping[str, OperatorLimits]) -> None:
+        """The operator's names and limits, by a state's id or name."""
+        self._monitor.timers.settings = states
+        self._monitor.refresh()
+
     def update(self, samples: Samples) -> list[Result]:
         self._samples = (self._samples + len(samples)) % layout.RATE
+        self._extractor = self._extractor or FeatureExtractor()
         return self.update_rows(self._extractor.update(samples))
 
     def update_rows(self, rows: Rows) -> list[Result]:
         results: list[Result] = []
         for row, silent in zip(rows, is_silent(rows).tolist(), strict=True):
             self.t += 1
-            results += self._detector.mute(row) if silent else self._hear(row.copy())
+            results += self._stamped(self._detector.mute(row)) if silent else self._hear(row.copy())
         return results
 
     def skip(self, seconds: float) -> list[Result]:
         """That much audio was lost or faulty. Nothing learns from the gap, and no event spans it."""
         whole, self._lost_s = divmod(self._lost_s + seconds + self._samples / layout.RATE + 1e-9, 1)
         self.t += int(whole)
-        self._extractor, self._samples = FeatureExtractor(), 0
-        return [*self._detector.skip(self.t)]
+        self._extractor, self._samples = None, 0
+        return self._stamped(self._detector.skip(self.t))
 
     def finish(self) -> list[Result]:
         return [*self.skip(0), *self._monitor.finish()]
 
     def switch(self, model: Model | None) -> None:
-        """Keeps the open event and the running background."""
-        self._site = model.site if model else None
+        """Keeps the open event, the running background and the states that the new model lacks."""
+        self._model = model
         self._detector.switch(model)
-        self._monitor.switch(self._site)
-        if self._site:
+        self._tracker.switch(self._states)
+        self._monitor.switched()
+        if self._states:
             self._enrolment = None
 
     def snapshot(self) -> bytes:
         """What it has learned of the background."""
-        snapshot = _Snapshot(layout.VERSION, self._monitor.state, self._detector._scorer.context.rows, self._enrolment)
-        return pack(snapshot, kind="detector state", version=SNAPSHOT_VERSION)
+        return snapshot.dumps(self._tracker, self._monitor, self._enrolment)
 
     def restore(self, data: bytes) -> None:
-        name = "the saved detector state"
-        snapshot = unpack(data, _Snapshot, kind="detector state", version=SNAPSHOT_VERSION, name=name)
-        if snapshot.features != layout.VERSION:
-            raise SoundpostError(f"{name} was made with other features")
-        self._monitor = DriftMonitor(self._site, snapshot.monitor)
-        self._detector.rebase(snapshot.background)
-        if self._enrolment and snapshot.enrolment and snapshot.enrolment.seconds == self._enrolment.seconds:
-            self._enrolment = snapshot.enrolment
+        enrolment = snapshot.load_into(data, self._states, self._tracker, self._monitor)
+        if len(background := self._tracker.background()):
+            self._detector.rebase(background)
+        if self._enrolment and enrolment and enrolment.seconds == self._enrolment.seconds:
+            self._enrolment = enrolment
 
     def _hear(self, row: Rows) -> list[Result]:
-        results: list[Result] = [*self._detector.update(row)]
-        for result in self._monitor.update(row, self.t, urgent=self._detector.holding):
-            if isinstance(result, Moved):
-                self._detector.rebase(result.rows)
-            else:
-                results.append(result)
+        tracker = self._tracker
+        alerts = self._monitor.update(tracker.update(row), self.t)
+        if moved := tracker.moved:
+            tracker.moved = None
+            self._detector.rebase(moved.rows, since_s=moved.since_s)
+        results = self._stamped(self._detector.update(row, settling=tracker.settling))
+        results += alerts
         if (enrolment := self._enrolment) and not enrolment.done:
             enrolment.drifted |= self.drift_active
             enrolment.update(row)
             if enrolment.done:
                 rows, enrolment.rows = enrolment.rows[: enrolment.kept], enrolment.rows[:0]
-                results.append(Evidence("enrolment", episode_name(rows, self.t), rows, enrolment.drifted))
+                results.append(Evidence("enrolment", name_for(rows, self.t), rows, enrolment.drifted))
         return results
+
+    def _stamped(self, detections: list[Detection]) -> list[Result]:
+        """Gives each second its state, and tells the history which of them stood out."""
+        results: list[Result] = []
+        for one in detections:
+            if isinstance(one, Second):
+                if one.foreground:
+                    self._tracker.history.mark_event(self._tracker.now - (self.t - 1 - one.t))
+                one.state = self._monitor.in_force
+            results.append(one)
+        return results
+
+    def _is_taught(self, rows: Rows, background_db: Floats) -> bool:
+        model = self._model
+        if not (model and model.sounds):
+            return False
+        matcher = Matcher(model.sounds, model.site.background_rows if model.site else None)
+        return bool(matcher.taught(rows, background_db).mean() >= 0.5)

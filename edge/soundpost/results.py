@@ -23,7 +23,7 @@ class InForce:
     standing: Standing
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Second:
     t: int
     foreground: bool

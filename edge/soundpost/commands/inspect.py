@@ -10,7 +10,9 @@ import msgspec
 import typer
 
 from soundpost.background.profile import Q
-from soundpost.batch.wording import counted, printable
+from soundpost.batch.wording import counted, hms, printable
+from soundpost.background.states import State
+from soundpost.drift.durations import usual_limits
 from soundpost.commands import new_app
 from soundpost.features import layout
 from soundpost.features.dictionary import gabor_dictionary
@@ -60,8 +62,31 @@ def _site(site: Site) -> dict[str, Any]:
         "background": {"components": classes.background.size, "sample_s": len(site.background_rows)},
         "foreground_prior": round(float(classes.foreground_prior), 4),
         "background_levels_dbfs": [round(float(level), 1) for level in site.profiles[:, Q.MIDDLE, layout.LEVEL]],
-        "fault_sample_s": len(site.fault_rows),
+        "fault_sample_s": sum(len(state.rows) for state in site.states if state.fault),
+        "states": list(map(_state, site.states)),
     }
+
+
+def _state(state: State) -> dict[str, Any]:
+    times = state.durations
+    longest_s, away_s = usual_limits(times.stays_s, times.absences_s)
+    return {
+        "id": state.id,
+        "name": state.name,
+        "fault": state.fault,
+        "level_dbfs": round(float(state.profile[Q.MIDDLE, layout.LEVEL]), 1),
+        "stays_s": [min(times.stays_s), max(times.stays_s)] if longest_s else None,
+        "absences_s": [min(times.absences_s), max(times.absences_s)] if away_s else None,
+    }
+
+
+def _described(state: dict[str, Any]) -> str:
+    words = [f"{state['id']} at {state['level_dbfs']:.0f} dBFS(A)"]
+    words += ["a known fault"] * state["fault"] + [f'"{state["name"]}"'] * bool(state["name"])
+    for key, verb in ("stays_s", "stays"), ("absences_s", "is away"):
+        if state[key]:
+            words.append(f"{verb} for {' to '.join(map(hms, state[key]))}")
+    return ", ".join(words)
 
 
 def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -75,10 +100,8 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             size = f"{counted(kind['components'], 'component')} in {site['dimensions']} dimensions"
             yield title, f"{size}, with a sample of {kind['sample_s']} s"
         yield "prior", f"{site['foreground_prior']:.1%} foreground"
-        levels = site["background_levels_dbfs"]
-        yield "backgrounds", f"{len(levels)}, at {', '.join(f'{level:.0f}' for level in levels)} dBFS(A)"
-        if site["fault_sample_s"]:
-            yield "faults", f"a sample of {site['fault_sample_s']} s"
+        for number, state in enumerate(site["states"]):
+            yield "" if number else "states", _described(state)
     for key in "scenes", "sounds", "ignored", "unreviewed":
         yield key, ", ".join(facts[key]) or "none"
     if facts["tagger"]:

@@ -30,7 +30,7 @@ def total_variation(a: Floats, b: Floats, *, least_bandwidth: float = 0.0) -> fl
 
 
 class KD3:
-    """Compares the latest window of log-likelihoods with the one before it, as the paper does.
+    """Compares the latest window of values with the one before it, as the paper does, or with a fixed `reference`.
 
     Distances above `beta` add up, and their values form the warning zone. Drift is declared when the sum reaches
     `alpha`. `zone` then says how many of the latest values are its evidence.
@@ -41,30 +41,42 @@ class KD3:
     [119]
     """
 
-    def __init__(self, *, window: int = 45, stride: int = 5, alpha: float = 1.0, beta: float = 0.3) -> None:
+    def __init__(
+        self,
+        *,
+        window: int = 45,
+        stride: int = 5,
+        alpha: float = 1.0,
+        beta: float = 0.3,
+        reference: Floats | None = None,
+        least_bandwidth: float = 0.0,
+    ) -> None:
         self.window, self.stride, self.alpha, self.beta = window, stride, alpha, beta
-        self.distance = 0.0
+        self.distance = self.total = 0.0
         self.zone = 0
-        self._values: deque[float] = deque(maxlen=2 * window)
+        self.values: deque[float] = deque(maxlen=2 * window if reference is None else window)
+        self._reference, self._least_bandwidth = reference, least_bandwidth
         self._count = 0
-        self._sum = 0.0
+        self._compared: list[float] = []
 
-    def update(self, log_likelihood: float) -> bool:
+    def update(self, value: float) -> bool:
         """Whether this value confirms a drift."""
-        self._values.append(log_likelihood)
+        self.values.append(value)
         self._count += 1
-        if len(self._values) < 2 * self.window or self._count % self.stride:
+        if len(self.values) != self.values.maxlen or self._count % self.stride:
             return False
-        previous, current = np.split(np.array(self._values), 2)
-        self.distance = total_variation(previous, current)
+        if (values := list(self.values)) != self._compared:  # A healthy state gives the same ones all day.
+            previous = np.array(values[: self.window]) if self._reference is None else self._reference
+            current, self._compared = np.array(values[-self.window :]), values
+            self.distance = total_variation(previous, current, least_bandwidth=self._least_bandwidth)
         if self.distance <= self.beta:
-            self._sum, self.zone = 0.0, 0
+            self.total, self.zone = 0.0, 0
             return False
-        self.zone = self.zone + self.stride if self._sum else self.window
-        self._sum += self.distance
-        if self._sum < self.alpha:
+        self.zone = self.zone + self.stride if self.total else self.window
+        self.total += self.distance
+        if self.total < self.alpha:
             return False
         # What came before the drift is no reference for what follows it.
-        self._values.clear()
-        self._sum = 0.0
+        self.values.clear()
+        self.total = 0.0
         return True

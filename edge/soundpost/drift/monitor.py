@@ -1,215 +1,196 @@
-"""Follows the background, and turns its lasting changes into drift episodes with their evidence."""
+"""Turns the tracker's surprises into alerts, and decides which unknown states have become routine."""
 
-import hashlib
-from typing import Final, NamedTuple
+from collections.abc import Callable
+from typing import Final
 
 import numpy as np
-from msgspec import Struct, field
 
 from soundpost.arrays import Floats, Rows
-from soundpost.drift.habits import Habits
-from soundpost.drift.recent import BLOCK_S, BLOCKS, QUICK_BLOCKS, STEP_S, Recent
-from soundpost.drift.reference import WINDOW_S, Reference
-from soundpost.drift.signature import POWER, SIZE, apart, fall, resembles, rise, signature_of
-from soundpost.drift.words import describe
-from soundpost.features import layout
-from soundpost.features.rows import thin
-from soundpost.model.site import Site
-from soundpost.results import Drift, Evidence
+from soundpost.background.bank import Known
+from soundpost.background.history import Heard, rows_of
+from soundpost.background.signature import EXPLAINED, POWER, STEP_S, WINDOW_S, Norm, alike
+from soundpost.background.states import name_for
+from soundpost.background.tracker import Tracker
+from soundpost.drift.durations import Late, Timers
+from soundpost.drift.episodes import Episode, since_onset
+from soundpost.drift.kd3 import KD3
+from soundpost.drift.watch import Watch
+from soundpost.drift.words import describe, describe_late
+from soundpost.results import Drift, Evidence, InForce
 
-ALPHA: Final = 0.6
-BETA: Final = 0.15
-EVIDENCE_S: Final = 420
-LEAST_EVIDENCE_S: Final = 120
-SAME: Final = 0.7
-"""Well under the size of a drift, so that a borderline one does not come and go."""
-_CHANGE_S = QUICK_BLOCKS * STEP_S
+GONE_S: Final = 120
+"""An unknown state has gone once the state that it changed has been heard for this long without it."""
+UNHEARD_S: Final = 3600
+"""Or once it has not been heard for this long, whatever was."""
+ANOTHER_DAY_S: Final = 18 * 3600
+FIRST_DAY_S: Final = 86_400
+"""With no model, the first day stands in for training: what cycles regularly in it is normal."""
 
-
-class Moved(NamedTuple):
-    """The background is now that of these rows, whether or not that is a drift."""
-
-    rows: Rows
-
-
-class _Episode(Struct):
-    name: str
-    onset: int
-    change_db: Floats
-
-
-class MonitorState(Struct):
-    """All that must survive a restart. Times count heard seconds."""
-
-    recent: Recent = field(default_factory=Recent)
-    habits: Habits = field(default_factory=Habits)
-    reference: Reference | None = None
-    reference_until: int = 0
-    """The end of the reference's latest block."""
-    home: Floats | None = None
-    """The first background heard. It counts as known for as long as it resembles one of the model's."""
-    active: bool = False
-    warning: float = 0.0
-    collecting: _Episode | None = None
+Taught = Callable[[Rows, Floats], bool]
+"""Whether these seconds, over that spectrum, are a sound that a person has taught."""
 
 
 class DriftMonitor:
-    def __init__(self, site: Site | None, state: MonitorState | None = None) -> None:
-        self.state = state or MonitorState()
-        self.switch(site)
+    def __init__(self, tracker: Tracker, taught: Taught, *, manual: bool = False) -> None:
+        """With `manual`, nothing becomes routine."""
+        self._tracker, self._taught, self._manual = tracker, taught, manual
+        self.timers = Timers()
+        self.watches: dict[str, Watch] = {}
+        self.episode: Episode | None = None
+        self.healthy_s: dict[str, int] = {}
+        """For each active state, how long the state that it changed has been heard since it was."""
+        self.in_force: InForce | None = None
+        self._timed: Known | None = None
 
     @property
     def active(self) -> bool:
-        """Whether the background is one that the model does not know."""
-        return self.state.active
+        return any(known.active for known in self._tracker.bank.states)
 
-    def switch(self, site: Site | None) -> None:
-        state, self._site = self.state, site
-        self._trained = signature_of(site.profiles) if site else np.zeros((0, SIZE), np.float32)
-        self._list_known()
-        if state.reference is None:
-            return
-        now = state.reference.signature
-        size, _ = self._nearest(now)
-        if size < SAME:
-            state.active, state.collecting = False, None
-        elif size >= 1 and state.habits.alerted(now):  # Its merge was undone, so it is unknown again.
-            state.active = True
-
-    def update(self, row: Rows, t: int, *, urgent: bool = False) -> list[Drift | Evidence | Moved]:
-        """`t` is the time at the row's end. An `urgent` background is alerted however often it has come before."""
-        state = self.state
-        if not state.recent.update(row) or len(state.recent.blocks) < QUICK_BLOCKS:
-            return []
-        results = self._step(t, urgent)
-        if state.collecting and state.recent.heard - state.collecting.onset >= EVIDENCE_S:
-            results += self.finish()
+    def update(self, surprises: Floats | None, t: int) -> list[Drift | Evidence]:
+        """Call it after the tracker's update, with what that gave. `t` is the time at the row's end."""
+        tracker, results = self._tracker, list[Drift | Evidence]()
+        if surprises is not None and (current := tracker.current):
+            results += self._follow(current)
+            if current.id not in self.watches:
+                self.watches[current.id] = Watch(current.trained.calibration if current.trained else None)
+            if kd3 := self.watches[current.id].update(surprises):
+                del self.watches[current.id]
+                results += self._changed(current, kd3, t)
+        if tracker.current is not self._timed:
+            self.refresh(since_s=tracker.moved.since_s if tracker.moved else 0)
+        if late := self.timers.late(tracker.now):
+            results.append(self._late(late, t))
         return results
 
-    def finish(self, *, before_s: int = 0) -> list[Evidence]:
-        """The evidence collected so far, but for its last `before_s` seconds."""
-        episode, self.state.collecting = self.state.collecting, None
-        if episode is None:
-            return []
-        rows = self.state.recent.rows(self.state.recent.heard - episode.onset)
-        rows = rows[: max(len(rows) - before_s, 0)]
-        return [Evidence("drift", episode.name, rows)] if len(rows) >= LEAST_EVIDENCE_S else []
+    def refresh(self, *, since_s: int = 0) -> None:
+        """After a change of the state in force, of the model or of the operator's settings."""
+        bank, current, before = self._tracker.bank, self._tracker.current, self._timed
+        self._timed, self.in_force = current, None
+        if current:
+            hidden = before is not None and before is not current and not before.usual
+            self.timers.update(bank.states, current, self._tracker.now - since_s, hidden=hidden)
+            fault = bank.fault_like(current)
+            self.in_force = InForce(current.id, self.timers.name(fault or current), (fault or current).standing)
 
-    def _step(self, t: int, urgent: bool) -> list[Drift | Evidence | Moved]:
-        state, recent = self.state, self.state.recent
-        if state.reference is None:
-            # The oldest blocks only: a drift may already have begun in the others.
-            state.reference = Reference.of(recent.blocks[:4], recent.rows(recent.heard)[: BLOCK_S + 3 * STEP_S])
-            state.reference_until, state.home = BLOCK_S + 3 * STEP_S, state.reference.signature
-            self._list_known()
-        reference = state.reference
-        settled = recent.heard - state.reference_until >= _CHANGE_S
-        if settled and recent.change(reference.signature) >= reference.margin:
-            distance = reference.distance(recent.rows(WINDOW_S), self._site)
-            state.warning = state.warning + distance if distance > BETA else 0.0
-            return self._changed(reference.signature, distance, t, urgent) if state.warning >= ALPHA else []
-        state.warning = 0.0
-        if settled:
-            self._follow(reference)
+    def switched(self) -> None:
+        """The bank is another model's. Evidence of a state that it has learned is of no more use."""
+        bank = self._tracker.bank
+        self.watches.clear()
+        if self.episode and not bank.find(self.episode.state):
+            self.episode = None
+        self._timed = bank.find(self._timed.id) if self._timed else None
+        self.refresh()
 
-        if state.active:
-            if self._nearest(recent.usual)[0] < SAME:
-                state.habits.note(reference.signature, recent.heard)
-                state.active = False
-                self._anchor(_CHANGE_S)
-                return list(self.finish(before_s=_CHANGE_S // 2))
-        elif self._site and recent.unlike(self._known):
-            # No change was heard: the sensor started, or got its model, with this background already there.
-            distance = Reference.of(recent.blocks, thin(self._site.background_rows, WINDOW_S)).distance(
-                recent.rows(WINDOW_S), self._site
-            )
-            return self._begin(self._nearest(recent.usual)[1], distance, BLOCK_S + (BLOCKS - 1) * STEP_S, t, urgent)
+    def finish(self) -> list[Evidence]:
+        """The evidence collected so far."""
+        episode, self.episode = self.episode, None
+        return episode.evidence() if episode else []
+
+    def _follow(self, current: Known) -> list[Evidence]:
+        """Notes which alerted states have gone, and collects the evidence of one that has not."""
+        tracker = self._tracker
+        explained = current.last_heard == tracker.now
+        for known in [known for known in tracker.bank.states if known.active]:
+            if known is current:
+                self.healthy_s[known.id] = 0
+                known.longest_visit_s = max(known.longest_visit_s, tracker.now - (known.arrivals or [tracker.now])[-1])
+                continue
+            # One unknown state also takes over from another.
+            replaced = current.id == known.parent or (current.active and current.parent == known.parent)
+            self.healthy_s[known.id] = self.healthy_s.get(known.id, 0) + STEP_S * (explained and replaced)
+            if self.healthy_s[known.id] >= GONE_S or tracker.now - known.last_heard > UNHEARD_S:
+                known.active = False
+                del self.healthy_s[known.id]
+                tracker.reconsider()
+        if episode := self.episode:
+            state = tracker.bank.find(episode.state)
+            if state is current and explained:
+                episode.extend(tracker.history.latest(current.id, WINDOW_S))
+            if episode.complete or not (state and state.active):
+                return self.finish()
         return []
 
-    def _follow(self, reference: Reference) -> None:
-        """A known background's reference stops growing, so that a creep adds up against it. A drift's keeps
-        following, so that the rest of one creep is not a second drift."""
-        state = self.state
-        state.reference_until = state.recent.heard - _CHANGE_S + STEP_S
-        if state.active or not reference.complete:
-            at_home = state.home is not None and np.array_equal(state.home, reference.signature)
-            reference.add(state.recent.blocks[-QUICK_BLOCKS])
-            if at_home and not state.active:
-                state.home = reference.signature
-                self._list_known()
-
-    def _changed(self, before: Floats, distance: float, t: int, urgent: bool) -> list[Drift | Evidence | Moved]:
-        state, now = self.state, self.state.recent.usual
-        age_s = self._age_of_change(before, now)
-        if (episode := state.collecting) and _alike((now - before)[POWER], episode.change_db):
+    def _changed(self, current: Known, kd3: KD3, t: int) -> list[Drift | Evidence]:
+        tracker, bank = self._tracker, self._tracker.bank
+        seconds = since_onset(tracker.history.latest(current.id, WINDOW_S + kd3.zone * STEP_S), current.norm)
+        rows = rows_of(seconds)
+        norm = Norm.of(rows)
+        parent = bank.parent_of(norm, current)
+        norm = norm.against(parent.norm)
+        if self.episode and self.episode.state == current.id and alike(norm.change, current.norm.change):
             # The same change is still arriving: one alert, and the evidence of where it settles.
-            state.habits.is_news(now, state.recent.heard)
-            episode.onset = state.recent.heard - age_s
-            return [self._anchor(age_s)]
-        if state.active:
-            state.habits.note(before, state.recent.heard)
-        evidence = self.finish(before_s=age_s)
-        if self._explains(before, now):
-            state.habits.note(now, state.recent.heard)
-            state.active = False
-            return [*evidence, self._anchor(age_s)]
-        return [*evidence, *self._begin(before, distance, age_s, t, urgent)]
+            if not current.trained:
+                current.norm, current.windows = norm, 0
+                bank.changed()
+                self.episode.rows, self.episode.until = rows, tracker.now
+                self._enter(current, seconds)
+                return []
+        known = self._returning(norm) or bank.add(Known(name_for(rows), norm, "unknown", parent=parent.id))
+        results = list[Drift | Evidence](self.finish())
+        self._promote(known, rows, parent)
+        known.arrivals = [*known.arrivals[:1], seconds[0].at]
+        known.active = not known.usual
+        self._enter(known, seconds)
+        if known.usual:
+            return results
+        self.episode = Episode(name_for(rows, tracker.now), known.id, rows, tracker.now)
+        said, fault = describe(parent.norm, norm), bank.fault_like(known)
+        drift = Drift(
+            t=t,
+            onset=t - (tracker.now - seconds[0].at + 1),
+            episode=self.episode.name,
+            distance=kd3.distance,
+            change=said.words,
+            before_db=parent.norm.mean[POWER],
+            after_db=norm.mean[POWER],
+            kind="recurring" if said.recurring else "change",
+            peak_hz=said.peak_hz,
+            state=parent.id,
+            label=self.timers.name(fault) if fault else None,
+        )
+        return [*results, drift]
 
-    def _explains(self, before: Floats, now: Floats) -> bool:
-        """Whether this change leads to a known background.
+    def _enter(self, known: Known, seconds: list[Heard]) -> None:
+        known.last_heard = self._tracker.now
+        self._tracker.enter(known, seconds)
+        self._tracker.reconsider()
+        self._timed = None if self._timed is known else self._timed
 
-        One that matches loosely will do if it is another than the last, and far nearer. A change that adds sound
-        may be the fault that the user listens for, so the known one must be about as loud wherever it rose.
-        """
-        sizes = apart(now, self._known)
-        quieter = rise(now, before) < fall(now, before)
-        covered = rise(now, np.maximum(self._known, before)) < SAME
-        loosely = resembles(now, now, self._known) & (quieter | covered)
-        other = (apart(before, self._known) >= 1) & (sizes < SAME * apart(now, before))
-        return bool(((sizes < SAME) | loosely & other).any())
+    def _returning(self, norm: Norm) -> Known | None:
+        """The state that this is, if it has been here before. Another day's visit differs more than another minute."""
+        states = self._tracker.bank.states
+        sizes = self._tracker.bank.norms.surprise(norm.mean)[:, 1] / norm.restlessness**0.5
+        near = [n for n, known in enumerate(states) if not known.accepted and sizes[n] < 1.2 * EXPLAINED]
+        return states[min(near, key=lambda n: (states[n].standing != "fault", sizes[n]))] if near else None
 
-    def _begin(
-        self, before: Floats, distance: float, age_s: int, t: int, urgent: bool
-    ) -> list[Drift | Evidence | Moved]:
-        state, now = self.state, self.state.recent.usual
-        state.active = True
-        moved = self._anchor(age_s)
-        if not (state.habits.is_news(now, state.recent.heard) or urgent):
-            return [moved]
-        name = episode_name(moved.rows, state.recent.heard)
-        state.collecting = _Episode(name, state.recent.heard - age_s, (now - before)[POWER])
-        return [moved, Drift(t, t - age_s, name, distance, describe(before, now), before[POWER], now[POWER])]
+    def _promote(self, known: Known, rows: Rows, parent: Known) -> None:
+        """Makes a returning state one that needs no alert, if it has earned that."""
+        bank = self._tracker.bank
+        if self._manual or not known.arrivals or bank.fault_like(known) or self._taught(rows, parent.norm.mean[POWER]):
+            return
+        if self._tracker.now < FIRST_DAY_S and not bank.states[0].trained and self.timers.cycles(known):
+            known.standing, known.parent, known.windows = "normal", None, 0
+            known.norm = Norm.of(rows)
+            bank.changed()
+        elif known.arrivals[-1] - known.arrivals[0] >= ANOTHER_DAY_S:
+            # A fault also goes whenever its machine is switched off, so the machine must have been heard without it.
+            changed = bank.find(known.parent) or parent
+            if changed.last_heard > known.arrivals[0] + GONE_S or not (changed.trained or self.timers.cycles(changed)):
+                known.standing = "routine"
 
-    def _anchor(self, age_s: int) -> Moved:
-        """Makes the latest seconds the reference."""
-        state, rows = self.state, self.state.recent.rows(age_s)
-        state.reference = Reference.of(state.recent.blocks[2 - QUICK_BLOCKS :], rows)
-        state.reference_until, state.warning = state.recent.heard, 0.0
-        return Moved(rows)
-
-    def _age_of_change(self, before: Floats, now: Floats) -> int:
-        """The length of the warning zone: the latest stretch in which most seconds are nearer `now` than `before`."""
-        direction = (now - before)[POWER]
-        levels = layout.decode(self.state.recent.rows(2 * _CHANGE_S))[::-1, layout.POWER]
-        nearer = np.sign((levels - (now + before)[POWER] / 2) @ direction)
-        least = _CHANGE_S + STEP_S
-        return min(least + int(np.cumsum(nearer)[least - 1 :].argmax()), len(nearer))
-
-    def _list_known(self) -> None:
-        home = self.state.home
-        counts = home is not None and (not self._site or resembles(home, home, self._trained).any())
-        self._known = np.vstack([self._trained, home]) if home is not None and counts else self._trained
-
-    def _nearest(self, signature: Floats) -> tuple[float, Floats]:
-        sizes = apart(signature, self._known)
-        return float(sizes.min()), self._known[sizes.argmin()]
-
-
-def _alike(a: Floats, b: Floats) -> bool:
-    """Whether two changes of the spectrum point the same way."""
-    return bool(a @ b > 0.7 * np.linalg.norm(a) * np.linalg.norm(b))
-
-
-def episode_name(rows: Rows, heard: int) -> str:
-    """From the audio itself, so that a replay names its episodes as the sensor did."""
-    return hashlib.sha256(f"{heard}".encode() + rows.tobytes()).hexdigest()[:12]
+    def _late(self, late: Late, t: int) -> Drift:
+        tracker = self._tracker
+        assert tracker.current
+        name = name_for(np.array([tracker.now, late.lasted_s]), late.state.id + str(tracker.history.seconds[-1].row))
+        return Drift(
+            t=t,
+            onset=t - (late.lasted_s - late.limit_s),
+            episode=name,
+            distance=0.0,
+            change=describe_late(late, self.timers.name(late.state)),
+            before_db=late.state.norm.mean[POWER],
+            after_db=tracker.current.norm.mean[POWER],
+            kind=late.kind,
+            state=late.state.id,
+            lasted_s=late.lasted_s,
+        )

@@ -14,6 +14,12 @@ FIRST_WEIGHT = 0.01
 TOLERANCE = 0.5
 
 
+def adapt(mean: Floats, variance: Floats, x: Floats, rate: float) -> tuple[Floats, Floats]:
+    """A component's mean and variance, once `x` has the share `rate` in it."""
+    deviation = x - mean
+    return mean + rate * deviation, (1 - rate) * (variance + rate * deviation**2)
+
+
 class OnlineMixture:
     """Follows a stream of normalised vectors, one component for each sound that has lately persisted."""
 
@@ -30,9 +36,8 @@ class OnlineMixture:
             k = int(distances.argmin())
             rate = GAUSSIAN_RATE * np.exp(-distances[k] / 2)
             self.weights[k] += WEIGHT_RATE * (1 - self.weights[k])
-            self.means[k] += rate * (x - self.means[k])
-            spread = (1 - rate) * self.variances[k] + rate * (x - self.means[k]) ** 2
-            self.variances[k] = np.maximum(spread, VARIANCE_FLOOR)
+            self.means[k], variance = adapt(self.means[k], self.variances[k], x, rate)
+            self.variances[k] = np.maximum(variance, VARIANCE_FLOOR)
         else:
             kept = np.argsort(-self.weights, kind="stable")[: COMPONENTS - 1]
             k = len(kept)

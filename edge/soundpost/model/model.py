@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from soundpost.arrays import Floats
 from soundpost.model.site import Site
 from soundpost.scenes.mixtures import Scenes
 from soundpost.sounds.examples import Sounds
@@ -25,6 +26,8 @@ class Model(Struct, frozen=True, eq=False):
     lineage: tuple[Step, ...] = ()
     unreviewed: tuple[str, ...] = ()
     """The episodes that it has learned without a person's consent."""
+    weights: dict[str, Floats] = {}
+    """Networks' weights that replace the shipped ones. A name starts with its network's, as in `detector.out`."""
 
     def lineage_with(self, step: Step) -> tuple[Step, ...]:
         """Its origin and its latest steps, so that the file stays bounded."""

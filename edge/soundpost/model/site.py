@@ -1,10 +1,12 @@
 """What a model knows of its place."""
 
+from functools import cached_property
+
 import numpy as np
 from msgspec import Struct, field
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q
+from soundpost.background.states import State
 from soundpost.features import layout
 from soundpost.gmm.em_lambda import Classes
 from soundpost.gmm.paper import Prior
@@ -15,28 +17,31 @@ def _no_rows() -> Rows:
     return np.zeros((0, layout.WIDTH), np.int16)
 
 
-class Site(Struct, frozen=True, eq=False):
+class Site(Struct, frozen=True, dict=True, eq=False):
     normalisation: Normalisation
     classes: Classes
-    profiles: Floats
-    """One for each background that it knows, shape (n, 5, WIDTH)."""
+    states: tuple[State, ...]
+    """The normal ones, and those that a person has called faults."""
     background_rows: Rows
     """A capped sample of background seconds."""
     foreground_rows: Rows = field(default_factory=_no_rows)
     """A capped sample of the seconds that a person labelled foreground."""
     found_rows: Rows = field(default_factory=_no_rows)
     """A capped sample of the unlabelled seconds that training took for foreground."""
-    fault_rows: Rows = field(default_factory=_no_rows)
-    """A capped sample of the drifts that a person called faults."""
 
     def __post_init__(self) -> None:
         if self.classes.background.dimensions != DIMENSIONS:
             raise ValueError("the mixtures do not fit the features")
-        if self.profiles.shape[1:] != (len(Q), layout.WIDTH) or not len(self.profiles):
-            raise ValueError("the background profiles do not fit the features")
-        samples = self.background_rows, self.foreground_rows, self.found_rows, self.fault_rows
+        if all(state.fault for state in self.states):
+            raise ValueError("the site has no normal state")
+        samples = self.background_rows, self.foreground_rows, self.found_rows
         if any(rows.shape[1:] != (layout.WIDTH,) for rows in samples) or not len(self.background_rows):
             raise ValueError("the sample rows do not fit the features")
+
+    @cached_property
+    def profiles(self) -> Floats:
+        """Of the normal states, shape (n, 5, WIDTH)."""
+        return np.array([state.profile for state in self.states if not state.fault])
 
     @property
     def prior(self) -> Prior:

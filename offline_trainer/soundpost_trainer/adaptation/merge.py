@@ -1,60 +1,87 @@
-"""Merges a drift's evidence into a model."""
+"""What becomes of a model when a drift is merged into it, called a fault, or accepted."""
 
-from typing import Final, NamedTuple
+from typing import Final, Literal
 
 import numpy as np
 from msgspec.structs import replace
 
-from soundpost.arrays import Floats, Rows
-from soundpost.drift.signature import apart, signature_of
+from soundpost.arrays import Rows
+from soundpost.background.signature import Norm
+from soundpost.background.states import State
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.rows import is_silent, thin
 from soundpost.model.model import Model, Step
 from soundpost.model.site import Site
-from soundpost_trainer.adaptation.cmgmm import combine
-from soundpost_trainer.adaptation.gate import Finding, examine
+from soundpost_trainer.adaptation import states
+from soundpost_trainer.adaptation.cmgmm import MOST_FOREGROUND_COMPONENTS, combine
+from soundpost_trainer.adaptation.findings import Candidate
+from soundpost_trainer.adaptation.gate import examine_merge
 from soundpost_trainer.adaptation.overlay import overlay
 from soundpost_trainer.adaptation.scenes import merge_scene
-from soundpost_trainer.training.backgrounds import MOST_PROFILES, find_profiles, standing_out
-from soundpost_trainer.training.site import KEPT_BACKGROUND
+from soundpost_trainer.training.site import KEPT_BACKGROUND, judged
+from soundpost_trainer.training.states import fit_state
 
 LEAST_CLEAN_S: Final = 40
-MOST_FOREGROUND_COMPONENTS: Final = 16
-KEPT_FAULT: Final = 400
+ROUTINE_VISITS: Final = 3
+ACCEPTED_MARGIN: Final = 2
+"""A stay is alerted as it passes its limit, and may go on well after that."""
 
 
-class Merge(NamedTuple):
-    model: Model
-    """The candidate, whether or not it passed."""
-    findings: tuple[Finding, ...]
-
-    @property
-    def passed(self) -> bool:
-        return all(finding.passed for finding in self.findings)
-
-
-def merge_evidence(model: Model, rows: Rows, *, scene: str | None = None) -> Merge:
+def merge_evidence(model: Model, rows: Rows, *, scene: str | None = None) -> Candidate:
     """CMGMM on the evidence without its events, then the gate. `scene` is the one that the operator gave the site."""
     old = _site_of(model)
-    clean, events = _split(rows)
+    new, clean, events = _split(rows)
     # Whole runs are held back, since neighbouring seconds are nearly alike.
     held = np.arange(len(clean)) // 10 % 4 == 3
-    findings = examine(old, _merged(old, clean[~held], events[:0]), clean[~held], clean[held], events)
+    findings = examine_merge(model, _merged(old, new, clean[~held], events[:0]), clean[~held], clean[held], events)
     scenes = model.scenes
     if scene and scenes:
         scenes, more = merge_scene(scenes, scene, clean)
         findings += more
     lineage = model.lineage_with(Step("merge", f"{len(clean)} s of a new background"))
-    return Merge(replace(model, site=_merged(old, clean, events), scenes=scenes, lineage=lineage), findings)
+    return Candidate(replace(model, site=_merged(old, new, clean, events), scenes=scenes, lineage=lineage), findings)
 
 
-def keep_alerting(model: Model, rows: Rows) -> Model:
-    """A person called this drift a fault: it stays foreground, and no merge of it passes the gate."""
-    site, (clean, _) = _site_of(model), _split(rows)
-    faults = thin(np.vstack([site.fault_rows, thin(clean, KEPT_FAULT // 4)]), KEPT_FAULT)
+def keep_alerting(model: Model, rows: Rows, name: str | None = None) -> Model:
+    """A person called this drift a fault: it alerts each time that it comes, under that name."""
+    site, (new, clean, _) = _site_of(model), _split(rows)
     step = Step("fault", f"{len(clean)} s of a sound that must keep alerting")
-    return replace(model, site=replace(site, fault_rows=faults), lineage=model.lineage_with(step))
+    site = replace(site, states=states.as_fault(site.states, new, name))
+    return replace(model, site=site, lineage=model.lineage_with(step))
+
+
+def widen_limit(model: Model, state: str, kind: Literal["stopped", "overrun"], lasted_s: int) -> Model:
+    """A person accepted that this state stayed, or stayed away, for so long."""
+    site = _site_of(model)
+    known = next((one for one in site.states if one.id == state), None)
+    if known is None:
+        raise SoundpostError("the model does not have this state: set its limit with `fleet set` instead")
+    key = "longest_s" if kind == "overrun" else "away_s"
+    durations = replace(known.durations, **{key: max(getattr(known.durations, key), ACCEPTED_MARGIN * lasted_s)})
+    changed = tuple(replace(one, durations=durations) if one is known else one for one in site.states)
+    step = Step("accept", f"{kind} after {lasted_s} s")
+    return replace(model, site=replace(site, states=changed), lineage=model.lineage_with(step))
+
+
+def state_of(model: Model, rows: Rows) -> State | None:
+    """The model's state that has this sound, normal or a fault."""
+    return states.match(model.site.states, Norm.of(rows)) if model.site else None
+
+
+def is_known_fault(model: Model, rows: Rows) -> bool:
+    state = state_of(model, rows)
+    return state is not None and state.fault
+
+
+def is_routine(model: Model, rows: Rows) -> bool:
+    """Whether the model's training heard this sound come and go, again and again."""
+    state = state_of(model, rows)
+    return state is not None and not state.fault and state.visits >= ROUTINE_VISITS
+
+
+def same_sound(a: Rows, b: Rows, model: Model | None = None) -> bool:
+    return states.same_sound(a, b, model.site.states if model and model.site else ())
 
 
 def _site_of(model: Model) -> Site:
@@ -63,21 +90,21 @@ def _site_of(model: Model) -> Site:
     return model.site
 
 
-def _split(rows: Rows) -> tuple[Rows, Rows]:
-    """Its background and its events. Merging the events too would teach the model to ignore them."""
+def _split(rows: Rows) -> tuple[State, Rows, Rows]:
+    """Its state, its background and its events. Merging the events too would teach the model to ignore them."""
     if rows.ndim != 2 or rows.shape[1] != layout.WIDTH:
         raise SoundpostError("the evidence is not made of feature rows")
     rows = rows[~is_silent(rows)]
-    events = standing_out(rows, block_s=max(len(rows), 1))
+    events = judged(rows) > 0
     if (~events).sum() < LEAST_CLEAN_S:
         raise SoundpostError(f"the evidence holds {(~events).sum()} s of background, and a merge needs {LEAST_CLEAN_S}")
-    return rows[~events], rows[events]
+    return fit_state(rows, rows[~events]), rows[~events], rows[events]
 
 
-def _merged(site: Site, clean: Rows, events: Rows) -> Site:
+def _merged(site: Site, new: State, clean: Rows, events: Rows) -> Site:
     classes, vectors = site.classes, site.normalisation.vectors
     # Each background keeps a fair share, however many merges follow it.
-    share = 1 / (1 + max(len(site.profiles), 3))
+    share = 1 / (1 + max(len(site.states), 3))
     background = combine(classes.background, site.background_vectors, vectors(clean), new_share=share)
     foreground = classes.foreground
     events = np.vstack([events, overlay(site.foreground_rows, clean)])
@@ -95,20 +122,6 @@ def _merged(site: Site, clean: Rows, events: Rows) -> Site:
     return replace(
         site,
         classes=replace(classes, foreground=foreground, background=background),
-        profiles=_bounded(np.concatenate([site.profiles, find_profiles(clean)]), len(site.profiles)),
+        states=states.as_normal(site.states, new),
         background_rows=np.vstack([thin(site.background_rows, KEPT_BACKGROUND - len(added)), added]),
     )
-
-
-def _bounded(profiles: Floats, old: int) -> Floats:
-    """Drops the later of the two most alike until few enough are left, so the first background is never lost.
-
-    Those from `old` on are the new background's, and stay.
-    """
-    while len(profiles) > MOST_PROFILES and old > 1:
-        signatures = signature_of(profiles)
-        sizes = apart(signatures[:old, None], signatures)
-        sizes[np.triu_indices(old, m=old)] = np.inf
-        profiles = np.delete(profiles, 1 + sizes[1:].min(axis=1).argmin(), axis=0)
-        old -= 1
-    return profiles

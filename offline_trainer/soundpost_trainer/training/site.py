@@ -1,88 +1,135 @@
 """From recordings to what a model knows of its place."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from soundpost.arrays import Floats, Rows
-from soundpost.background.enrolment import BLOCK_S
+from soundpost.arrays import Flags, Floats, Rows
+from soundpost.background.enrolment import BLOCK_S, MOST_BLOCKS
+from soundpost.background.states import State
+from soundpost.detection.scorer import log_odds
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.rows import is_silent, thin
+from soundpost.gmm.em_lambda import Weighted
 from soundpost.gmm.vectors import Normalisation
 from soundpost.model.model import Model, Step
 from soundpost.model.site import Site
-from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording
-from soundpost_trainer.training.backgrounds import find_profiles, standing_out
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, Recording
 from soundpost_trainer.training.em import fit_classes
+from soundpost_trainer.training.states import RUN_S, Segmentation, fit_state, sample, segment, usable
 
 LEAST_BACKGROUND_S = 30
 LEAST_FOREGROUND_S = 5
 MOST_ROWS = 20_000
 """Of each kind. Mixtures this small learn nothing from more, so longer audio is sampled evenly."""
+SURE = 3.0
+"""The log-odds, either way, from which the detector labels a second itself. EM-λ decides the others."""
 KEPT_FOREGROUND, KEPT_FOUND, KEPT_BACKGROUND = 400, 200, 600
 
+_NO_ROWS = np.zeros((0, layout.WIDTH), np.int16)
 
-def train_site(recordings: Iterable[Recording], *, unlabelled_weight: float = 0.5) -> Site:
-    """EM-λ, where `unlabelled_weight` is λ. With too little labelled background, the detector finds some."""
+
+class _Seconds(NamedTuple):
+    """A sample of the seconds that nobody called foreground, in time order."""
+
+    rows: Rows
+    states: np.ndarray[tuple[int, ...], np.dtype[np.intp]]
+    labelled: Flags
+    """A person called them background."""
+    log_odds: Floats
+    """The detector's, for the others."""
+
+
+def train_site(recordings: Sequence[Recording], *, unlabelled_weight: float = 0.5) -> Site:
+    """Finds the states, then P_fg and P_bg by EM-λ, where `unlabelled_weight` is λ."""
     if not 0 <= unlabelled_weight <= 1:
         raise SoundpostError(f"λ must be from 0 to 1, not {unlabelled_weight}")
-    recordings = list(recordings)
-
-    def rows_of(kind: int) -> Rows:
-        parts = [r.rows[(r.kinds == kind) & ~is_silent(r.rows)] for r in recordings]
-        return np.concatenate([np.zeros((0, layout.WIDTH), np.int16), *parts])
-
-    foreground, background, unlabelled = rows_of(FOREGROUND), rows_of(BACKGROUND), rows_of(UNLABELLED)
-    if len(background) >= LEAST_BACKGROUND_S:
-        return fit_site(foreground, background, unlabelled, unlabelled_weight=unlabelled_weight)
-    unlabelled = thin(unlabelled, MOST_ROWS, run=120)
-    events = standing_out(unlabelled, block_s=120)
-    return fit_site(foreground, np.vstack([background, unlabelled[~events]]), found=unlabelled[events])
-
-
-def enrol(rows: Rows) -> Model:
-    """A first model, from the rows that a new sensor sent."""
-    rows = rows[~is_silent(rows)]
-    events = standing_out(rows, block_s=BLOCK_S)
-    site = fit_site(rows[:0], rows[~events], found=rows[events])
-    return Model(site=site, lineage=(Step("enrol", f"{len(rows)} s without labels"),))
-
-
-def fit_site(
-    foreground: Rows,
-    background: Rows,
-    unlabelled: Rows | None = None,
-    *,
-    found: Rows | None = None,
-    unlabelled_weight: float = 0.5,
-) -> Site:
-    """Each argument's rows are in time order. `found` are events that no person labelled: they shape P_fg only."""
-    if len(background) < LEAST_BACKGROUND_S:
+    found = segment(recordings)
+    seconds, foreground = _gather(recordings, found), _labelled_foreground(recordings)
+    calm = seconds.labelled | (seconds.log_odds < 0)
+    if calm.sum() < LEAST_BACKGROUND_S:
         raise SoundpostError(
-            f"too little audio to train on: {len(background)} s of background that is not silent, "
+            f"too little audio to train on: {calm.sum()} s of background that is not silent, "
             f"where at least {LEAST_BACKGROUND_S} s are needed and ten minutes are better"
         )
-    nothing = background[:0]
-    found = nothing if found is None else found
-    events = thin(np.vstack([foreground, found]), MOST_ROWS)
-    background = thin(background, MOST_ROWS, run=120)
-    unlabelled = thin(unlabelled, MOST_ROWS, run=120) if unlabelled is not None and unlabelled_weight else nothing
-    normalisation = Normalisation.of(np.vstack([events, background]))
-    x_events, x_background, x_unlabelled = map(normalisation.vectors, (events, background, unlabelled))
-    if len(events) < LEAST_FOREGROUND_S:
-        x_events = np.vstack([x_events, _imagined_events(x_background)])
-    classes = fit_classes(x_events, x_background, x_unlabelled, unlabelled_weight=unlabelled_weight)
-    calm = classes.log_odds(x_unlabelled) < 0
-    background = np.vstack([background, unlabelled[calm]])
+    # The detector's labels count λ beside a person's, and in full where there are too few of those.
+    guessed = unlabelled_weight if seconds.labelled.sum() >= LEAST_BACKGROUND_S else 1.0
+    events, quiet = seconds.log_odds > SURE, seconds.log_odds < -SURE
+    if (seconds.labelled | quiet).sum() < LEAST_BACKGROUND_S:
+        quiet = calm & ~seconds.labelled
+    unsure = ~(seconds.labelled | events | quiet) & (unlabelled_weight > 0)
+    events, quiet = events & (guessed > 0), quiet & (guessed > 0)
+    rows = seconds.rows
+    normalisation = Normalisation.of(np.vstack([foreground, rows[seconds.labelled | events | quiet]]))
+    x = normalisation.vectors(rows)
+    x_foreground = normalisation.vectors(foreground)
+    if len(foreground) + events.sum() < LEAST_FOREGROUND_S:
+        x_foreground = np.vstack([x_foreground, _imagined_events(x[calm])])
+    classes = fit_classes(
+        _joined(x_foreground, x[events], guessed),
+        _joined(x[seconds.labelled], x[quiet], guessed),
+        Weighted(x[unsure], unlabelled_weight),
+    )
+    is_background = classes.log_odds(x) < 0
     return Site(
         normalisation,
         classes,
-        find_profiles(background),
-        thin(background, KEPT_BACKGROUND),
+        _states(seconds, calm, found),
+        thin(rows[seconds.labelled | quiet | (unsure & is_background)], KEPT_BACKGROUND),
         thin(foreground, KEPT_FOREGROUND),
-        thin(np.vstack([found, unlabelled[~calm]]), KEPT_FOUND),
+        thin(rows[events | (unsure & ~is_background)], KEPT_FOUND),
     )
+
+
+def enrol(rows: Rows) -> Model:
+    """A first model, from the rows that a new sensor sent. Those of a long enrolment are blocks from all through it."""
+    blocks = np.split(rows, MOST_BLOCKS) if len(rows) == BLOCK_S * MOST_BLOCKS else [rows]
+    site = train_site([Recording.from_labels(Path(), block, None) for block in blocks])
+    return Model(site=site, lineage=(Step("enrol", f"{(~is_silent(rows)).sum()} s without labels"),))
+
+
+def judged(rows: Rows) -> Floats:
+    """The detector's log-odds with no model, each run of these seconds against the whole of itself."""
+    runs = np.array_split(rows, max(round(len(rows) / RUN_S), 1)) if len(rows) else []
+    return np.concatenate([np.zeros(0), *(log_odds(run, None, run) for run in runs)])
+
+
+def _gather(recordings: Sequence[Recording], found: Segmentation) -> _Seconds:
+    rows, states, labelled = [_NO_ROWS], [np.zeros(0, np.intp)], [np.zeros(0, bool)]
+    for index, runs in groupby(sample(found.runs, MOST_ROWS), lambda run: run.recording):
+        recording = recordings[index]
+        kept = np.flatnonzero(usable(recording))
+        for run in runs:
+            rows.append(recording.rows[kept[run.start : run.stop]])
+            labelled.append(recording.kinds[kept[run.start : run.stop]] == BACKGROUND)
+            states.append(np.full(run.stop - run.start, run.state))
+    seconds = _Seconds(np.vstack(rows), np.concatenate(states), np.concatenate(labelled), np.zeros(sum(map(len, rows))))
+    for state in np.unique(seconds.states):
+        own = (seconds.states == state) & ~seconds.labelled
+        seconds.log_odds[own] = judged(seconds.rows[own])
+    return seconds
+
+
+def _labelled_foreground(recordings: Sequence[Recording]) -> Rows:
+    parts = (one.rows[(one.kinds == FOREGROUND) & ~is_silent(one.rows)] for one in recordings)
+    return thin(np.vstack([_NO_ROWS, *parts]), MOST_ROWS)
+
+
+def _states(seconds: _Seconds, calm: Flags, found: Segmentation) -> tuple[State, ...]:
+    return tuple(
+        replace(fit_state(seconds.rows[own], seconds.rows[own & calm]), durations=durations, visits=visits)
+        for n, (durations, visits) in enumerate(zip(found.durations, found.visits, strict=True))
+        if ((own := seconds.states == n) & calm).any()
+    )
+
+
+def _joined(labelled: Floats, guessed: Floats, weight: float) -> Weighted:
+    return Weighted(np.vstack([labelled, guessed]), np.r_[np.ones(len(labelled)), np.full(len(guessed), weight)])
 
 
 def _imagined_events(background: Floats) -> Floats:

@@ -1,0 +1,137 @@
+"""Every state that the sensor knows: the model's, and those that it has met since."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+import numpy as np
+
+from soundpost.background.signature import EXPLAINED, Norm, Window, alike, without_gain
+from soundpost.background.states import State, underlying
+from soundpost.gmm.online import adapt
+from soundpost.results import Standing
+
+MOST_LEARNED: Final = 64
+TRAINED_WINDOWS: Final = 60
+"""What a model's state weighs against the windows that the sensor then hears of it."""
+LEARNING_WINDOWS: Final = {True: 120, False: 30}
+"""A normal state stands still after 20 minutes, and any other after 5, so that a creep adds up against it."""
+_FAMILIAR_WINDOWS = 30
+_MOST_DEVIATIONS = 2.5
+
+
+@dataclass(slots=True, eq=False)
+class Known:
+    id: str
+    norm: Norm
+    standing: Standing
+    trained: State | None = None
+    origin: str | None = None
+    """The fingerprint of the model's state. What was learned on top of it holds for as long as that does."""
+    parent: str | None = None
+    """The state that it changed."""
+    windows: int = 0
+    """How many it has learned from at this sensor."""
+    active: bool = False
+    """It has been alerted, and has not gone since."""
+    last_heard: int = 0
+    arrivals: list[int] = field(default_factory=list)
+    """When its first and its latest visit began."""
+    longest_visit_s: int = 0
+
+    @property
+    def usual(self) -> bool:
+        return self.standing in ("normal", "routine")
+
+    @property
+    def accepted(self) -> bool:
+        """Whether it may be in force with no new alert."""
+        return self.active or self.usual
+
+    @property
+    def weight(self) -> int:
+        return self.windows + TRAINED_WINDOWS * (self.trained is not None)
+
+    @property
+    def doubt(self) -> float:
+        """How much wider it may be than it seems. Training is a glimpse of a place, and so is a first minute."""
+        unfamiliar = max(1 - self.windows / _FAMILIAR_WINDOWS, 0)
+        return float((1 + (self.norm.restlessness - 1) * unfamiliar) * (1 + 1 / (self.weight + 1)))
+
+    def learn(self, window: Window) -> bool:
+        """The online mixture's step, at the rate that makes a plain mean. False once it stands still."""
+        if self.weight >= LEARNING_WINDOWS[self.standing == "normal"]:
+            return False
+        self.windows += 1
+        norm, rate, change = self.norm, 1 / self.weight, window.signature - self.norm.mean
+        residual, most = without_gain(change), _MOST_DEVIATIONS * self.doubt * norm.spread
+        mean, variance = adapt(norm.mean, norm.variance, norm.mean + np.clip(residual, -most, most), rate)
+        jitter = norm.jitter + rate * (np.minimum(window.jitter, 2 * norm.jitter + 0.5) - norm.jitter)
+        self.norm = Norm(mean + rate * (change - residual), variance, jitter, norm.change)
+        return True
+
+
+class Bank:
+    """An online mixture over signatures: a state that matches is adapted, and the stalest makes way for a new one."""
+
+    def __init__(self, trained: Sequence[State], kept: Sequence[Known] = ()) -> None:
+        """`kept` is what the sensor knew under another model, or before a restart."""
+        before = {known.id: known for known in kept}
+        self.states = [_carried_over(state, before.get(state.id)) for state in trained]
+        self.covered: list[Known] = []
+        """Learned states that the model now has. They come back if that is undone."""
+        self._norms: Norm | None = None
+        for known in kept:
+            if known.origin is None and not (trained and known.standing == "normal"):
+                cover = self._cover(known, len(trained))
+                (self.covered if cover else self.states).append(known)
+                if cover and cover.standing == "fault":
+                    cover.active |= known.active
+
+    @property
+    def norms(self) -> Norm:
+        """Stacked, in the order of `states`."""
+        if self._norms is None:
+            self._norms = Norm.stack([known.norm for known in self.states])
+        return self._norms
+
+    def changed(self) -> None:
+        self._norms = None
+
+    def find(self, state_id: str | None) -> Known | None:
+        return next((known for known in self.states if known.id == state_id), None)
+
+    def add(self, known: Known) -> Known:
+        learned = [one for one in self.states + self.covered if not one.trained and one.standing != "normal"]
+        if len(learned) >= MOST_LEARNED:
+            stalest = min(learned, key=lambda one: one.last_heard)
+            (self.covered if stalest in self.covered else self.states).remove(stalest)
+        self.states.append(known)
+        self.changed()
+        return known
+
+    def parent_of(self, norm: Norm, likely: Known) -> Known:
+        """The usual state that this is a change of. A tie goes to `likely`, or to the state that it changed."""
+        likely = likely if likely.usual else self.find(likely.parent) or likely
+        costs = underlying(norm, self.norms) * [0.7 if known is likely else 1 for known in self.states]
+        return self.states[np.where([known.usual for known in self.states], costs, np.inf).argmin()]
+
+    def fault_like(self, known: Known) -> Known | None:
+        """The known fault that this is, at whatever strength."""
+        if known.standing == "fault" or known.trained:
+            return known if known.standing == "fault" else None
+        faults = (fault for fault in self.states if fault.standing == "fault")
+        return next((fault for fault in faults if alike(fault.norm.change, known.norm.change)), None)
+
+    def _cover(self, known: Known, trained: int) -> Known | None:
+        sizes = [float(state.norm.surprise(known.norm.mean)[1]) for state in self.states[:trained]]
+        return self.states[int(np.argmin(sizes))] if sizes and min(sizes) < EXPLAINED else None
+
+
+def _carried_over(state: State, before: Known | None) -> Known:
+    known = Known(state.id, state.norm, "fault" if state.fault else "normal", state, state.fingerprint, state.parent)
+    if before:
+        known.last_heard, known.active = before.last_heard, before.active and state.fault
+        if before.origin == known.origin:
+            known.norm, known.windows = before.norm, before.windows
+    return known

@@ -1,0 +1,61 @@
+"""The latest rows of each state, however long ago it was in force."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import Final
+
+import numpy as np
+
+from soundpost.arrays import Rows
+from soundpost.features import layout
+
+KEPT_S: Final = (360, 240, 60, 60, 60, 60)
+"""For the state that was heard last, the one before, and so on."""
+_SLACK_S = 120
+
+
+@dataclass(slots=True)
+class Heard:
+    at: int
+    """In seconds of audio that the sensor has heard in its life."""
+    row: Rows
+    state: str
+    event: bool = False
+
+
+class History:
+    def __init__(self) -> None:
+        self.seconds: list[Heard] = []
+
+    def add(self, second: Heard) -> None:
+        self.seconds.append(second)
+        if second.at % _SLACK_S == 0:
+            self.prune()
+
+    def prune(self) -> None:
+        states = dict.fromkeys(second.state for second in reversed(self.seconds))
+        room, kept = Counter(dict(zip(states, KEPT_S, strict=False))), []
+        for second in reversed(self.seconds):
+            if room[second.state] > 0:
+                room[second.state] -= 1
+                kept.append(second)
+        self.seconds = kept[::-1]
+
+    def latest(self, state: str, most: int) -> list[Heard]:
+        return list(islice((second for second in reversed(self.seconds) if second.state == state), most))[::-1]
+
+    def take_after(self, at: int) -> list[Heard]:
+        """Removes and gives the seconds later than `at`."""
+        taken = []
+        while self.seconds and self.seconds[-1].at > at:
+            taken.append(self.seconds.pop())
+        return taken[::-1]
+
+    def mark_event(self, at: int) -> None:
+        for second in self.seconds[-4:]:
+            second.event |= second.at == at
+
+
+def rows_of(seconds: list[Heard]) -> Rows:
+    return np.array([second.row for second in seconds], np.int16).reshape(-1, layout.WIDTH)

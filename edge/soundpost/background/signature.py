@@ -1,0 +1,161 @@
+"""What half a minute is like between its events, and how far that lies from a state's norm.
+
+Shapes: a signature is (SIZE,). A norm's arrays are too, or (states, SIZE) where several are stacked.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Final, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from soundpost.arrays import Floats, Rows
+from soundpost.features import layout
+
+WINDOW_S: Final = 30
+STEP_S: Final = 10
+BEAT_S: Final = 3
+PAUSE_S: Final = 4 * BEAT_S
+
+_B = layout.BANDS
+FLOOR, POWER, BEAT, RECURRING = (slice(n * _B, (n + 1) * _B) for n in range(4))
+"""The level that each band reaches in every tenth of a second, in every second, every BEAT_S and every PAUSE_S."""
+LEVELS: Final = slice(0, RECURRING.stop)
+TONALITY: Final = slice(LEVELS.stop, LEVELS.stop + 8)
+FLUX: Final = slice(TONALITY.stop, TONALITY.stop + 4)
+SIZE: Final = FLUX.stop
+
+EXPLAINED: Final = 2.7
+"""The surprise up to which a state explains a signature. Healthy machines and places nearly always stay under it."""
+GAIN_DB: Final = 3.0
+"""Wind and distance sway a whole background by this much, so it counts for nothing."""
+_LEAST_SPREAD = np.r_[[0.6] * LEVELS.stop, [0.15] * (SIZE - LEVELS.stop)].astype(np.float32)
+_JITTER_SHARE = 0.7
+"""Training audio understates how far a state varies. How its seconds differ from each other tells what to expect."""
+_FALL = np.full(SIZE, -0.7, np.float32)
+"""Lulls are commoner than faults that take sound away, and a sound that stops recurring is no news."""
+_FALL[RECURRING] = 0
+_STRENGTHS = 0.5, 1.25
+"""A change is the same one from half its size until it has grown by a quarter, and clearly worse after that."""
+_SHAPE_ERROR = 0.1
+_COUNTED = 4
+"""The columns that make the surprise: a tone in one band lifts its floor, power and beat, and a neighbour."""
+_LOW, _MIDDLE = 2, 12
+"""Ranks among a window's seconds. Events only add sound, and even a run of them leaves three seconds alone."""
+_COLUMNS: NDArray[np.intp] = np.r_[layout.FLOOR, layout.POWER, layout.PEAK, layout.PEAK, layout.TONALITY, layout.FLUX]
+
+
+class Window(NamedTuple):
+    signature: Floats
+    jitter: Floats
+    """How far the window's typical second lies over its signature."""
+
+
+def window_of(rows: Rows) -> Window:
+    """(..., WINDOW_S, WIDTH) gives (..., SIZE) twice."""
+    x: Rows = rows.take(_COLUMNS, axis=-1)
+    for part, lags in (slice(BEAT.start, RECURRING.stop), (1, 1)), (RECURRING, (BEAT_S, 2 * BEAT_S)):
+        for lag in lags:  # A running maximum, whose reach each lag extends.
+            levels = x[..., part]
+            np.maximum(levels[..., lag:, :], levels[..., :-lag, :].copy(), out=levels[..., lag:, :])
+    x[..., : BEAT_S - 1, BEAT] = x[..., BEAT_S - 1 : BEAT_S, BEAT]
+    x[..., : PAUSE_S - 1, RECURRING] = x[..., -(PAUSE_S - 1) :, RECURRING]
+    x.sort(axis=-2)
+    low = x[..., _LOW, :] * layout.STEP[_COLUMNS]
+    return Window(low, x[..., _MIDDLE, :] * layout.STEP[_COLUMNS] - low)
+
+
+def windows_of(rows: Rows) -> Window:
+    """One for each step through these rows. Too few for one are repeated."""
+    starts = np.arange(0, max(len(rows) - WINDOW_S, 0) + 1, STEP_S)
+    return window_of(rows.take(starts[:, None] + np.arange(WINDOW_S), axis=0, mode="wrap"))
+
+
+class Norm(Struct, frozen=True, dict=True, eq=False):
+    """A state's signatures, as a Gaussian."""
+
+    mean: Floats
+    variance: Floats
+    jitter: Floats
+    change: Floats
+    """How it differs from the state that it changed. Zeros for a normal state."""
+
+    def __post_init__(self) -> None:
+        if any(part.shape[-1:] != (SIZE,) for part in (self.mean, self.variance, self.jitter, self.change)):
+            raise ValueError("a state does not fit the features")
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Norm":
+        """From medians, so that the events among the rows count for little."""
+        signatures, jitters = windows_of(rows)
+        mean, nothing = np.median(signatures, axis=0), np.zeros(SIZE, np.float32)
+        spread = np.quantile(np.abs(without_gain(signatures - mean)), 0.68, axis=0)
+        return cls(mean, (spread**2).astype(np.float32), np.quantile(jitters, 0.3, axis=0).astype(np.float32), nothing)
+
+    @classmethod
+    def stack(cls, norms: Sequence["Norm"]) -> "Norm":
+        return cls(*(np.array([getattr(norm, name) for norm in norms]) for name in cls.__struct_fields__))
+
+    def against(self, parent: "Norm") -> "Norm":
+        """As a change of that state."""
+        return Norm(self.mean, self.variance, self.jitter, without_gain(self.mean - parent.mean))
+
+    @cached_property
+    def spread(self) -> Floats:
+        spread: Floats = np.sqrt(
+            self.variance + (_JITTER_SHARE * self.jitter) ** 2 + (_SHAPE_ERROR * self.change) ** 2 + _LEAST_SPREAD**2
+        )
+        return spread
+
+    @cached_property
+    def restlessness(self) -> float:
+        """From 1 for a machine to 3 for a lively place, where one minute says little about the next."""
+        return float(np.clip(1.5 * self.jitter[POWER].mean(), 1, 3))
+
+    @cached_property
+    def _direction(self) -> Floats | None:
+        if not self.change.any():
+            return None
+        weighted = self.change / self.spread**2
+        direction: Floats = weighted / ((weighted * self.change).sum(axis=-1, keepdims=True) + 1e-9)
+        return direction
+
+    def deviations(self, signature: Floats) -> Floats:
+        """Of each column, in spreads. Either the norm or the signature may be several."""
+        residual = without_gain(signature - self.mean)
+        if self._direction is not None:
+            strength = 1 + (residual * self._direction).sum(axis=-1, keepdims=True)
+            residual -= (np.clip(strength, *_STRENGTHS) - 1) * self.change
+        z: Floats = residual / self.spread
+        return z
+
+    def surprise(self, signature: Floats) -> Floats:
+        """The RMS of the largest deviations, (..., 2): without the RECURRING columns, and with them."""
+        z = self.deviations(signature)
+        both = np.repeat((np.maximum(z, z * _FALL) ** 2)[..., None, :], 2, axis=-2)
+        both[..., 0, RECURRING] = 0
+        both.sort()
+        surprise: Floats = np.sqrt(both[..., -_COUNTED:].sum(axis=-1) / _COUNTED)
+        return surprise
+
+    def log_likelihood(self, signature: Floats) -> Floats:
+        """Up to a constant. It tells which of two states that both explain a signature is the likelier."""
+        likelihood: Floats = -(self.deviations(signature) ** 2 / 2 + np.log(self.spread)).sum(axis=-1)
+        return likelihood
+
+
+def without_gain(change: Floats) -> Floats:
+    """A change of signatures, less what all bands have in common as far as that is mere sway."""
+    gain = np.partition(change[..., POWER], _B // 2)[..., _B // 2, None]
+    residual = change.copy()
+    residual[..., LEVELS] -= np.minimum(np.maximum(gain, -GAIN_DB), GAIN_DB)
+    return residual
+
+
+def alike(a: Floats, b: Floats) -> bool:
+    """Whether two changes are one sound, whatever their size. Any two loud ones agree in sign, so shape counts too."""
+    a, b = a[LEVELS], b[LEVELS]
+    pairs = (a, b), (a - a.mean(), b - b.mean())
+    return all(x @ y > 0.8 * np.linalg.norm(x) * np.linalg.norm(y) for x, y in pairs)

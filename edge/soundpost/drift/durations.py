@@ -1,0 +1,127 @@
+"""How long each state usually stays and stays away, and whether one is now taking too long."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final, Literal, NamedTuple, Protocol
+
+from soundpost.background.bank import Known
+from soundpost.background.signature import POWER
+from soundpost.background.states import Durations
+
+KEPT: Final = 12
+LEAST_CYCLES: Final = 4
+MOST_CYCLE_S: Final = 6 * 3600
+"""What comes once a day hangs on the weather and the weekday, and only an operator knows when it is late."""
+_REGULAR = 2.0
+"""The longest may be this many times the lower quartile."""
+_MARGIN, _SLACK_S = 1.5, 30
+_ROUTINE_SLACK_S = 1800
+
+
+class OperatorLimits(Protocol):
+    """The operator's word on a state, as `protocol.settings.StateSettings` holds it."""
+
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def longest_s(self) -> int | None: ...
+    @property
+    def away_s(self) -> int | None: ...
+
+
+class Late(NamedTuple):
+    kind: Literal["stopped", "overrun"]
+    state: Known
+    lasted_s: int
+    limit_s: int
+
+
+@dataclass(slots=True)
+class Timer:
+    """Times one state's present stay or absence."""
+
+    since: int
+    present: bool = False
+    whole: bool = False
+    """Whether its start was heard, and nothing unknown has hidden the place since."""
+    alerted: bool = False
+    stays_s: list[int] = field(default_factory=list)
+    absences_s: list[int] = field(default_factory=list)
+
+
+def usual_limits(stays_s: Sequence[int], absences_s: Sequence[int]) -> tuple[int | None, int | None]:
+    """For a stay and for an absence, where they are regular. One alone may be so by chance, and needs more cycles."""
+    regular = [
+        len(times) >= LEAST_CYCLES and max(times) <= min(_REGULAR * sorted(times)[len(times) // 4], MOST_CYCLE_S)
+        for times in (stays_s, absences_s)
+    ]
+    longest, away = (
+        int(_MARGIN * max(times)) + _SLACK_S if own and (all(regular) or len(times) >= 2 * LEAST_CYCLES) else None
+        for times, own in zip((stays_s, absences_s), regular, strict=True)
+    )
+    return longest, away
+
+
+class Timers:
+    def __init__(self) -> None:
+        self.timers: dict[str, Timer] = {}
+        self.settings: Mapping[str, OperatorLimits] = {}
+        """By a state's id or name."""
+        self._due: list[tuple[int, Late]] = []
+
+    def name(self, known: Known) -> str | None:
+        named = self.settings[known.id].name if known.id in self.settings else None
+        return named or (known.trained.name if known.trained else None)
+
+    def cycles(self, known: Known) -> bool:
+        """Whether it comes and goes regularly."""
+        return None not in usual_limits(*self._times(known))
+
+    def update(self, states: Sequence[Known], current: Known, at: int, *, hidden: bool = False) -> None:
+        """Call it when the state in force or any limit changes. `hidden` says that an unknown state has been here."""
+        # A variant that a person has accepted is the same machine running.
+        here = current.id, current.parent if current.standing == "normal" else None
+        self.timers = {known.id: self.timers.get(known.id) or Timer(at, known.id in here) for known in states}
+        for known in states:
+            timer, present = self.timers[known.id], known.id in here
+            if hidden and known.usual:
+                timer.since, timer.present, timer.whole = at, present, False
+                timer.alerted &= not present
+            elif present != timer.present:
+                if timer.whole and not timer.alerted:
+                    times = timer.stays_s if timer.present else timer.absences_s
+                    times[:] = [*times, at - timer.since][-KEPT:]
+                timer.since, timer.present, timer.whole, timer.alerted = at, present, True, False
+        quietest = min(states, key=lambda known: float(known.norm.mean[POWER].mean()))
+        lates = [self._late(known, learned=known is not quietest) for known in states if known.usual and current.usual]
+        self._due = [(self.timers[late.state.id].since + late.limit_s, late) for late in lates if late]
+
+    def late(self, now: int) -> Late | None:
+        """Once for each stay: when one state stays, all others stay away."""
+        if not self._due or (first := min(self._due, key=lambda due: due[0]))[0] >= now:
+            return None
+        for _, late in self._due:
+            self.timers[late.state.id].alerted |= late is first[1] or late.kind != first[1].kind
+        self._due = [due for due in self._due if not self.timers[due[1].state.id].alerted]
+        return first[1]._replace(lasted_s=now - self.timers[first[1].state.id].since)
+
+    def _times(self, known: Known) -> tuple[list[int], list[int]]:
+        timer, trained = self.timers.get(known.id) or Timer(0), _durations(known)
+        return [*trained.stays_s, *timer.stays_s][-KEPT:], [*trained.absences_s, *timer.absences_s][-KEPT:]
+
+    def _late(self, known: Known, *, learned: bool) -> Late | None:
+        """`learned` is False for the quietest state, whose long stay is told as another's absence."""
+        timer, accepted = self.timers[known.id], _durations(known)
+        longest, away = usual_limits(*self._times(known)) if learned else (None, None)
+        if known.standing == "routine":
+            longest, away = 2 * known.longest_visit_s + _ROUTINE_SLACK_S, None
+        for settings in filter(None, map(self.settings.get, (self.name(known) or "", known.id))):
+            longest, away = settings.longest_s or longest, settings.away_s or away
+        limit, widened = (longest, accepted.longest_s) if timer.present else (away, accepted.away_s)
+        if limit is None or timer.alerted:
+            return None
+        return Late("overrun" if timer.present else "stopped", known, 0, max(limit, widened))
+
+
+def _durations(known: Known) -> Durations:
+    return known.trained.durations if known.trained else Durations()
