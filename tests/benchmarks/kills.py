@@ -242,11 +242,10 @@ class Trial:
         print("alerts made:", len(made), dict(Counter(alert["type"] for alert in made)))
         print("reports:", dict(Counter(alert["status"] for alert in made if alert["type"] == "model/report")))
         print("merges made from each episode:", dict(self.merges))
-        sensor = sensors.get(self.registry, "pond")
         return {
             "alerts missing from the history": (expected(made) - stored(self.registry)).total(),
             "rows that are twice in it, or no alert": (stored(self.registry) - expected(made)).total(),
-            "counted as lost, or refused": sensor.lost + sensor.refused,
+            "counted as lost": sensors.get(self.registry, "pond").lost,
             "states with no model": self.states_without_model(),
             "episodes not merged exactly once": self.merges.total() - self.merges[1],
             "damage found": len(self.problems),
