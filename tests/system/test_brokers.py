@@ -164,6 +164,14 @@ def test_two_clients_with_one_id_both_name_the_cause(url):
                 wait_until(lambda one=connection: one.taken_over and "same name" in (one.error or ""))
 
 
+def test_a_newcomer_gets_its_own_retained_messages_and_no_others(url):
+    with Listener(url, filters=["pond/offer"]) as pond:
+        for name in ("pond", "barn"):
+            pond.publish(f"{name}/offer", b"x", retain=True)
+        with Listener(url, filters=["barn/offer"]) as barn:
+            assert wait_until(lambda: barn.heard) == [("barn/offer", b"x")]
+
+
 def test_the_embedded_broker_sends_the_will_of_a_client_that_has_hung():
     with EmbeddedBroker(0) as embedded:
         embedded.open()

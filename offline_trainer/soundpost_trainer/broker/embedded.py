@@ -12,6 +12,7 @@ from typing import Final, Self
 
 from amqtt.adapters import ReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker as Amqtt
+from amqtt.session import Session
 
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker
@@ -64,7 +65,7 @@ class EmbeddedBroker:
     async def _serve(self) -> None:
         try:
             plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
-            broker = Amqtt({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
+            broker = _Amqtt({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
             await broker.start()
         except Exception as error:
             self._loop.set_exception(error)
@@ -78,6 +79,15 @@ class EmbeddedBroker:
         for server in servers:
             server.close()
         await broker.shutdown()
+
+
+class _Amqtt(Amqtt):  # type: ignore[misc]
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        # amqtt calls this for a newcomer with everyone's subscriptions, so that a sensor would get the others' offers.
+        if any(one.client_id == session.client_id for one, _ in self._subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 class _Entrance:
