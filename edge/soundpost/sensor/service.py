@@ -165,16 +165,26 @@ class Sensor:
         self._taggers.chunk(chunk)
 
     def _restored_pipeline(self) -> Pipeline:
-        config, model, sensitivity = self._config, self._active.running.model, self._settings.sensitivity
-        fresh = partial(Pipeline, model, method=config.method, sensitivity=sensitivity, enrol_s=config.enrol_s)
         try:
             if snapshot := self._disk.read_snapshot():
-                pipeline = fresh()
+                pipeline = self._new_pipeline()
                 pipeline.restore(snapshot)
                 return pipeline
         except SoundpostError as error:
             self._store.damage.append(f"what was known of the background is lost, and is learned again: {error}")
-        return fresh()
+        return self._new_pipeline()
+
+    def _new_pipeline(self) -> Pipeline:
+        config, settings = self._config, self._settings
+        pipeline = Pipeline(
+            self._active.running.model,
+            method=config.method,
+            sensitivity=settings.sensitivity,
+            enrol_s=config.enrol_s,
+            review=config.review,
+        )
+        pipeline.configure(settings.states)
+        return pipeline
 
     def _connect(self) -> None:
         """Gives the broker a moment, so that a replay's first alerts are live and meet the retained settings."""
