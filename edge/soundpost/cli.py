@@ -1,5 +1,6 @@
 """The `soundpost` command. It imports only the subcommand that is called, so that help is quick."""
 
+import errno
 import io
 import os
 import sqlite3
@@ -25,6 +26,8 @@ def main() -> None:
     except (SoundpostError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             sys.exit(f"error: {error.filename}: {error.strerror}")
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # A failed write names no file.
+            sys.exit("error: the disk is full: free some space, and run this again")
         sys.exit(f"error: {error}")
     except sqlite3.Error as error:
         sys.exit(f"error: the database in the data folder cannot be used: {error}")
