@@ -49,8 +49,7 @@ class Overview:
                 self.states.setdefault(state.id, state.name or f"state {state.id}")
                 self._states[column] = 1 + list(self.states).index(state.id)
         elif isinstance(result, EventEnd):
-            last = self._column(result.end - 1 + offset_s)
-            self._events[self._column(result.start + offset_s) : last + 1] += 1
+            self._events[self._column(result.start + offset_s)] += 1
         elif isinstance(result, Drift):
             self.drifts.append((result.t + offset_s, result.label or result.change))
 
@@ -65,7 +64,7 @@ class Overview:
         return max(int(t // self.column_s), 0)
 
     def columns(self) -> tuple[Floats, NDArray[np.int64], NDArray[np.int64]]:
-        """Each column's band levels in dBFS or NaN, its state from 1 or 0, and its number of events.
+        """Each column's band levels in dBFS or NaN, its state from 1 or 0, and how many events start in it.
 
         A recorder that listens on a schedule has each recording stand for the time until its next.
         """
