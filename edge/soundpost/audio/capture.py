@@ -16,7 +16,8 @@ from soundpost.audio.devices import NoMicrophone, WrongMicrophone, choose
 
 BLOCK_HEADER: Final = struct.Struct("<If")
 """The size of the block in bytes, and the seconds lost just before it."""
-_BLOCKS_PER_S: Final = 8
+_PERIODS_PER_S: Final = 2
+"""Waking up costs more than the analysis does. A sound card's buffer holds two periods this long, and no more."""
 _QUEUE_S: Final = 5
 _RATES: Final = (48_000, 44_100, 32_000, 16_000, 96_000)
 
@@ -70,7 +71,7 @@ def _capture(output: IO[bytes], device: str | None, channel: int | None, rate: i
                 samplerate=candidate,
                 channels=channels,
                 dtype="float32",
-                blocksize=candidate // _BLOCKS_PER_S,
+                blocksize=candidate // _PERIODS_PER_S,
                 latency=0.5,
                 callback=blocks.take,
                 finished_callback=blocks.end,
@@ -85,29 +86,43 @@ def _capture(output: IO[bytes], device: str | None, channel: int | None, rate: i
 
 
 class _Blocks:
+    """The first period is dropped, as microphones thump when they power up. The second is a block by itself, and then
+    two make a block. So each block ends half a second past a whole one, of which the resampler needs a little."""
+
     def __init__(self) -> None:
-        self._queue: queue.Queue[bytes] = queue.Queue()
+        self._queue: queue.Queue[list[bytes]] = queue.Queue()
+        self._periods: list[bytes] = []
+        self._count = 0
         self._lost_s = 0.0
         self._last = time.monotonic()
 
     def take(self, data: Any, _frames: int, _time: Any, status: Any) -> None:
-        now = time.monotonic()
-        if status.input_overflow:  # PortAudio does not say how much it lost.
-            self._lost_s += max(now - self._last - 1 / _BLOCKS_PER_S, 1 / _BLOCKS_PER_S)
+        now, period_s = time.monotonic(), 1 / _PERIODS_PER_S
+        self._count += 1
+        if status.input_overflow and self._count > 2:  # PortAudio does not say how much it lost.
+            self._send()
+            self._lost_s += max(now - self._last - period_s, period_s / 4)
         self._last = now
-        if self._queue.qsize() >= _QUEUE_S * _BLOCKS_PER_S:
-            self._lost_s += 1 / _BLOCKS_PER_S
-        else:
-            self._queue.put(BLOCK_HEADER.pack(len(data), self._lost_s) + bytes(data))
-            self._lost_s = 0.0
+        if self._count > 1:
+            self._periods.append(bytes(data))
+        if self._count % _PERIODS_PER_S == 0:
+            self._send()
 
     def end(self) -> None:
-        self._queue.put(b"")
+        self._queue.put([])
 
     def write_to(self, output: IO[bytes]) -> None:
-        while block := self._queue.get():
-            output.write(block)
+        while parts := self._queue.get():
+            output.write(b"".join(parts))
             output.flush()
+
+    def _send(self) -> None:
+        periods, self._periods = self._periods, []
+        if self._queue.qsize() >= _QUEUE_S:
+            self._lost_s += len(periods) / _PERIODS_PER_S
+        elif periods:
+            self._queue.put([BLOCK_HEADER.pack(sum(map(len, periods)), self._lost_s), *periods])
+            self._lost_s = 0.0
 
 
 if __name__ == "__main__":

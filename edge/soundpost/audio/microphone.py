@@ -1,14 +1,16 @@
 """A microphone, read through a child process that is killed rather than closed."""
 
+import io
 import json
 import os
 import select
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Final, Self
+from typing import Final, Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from soundpost.arrays import Floats
 from soundpost.audio.capture import BLOCK_HEADER
@@ -16,8 +18,8 @@ from soundpost.audio.devices import NoMicrophone, WrongMicrophone
 
 STALL_S: Final = 3.0
 _OPEN_S: Final = 10.0
-_SETTLE_S: Final = 0.5
-"""Microphones thump as they power up."""
+_PIPE_BYTES: Final = 2**20
+"""A whole block then passes in one go."""
 
 
 class Stalled(NoMicrophone):
@@ -37,7 +39,8 @@ class Microphone:
     def __enter__(self) -> Self:
         if os.name != "posix":
             raise WrongMicrophone("a microphone needs Linux or macOS; here, give a file or a WAV stream")
-        self._buffer = bytearray()
+        import fcntl
+
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "soundpost.audio.capture", json.dumps(self._request)],
             stdin=subprocess.PIPE,
@@ -46,17 +49,18 @@ class Microphone:
             bufsize=0,
             process_group=0,  # Ctrl-C is for the parent.
         )
+        self._pipe = cast(io.FileIO, self._child.stdout)
         try:
-            while b"\n" not in self._buffer:
-                self._fill(_OPEN_S)
-            facts = json.loads(self._take(self._buffer.index(b"\n") + 1))
+            with suppress(OSError, AttributeError):  # Only Linux has it.
+                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            line = bytearray()
+            while not line.endswith(b"\n"):
+                line += self._take(1, _OPEN_S).data
+            facts = json.loads(line)
             if "error" in facts:
                 raise (WrongMicrophone if facts["lasting"] else NoMicrophone)(facts["error"])
             self.name, self.rate, self.channels = facts["name"], facts["rate"], facts["channels"]
             self._request["device"] = self.name
-            settled = 0
-            while settled < _SETTLE_S * self.rate:
-                settled += len(self.read()[0])
         except BaseException:
             self.__exit__()
             raise
@@ -72,23 +76,16 @@ class Microphone:
 
     def read(self) -> tuple[Floats, float]:
         """The next block, of shape (n, channels), and the seconds that were lost just before it."""
-        size, lost_s = BLOCK_HEADER.unpack(self._take(BLOCK_HEADER.size))
-        block = np.frombuffer(self._take(size), np.float32).reshape(-1, self.channels)
+        size, lost_s = BLOCK_HEADER.unpack(self._take(BLOCK_HEADER.size).data)
+        block = self._take(size).view(np.float32).reshape(-1, self.channels)
         return block if np.isfinite(block).all() else np.zeros_like(block), lost_s
 
-    def _take(self, size: int) -> bytearray:
-        while len(self._buffer) < size:
-            self._fill(STALL_S)
-        taken = self._buffer[:size]
-        del self._buffer[:size]
-        return taken
-
-    def _fill(self, timeout_s: float) -> None:
-        pipe = self._child.stdout
-        assert pipe
-        if not select.select([pipe], [], [], timeout_s)[0]:
-            raise Stalled(f"it has given no audio for {timeout_s:g} s")
-        data = pipe.read(65_536)
-        if not data:
-            raise NoMicrophone("its stream has ended, as when it is unplugged")
-        self._buffer += data
+    def _take(self, size: int, timeout_s: float = STALL_S) -> NDArray[np.uint8]:
+        data, filled = np.empty(size, np.uint8), 0
+        while filled < size:
+            if not select.select([self._pipe], [], [], timeout_s)[0]:
+                raise Stalled(f"it has given no audio for {timeout_s:g} s")
+            if not (count := self._pipe.readinto(data.data[filled:])):
+                raise NoMicrophone("its stream has ended, as when it is unplugged")
+            filled += count
+        return data

@@ -1,71 +1,103 @@
-"""Many channels to one. A plain mean would halve the level beside a dead channel, and cancel one wired in reverse."""
+"""A source's own blocks to one channel of int16, with a mark of each chunk's health. kernels/mixing.py says how."""
+
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from soundpost.arrays import Floats
+from soundpost.arrays import Floats, Samples
+from soundpost.audio.kernels.layout import CHUNKS_PER_S, MIXER, MODULE, MOST_CHANNELS
+from soundpost.errors import SoundpostError
+from soundpost.native.library import load
 
-_CHUNKS_PER_S = 4
-_MEMORY_CHUNKS = 60 * _CHUNKS_PER_S
-# Each judgement has two thresholds, so that a channel near one does not flap.
-_DEAD_DB, _ALIVE_DB = -20.0, -14.0
-_REVERSED, _UPRIGHT = -0.3, 0.1
+Frames: TypeAlias = NDArray[Any]
+"""Shape (n, channels): signed integers that fill their type, or finite floats with full scale at 1."""
+
+
+def as_floats(frames: Frames) -> Floats:
+    if frames.dtype.kind != "i":
+        return frames.astype(np.float32, copy=False)
+    floats: Floats = np.multiply(frames, np.float32(2.0 ** (1 - 8 * frames.itemsize)), dtype=np.float32)
+    return floats
+
+
+def quantised(frames: Frames) -> Samples:
+    if frames.dtype == np.int16:
+        return np.ascontiguousarray(frames)
+    samples = np.empty(frames.shape, np.int16)
+    load(MODULE)["quantise"](np.ascontiguousarray(as_floats(frames)), frames.size, samples)
+    return samples
+
+
+class Gain:
+    """Picks the channel, if one is named, and amplifies. A DC offset goes first, or it would use up the range."""
+
+    def __init__(self, *, channel: int | None = None, gain_db: float = 0.0) -> None:
+        self._channel = channel
+        self._factor = np.float32(10 ** (gain_db / 20))
+        self._offset: Floats | None = None
+        self.follows_offset = bool(self._factor > 1)
+        """Then its output depends on where the chunks end."""
+
+    def update(self, chunk: Frames) -> Frames:
+        if self._channel is not None:
+            if self._channel >= chunk.shape[1]:
+                raise SoundpostError(
+                    f"`microphone.channel` is {self._channel}, but the input has {chunk.shape[1]}, counted from 0"
+                )
+            chunk = chunk[:, self._channel, None]
+        if self._factor == 1:
+            return chunk
+        amplified: Floats = as_floats(chunk) * self._factor
+        if self.follows_offset:  # A channel at a time, as numpy is many times slower along a short last axis.
+            mean = np.array([channel.mean() for channel in amplified.T])
+            self._offset = mean if self._offset is None else self._offset + (mean - self._offset) / 64
+            for channel, offset in zip(amplified.T, self._offset, strict=True):
+                channel -= offset
+        return amplified
 
 
 class Mixer:
-    """Sums the channels, each with its polarity put right, and divides by the number that are alive.
+    """It works on fixed chunks, so its output does not depend on the blocks that it is given."""
 
-    It judges fixed chunks, so the output does not depend on the blocks that it is given. A dead channel stays in the
-    sum, so that a sound in it is still heard.
-    """
+    def __init__(self, rate: int, gain: Gain | None = None) -> None:
+        self.chunk_size = rate // CHUNKS_PER_S
+        self._gain = gain or Gain()
+        self._state = np.zeros((), MIXER)
+        self._rest: list[Frames] = []
 
-    def __init__(self, rate: int, channels: int) -> None:
-        self._chunk = np.empty((channels, rate // _CHUNKS_PER_S), np.float32)
-        self._filled = 0
-        self._judged = 0
-        self._level_db = np.zeros(channels)  # Below the loudest. A mean of dB, which loud events barely move.
-        self._power = np.zeros(channels)
-        self._covariance = np.zeros(channels)  # With the first live channel.
-        self._alive = np.ones(channels, bool)
-        self._reversed = np.zeros(channels, bool)
-        self._weights = np.full(channels, 1 / channels, np.float32)
+    def update(self, block: Frames) -> tuple[Samples, bytes]:
+        """The chunks that this block completes, and their marks."""
+        size, parts = self.chunk_size, []
+        if self._rest:
+            lacking = size - sum(map(len, self._rest))
+            self._rest.append(block[:lacking])
+            if len(block) < lacking:
+                return np.empty(0, np.int16), b""
+            parts, block = [np.concatenate(self._rest)], block[lacking:]
+        whole = len(block) // size * size
+        step = size if self._gain.follows_offset else max(whole, 1)
+        parts += [block[start : start + step] for start in range(0, whole, step)]
+        self._rest = [block[whole:]] if whole < len(block) else []
+        return self._mix(parts)
 
-    def update(self, block: Floats) -> Floats:
-        mixed: list[Floats] = [np.empty(0, np.float32)]
-        size = self._chunk.shape[1]
-        while len(block):
-            taken = min(size - self._filled, len(block))
-            self._chunk[:, self._filled : self._filled + taken] = block[:taken].T
-            self._filled += taken
-            block = block[taken:]
-            if self._filled == size:
-                mixed.append(self.finish())
-        return np.concatenate(mixed)
+    def finish(self) -> tuple[Samples, bytes]:
+        """The last, partial chunk is judged with its mirror image, which is like it in every way."""
+        if not self._rest:
+            return self._mix([])
+        rest, self._rest = np.concatenate(self._rest), []
+        mono, marks = self._mix([np.pad(rest, ((0, self.chunk_size - len(rest)), (0, 0)), "symmetric")])
+        return mono[: len(rest)], marks
 
-    def finish(self) -> Floats:
-        chunk = self._chunk[:, : self._filled]
-        self._filled = 0
-        if not chunk.size:
-            return np.empty(0, np.float32)
-        before, first = self._weights, not self._judged
-        self._judge(chunk)
-        mixed: Floats = (self._weights[:, None] * chunk).sum(axis=0)
-        if not first and (before != self._weights).any():  # Fade, as a step would click.
-            fade = np.linspace(1, 0, len(mixed), dtype=np.float32)
-            mixed += fade * ((before - self._weights)[:, None] * chunk).sum(axis=0)
-        return mixed
-
-    def _judge(self, chunk: Floats) -> None:
-        centred = chunk - np.einsum("cn->c", chunk)[:, None] / chunk.shape[1]  # Faster than `mean`.
-        power = np.vecdot(centred, centred).astype(float) / chunk.shape[1]
-        if power.max() < 1e-13:
-            return
-        self._judged += 1
-        step = 1 / min(self._judged, _MEMORY_CHUNKS)
-        self._level_db += step * (10 * np.log10(power / power.max() + 1e-4) - self._level_db)
-        self._alive = self._level_db - self._level_db.max() > np.where(self._alive, _DEAD_DB, _ALIVE_DB)
-        reference = int(self._alive.argmax())
-        self._power += step * (power - self._power)
-        self._covariance += step * (np.vecdot(centred, centred[reference]) / chunk.shape[1] - self._covariance)
-        correlation = self._covariance / np.sqrt(self._power * self._power[reference] + 1e-30)
-        self._reversed = correlation < np.where(self._reversed, _UPRIGHT, _REVERSED)
-        self._weights = (np.where(self._reversed, -1, 1) / self._alive.sum()).astype(np.float32)
+    def _mix(self, parts: list[Frames]) -> tuple[Samples, bytes]:
+        size, mix, done = self.chunk_size, load(MODULE)["mix"], 0
+        mono = np.empty(sum(map(len, parts)), np.int16)
+        marks = np.empty(len(mono) // size, np.uint8)
+        for part in parts:
+            frames = quantised(self._gain.update(part))
+            if (channels := frames.shape[1]) > MOST_CHANNELS:
+                raise SoundpostError(f"the input has {channels} channels, and the limit is {MOST_CHANNELS}")
+            planar = np.empty(size * channels, np.int16)
+            mix(self._state, planar, size, channels, frames, len(frames) // size, mono[done:], marks[done // size :])
+            done += len(frames)
+        return mono, marks.tobytes()

@@ -13,17 +13,18 @@ import numpy as np
 import typer
 
 from soundpost.arrays import Floats
-from soundpost.audio.convert import Converter
+from soundpost.audio.conditioning import Conditioner
 from soundpost.commands import new_app
 from soundpost.detection.detector import MethodName
 from soundpost.errors import SoundpostError
 from soundpost.model.file import load
+from soundpost.native.library import load_all
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd
 
 app = new_app()
 
-RATE, CHANNELS, BLOCKS_PER_S = 48_000, 2, 8
+RATE, CHANNELS = 48_000, 2
 """As a microphone gives it."""
 MOST_LOAD = 0.5
 """The rest of the time is kept for capture, MQTT and a board that slows down when hot."""
@@ -74,13 +75,14 @@ def bench(
 
 
 def measure(pipeline: Pipeline, seconds: int) -> Measurement:
-    converter = Converter(RATE, CHANNELS)
+    conditioner = Conditioner()
+    load_all()
     cpu_s = elapsed_s = slowest_s = 0.0
     events = drifts = 0
     for second in _audio(seconds):
-        blocks = np.split(second, BLOCKS_PER_S)
         began, began_cpu = time.perf_counter(), time.process_time()
-        results = [result for block in blocks for result in pipeline.update(converter.update(block))]
+        pieces = conditioner.update(second, RATE)
+        results = [result for piece in pieces if not isinstance(piece, int) for result in pipeline.update(piece)]
         cpu_s += time.process_time() - began_cpu
         took_s = time.perf_counter() - began
         elapsed_s, slowest_s = elapsed_s + took_s, max(slowest_s, took_s)

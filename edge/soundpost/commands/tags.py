@@ -8,6 +8,7 @@ import typer
 from soundpost.commands import new_app
 from soundpost.commands import sensor_options as options
 from soundpost.errors import SoundpostError
+from soundpost.sensor.updates.taggers import tagger_in_force
 from soundpost.tagger.process import try_tagger
 from soundpost.tagger.rules import nearest
 
@@ -22,7 +23,8 @@ def tags(
 ) -> None:
     """List the tagger's classes, which rules can name."""
     path: Path | None = config_path or (None if tagger else options.installed_config())
-    config = options.configure(path, tagger=tagger).tagger
+    sensor = options.configure(path, tagger=tagger)
+    config = sensor.tagger if tagger else tagger_in_force(sensor)
     if not config.model:
         raise SoundpostError("no tagger is set: give --tagger FILE.tflite, or a config that has `tagger.model`")
     names = try_tagger(config)

@@ -49,8 +49,6 @@ class Alerts:
         pace: float,
         taught: Callable[[], list[str]],
     ) -> None:
-        if not isinstance(recorder, Recorder):  # Until the service passes one.
-            recorder = Recorder(settings._config, store, uplink, settings, taught)
         self._store, self._stamp, self._uplink, self._recorder = store, stamp, uplink, recorder
         self._review, self._pace = review, pace
         self._notifier = Notifier(store, settings, uplink.faults, taught)

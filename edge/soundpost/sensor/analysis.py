@@ -1,25 +1,33 @@
 """The audio path: a thread that touches neither disk nor network."""
 
-import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Final
+
+import numpy as np
 
 from soundpost.arrays import Samples
 from soundpost.audio.conditioning import Conditioner
 from soundpost.audio.health import CAUSES
+from soundpost.audio.second import Piece
 from soundpost.features.layout import RATE
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
+from soundpost.protocol.settings import StateSettings
 from soundpost.results import Drift, Evidence, Result
 from soundpost.sensor.feed import Block, End, Feed, Gap, Item, Outage
 from soundpost.tagger.events import Stretch, Tagged
 from soundpost.tagger.settings import TaggerConfig
 
-_WAIT_S: Final = 0.25
+_WAIT_S: Final = 1.5
+"""Longer than the time between a microphone's blocks, so that waiting for one costs no wake-up."""
+_REPLAY_BATCH_S: Final = 12
+"""At full speed this much audio takes a few milliseconds, and handing over each second would double the cost."""
+_MENDED_S: Final = 2.0
+"""A loss up to this long is mended as a drop-out is. A gap would cost the rest of its second, and end any event."""
 _FIRST_BLOCK_S: Final = 10.0
 _SNAPSHOT_S: Final = 3_600
 _SNAPSHOT_BYTES: Final = 300_000
@@ -58,7 +66,7 @@ class Batch:
 
 
 class Analysis:
-    """`switch` and `set_sensitivity` are for another thread, and take effect between two blocks."""
+    """`switch`, `set_sensitivity` and `configure` are for another thread, and take effect between two blocks."""
 
     def __init__(
         self,
@@ -77,8 +85,9 @@ class Analysis:
         self._stopping = threading.Event()
         self._batch = Batch()
         self._outage: Outage | None = None
+        self._last_block: Block | None = None
         self._t = self._heard = self._unsaved_s = self._waited_s = 0.0
-        self._has_heard = self._has_input = self._switched = False
+        self._has_heard = self._switched = False
         self._drift_active = pipeline.drift_active
         self._snapshot_s: float = _SNAPSHOT_S
         self.crashed = False
@@ -102,6 +111,10 @@ class Analysis:
         with self._lock:
             self._pipeline.sensitivity = sensitivity
 
+    def configure(self, states: Mapping[str, StateSettings]) -> None:
+        with self._lock:
+            self._pipeline.configure(states)
+
     def settle(self) -> Batch | None:
         """Once the thread has ended: the state to keep, if a model came after the last batch."""
         return self._close_batch(save=True) if self._switched and not self.crashed else None
@@ -114,38 +127,41 @@ class Analysis:
         self._on_end(error)
 
     def _listen(self) -> BaseException | None:
-        posted, microphone = time.monotonic(), self._health()[0]
+        posted, posted_t, microphone = time.monotonic(), self._t, self._health()[0]
         while True:
             item = self._next()
             with self._lock:
                 self._take(item)
-                due = self._batch.results or self._batch.lost_s or time.monotonic() > posted + 1
+                heard_s = self._t - posted_t
+                due = self._batch.results and (self._feed.pace or heard_s >= _REPLAY_BATCH_S)
+                due = due or self._batch.lost_s or self._switched or time.monotonic() > posted + 0.9
                 ended = isinstance(item, End)
                 batch = self._close_batch(save=ended) if due or ended or self._health()[0] != microphone else None
             if batch:
                 self._on_batch(batch)  # Waits if the service is behind, so never under the lock.
-                posted, microphone = time.monotonic(), batch.microphone
+                posted, posted_t, microphone = time.monotonic(), batch.t, batch.microphone
             if isinstance(item, End):
                 return item.error
 
     def _next(self) -> Item | None:
         if self._stopping.is_set():
             return End()
-        try:
-            item = self._feed.items.get(timeout=_WAIT_S)
-        except queue.Empty:
-            self._waited_s += _WAIT_S
-            return None
-        self._waited_s = 0
+        item = self._feed.get(_WAIT_S)
+        self._waited_s = self._waited_s + _WAIT_S if item is None else 0
         return item
 
     def _take(self, item: Item | None) -> None:
         match item:
             case Block(frames, rate, heard):
-                self._heard, self._has_input = heard, True
+                self._last_block = item
                 self._analyse(self._conditioner.update(frames, rate))
+                self._heard = heard - self._conditioner.held_s * self._feed.pace
                 if self._has_heard or self._conditioner.gate.defect:  # Coming back dead is no recovery.
                     self._outage = None
+            case Gap(seconds, lost=True) if seconds <= _MENDED_S and (last := self._last_block):
+                self._batch.lost_s += seconds
+                silence = np.zeros_like(last.frames, shape=(round(seconds * last.rate), last.frames.shape[1]))
+                self._analyse(self._conditioner.update(silence, last.rate))
             case Gap(seconds, lost):
                 self._batch.lost_s += seconds if lost else 0
                 self._analyse([*self._conditioner.finish(), seconds])
@@ -158,10 +174,10 @@ class Analysis:
                 self._batch.results += self._pipeline.finish()
             case None:  # A pipe that pauses has lost nothing, so its audio goes on unbroken.
                 limit_s = self._feed.stall_s
-                if limit_s and self._waited_s >= (limit_s if self._has_input else max(limit_s, _FIRST_BLOCK_S)):
+                if limit_s and self._waited_s >= (limit_s if self._last_block else max(limit_s, _FIRST_BLOCK_S)):
                     self._outage = Outage("stalled", "its stream is open but gives no audio")
 
-    def _analyse(self, pieces: list[Samples | float]) -> None:
+    def _analyse(self, pieces: Iterable[Piece | float]) -> None:
         for piece in pieces:
             if isinstance(piece, int | float):
                 self._batch.results += self._pipeline.skip(piece)

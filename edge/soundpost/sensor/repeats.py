@@ -125,6 +125,6 @@ class Repeats:
 
 
 def _vector(event: EventStart | EventEnd) -> Floats:
-    if not hasattr(event, "rows"):  # Until a start has them.
+    if not len(event.rows):  # Until a start has them.
         return np.random.default_rng().normal(size=61).astype(np.float32)
     return pool(embed_seconds(event.rows, event.background_db))

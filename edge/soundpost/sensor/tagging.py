@@ -36,7 +36,7 @@ class Tagging:
         live: bool,
         on_batch: Callable[[Batch], object],
         on_end: Callable[[BaseException | None], None],
-        rules: Callable[[], Rules] = Rules,
+        rules: Callable[[], Rules],
     ) -> None:
         self._clip_s, self._live, self._rules = clip_s, live, rules
         self._on_batch, self._on_end = on_batch, on_end

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
-from scipy.signal import resample_poly
+import soxr
+from scipy.signal import lfilter, resample_poly
 
 from soundpost.audio.convert import Converter
+from soundpost.audio.mixing import Gain
+from soundpost.audio.resampling import _taps
 from soundpost.errors import SoundpostError
 
 
@@ -11,7 +14,7 @@ def noise(frames, channels=1, seed=0):
 
 
 def convert(audio, rate, cuts=(), **options):
-    converter = Converter(rate, audio.shape[1], **options)
+    converter = Converter(rate, gain=Gain(**options))
     return np.concatenate([*map(converter.update, np.split(audio, cuts)), converter.finish()]).astype(int)
 
 
@@ -39,12 +42,12 @@ def test_no_more_comes_out_than_went_in(frames):
     assert len(convert(noise(frames, 2), 48_000)) == frames // 3
 
 
-@pytest.mark.parametrize("rate", [8_000, 44_100, 192_000])
+@pytest.mark.parametrize("rate", [8_000, 32_000, 44_100, 48_000, 192_000])
 def test_agrees_with_scipy_in_level_and_timing(rate):
     t = np.arange(rate) / rate
     tones = 0.3 * np.sin(2 * np.pi * 440 * t) + 0.1 * np.sin(2 * np.pi * 2_500 * t)
     expected = resample_poly(tones, 16_000, rate, window=("kaiser", 12)) * 32768
-    assert np.abs(convert(tones.astype(np.float32)[:, None], rate) - expected)[200:-200].max() < 3
+    assert np.abs(convert(tones.astype(np.float32)[:, None], rate) - expected)[200:-200].max() < 8
 
 
 def test_ultrasound_does_not_alias():
@@ -79,11 +82,59 @@ def test_a_dead_channel_with_an_offset_is_still_dead():
 def test_a_loud_sound_in_one_channel_is_heard_and_leaves_the_mix_alone():
     audio = noise(30 * 16_000, 2) / 100
     audio[160_000:208_000, 1] *= 300
-    assert np.abs(convert(audio, 16_000) - audio.mean(axis=1) * 32768).max() <= 0.51
+    assert np.abs(convert(audio, 16_000) - audio.mean(axis=1) * 32768).max() <= 1.01
 
 
 def test_a_channel_can_be_picked():
     audio = noise(1_000, 2)
-    assert np.array_equal(convert(audio, 16_000, channel=1), np.rint(audio[:, 1] * 32768))
-    with pytest.raises(SoundpostError, match="no channel 2"):
-        Converter(16_000, 2, channel=2)
+    assert np.abs(convert(audio, 16_000, channel=1) - audio[:, 1] * 32768).max() <= 0.51
+    with pytest.raises(SoundpostError, match="is 2, but the input has 2"):
+        convert(audio, 16_000, channel=2)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.float64])
+def test_every_sample_format_gives_the_same(dtype):
+    steps = np.random.default_rng(0).integers(-100, 100, (24_000, 2)) / 128
+    stored = steps if dtype is np.float64 else (steps * -np.iinfo(dtype).min).astype(dtype)
+    assert np.array_equal(convert(stored, 48_000), convert(steps.astype(np.float32), 48_000))
+
+
+@pytest.mark.parametrize("rate", [32_000, 44_100, 48_000])
+def test_the_kernel_is_flat_to_7_khz_and_lets_nothing_fold_back(rate):
+    def gain_db(hz):
+        tone = 0.9 * np.sin(2 * np.pi * hz * np.arange(rate // 4) / rate + 1)
+        return level_db(convert(tone[:, None], rate)[100:-100] + 1e-3 * (np.arange(3_800) % 2)) + 3.925
+
+    assert max(abs(gain_db(hz)) for hz in range(200, 7_001, 400)) < 0.1
+    assert max(gain_db(hz) for hz in range(8_500, rate // 2, 130)) < -60
+
+
+@pytest.mark.parametrize("rate", [32_000, 44_100, 48_000])
+def test_the_worst_input_cannot_overflow_the_kernel(rate):
+    square = np.where(np.random.default_rng(rate).random((rate, 1)) < 0.5, -32768, 32767).astype(np.int16)
+    expected = soxr.resample(square[:, 0].astype(float), rate, 16_000).clip(-32768, 32767)
+    assert np.abs(convert(square, rate) - expected)[100:-100].max() < 12_000  # A wrap would be off by 65,536.
+    for first in 0, 1:
+        assert np.abs(_taps(rate)[1][:, first::2].astype(int)).sum(axis=(1, 3)).max() < 2 * 2**15
+
+
+def place(seconds):
+    """Rumble, as outdoors, with a sound at 10 s."""
+    audio = lfilter([0.02], [1, -0.95], noise(seconds * 16_000, seed=3), axis=0)
+    audio[160_000:176_000] *= 10
+    return audio
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(("pole", "settled_s"), [(0, 0), (0.8, 11)], ids=["white", "pink"])
+def test_a_channel_that_only_hisses_does_not_drown_the_good_one(side, pole, settled_s):
+    good, hiss = place(20), lfilter([1.5 - pole], [1, -pole], noise(20 * 16_000), axis=0)
+    error = convert(np.roll(np.hstack([good, hiss]), side, axis=1), 16_000) - convert(good, 16_000)
+    assert level_db(error[settled_s * 16_000 :]) < level_db(good[:160_000] * 32768) - 6
+
+
+def test_a_channel_taken_for_hiss_is_heard_again_at_its_first_sound():
+    hum, live = 0.001 * np.sin(np.arange(320_000) / 50)[:, None], noise(320_000) / 5
+    live[160_000:176_000] *= 5
+    mixed = convert(np.hstack([hum, live]), 16_000)
+    assert level_db(mixed[164_000:176_000]) > level_db(live[164_000:176_000] * 32768) - 7

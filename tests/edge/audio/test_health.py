@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from soundpost.audio.conditioning import Conditioner
-from soundpost.audio.convert import Converter
 from soundpost.audio.devices import NoMicrophone, WrongMicrophone, choose
+from soundpost.audio.mixing import quantised
+from soundpost.features.extractor import extract
+from soundpost.features.layout import PEAK, decode
 
 RATE = 16_000
 LSB = 2.0**-15
@@ -22,8 +25,8 @@ def condition(audio, *, rate=RATE, block=1000, **options):
         if conditioner.gate.defect != changes[-1][1]:
             changes.append((start / rate, conditioner.gate.defect))
     pieces += conditioner.finish()
-    samples = np.concatenate([np.empty(0, np.int16), *(piece for piece in pieces if not isinstance(piece, float))])
-    return samples, sum(piece for piece in pieces if isinstance(piece, float)), changes[1:]
+    samples = np.concatenate([np.empty(0, np.int16), *(piece for piece in pieces if not isinstance(piece, int))])
+    return samples, sum(piece for piece in pieces if isinstance(piece, int)), changes[1:]
 
 
 SHAPE = (int(20.3 * RATE), 1)
@@ -40,19 +43,25 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", FAULTS)
 @pytest.mark.parametrize("onset_s", [5.0, 5.13, 5.249])
-def test_no_sample_of_a_fault_passes(name, onset_s):
+def test_a_fault_is_reported_and_nothing_of_it_is_heard(name, onset_s):
     defect, faulty = FAULTS[name]
-    before, after = room(onset_s), room(6)
-    samples, gap_s, changes = condition(np.concatenate([before, faulty, after]))
+    samples, gap_s, changes = condition(np.concatenate([room(onset_s), faulty, room(12)]))
     (raised_s, raised), (cleared_s, cleared) = changes
     assert (raised, cleared) == (defect, None)
-    assert raised_s - onset_s < (10.5 if defect == "clipping" else 3.5)
+    assert raised_s - onset_s < (11 if defect == "clipping" else 4)
     assert cleared_s - onset_s - 20.3 < 3
-    healthy = Converter(RATE, 1).update(np.concatenate([before, after]))
-    kept = int((samples[: len(before)] == healthy[: len(before)]).cumprod().sum()) // 4000 * 4000
-    assert np.array_equal(samples[kept:], healthy[kept - len(samples) :])
-    assert len(healthy) - RATE <= len(samples) <= len(healthy)
-    assert len(samples) / RATE + gap_s == pytest.approx(onset_s + 26.3, abs=0.01)
+    assert 19 <= gap_s <= 21
+    assert len(samples) / RATE + gap_s == pytest.approx(onset_s + 32.3, abs=0.01)
+    assert np.abs(samples).max() < 6 * 0.01 / LSB
+
+
+def siren(seconds):
+    t = np.arange(seconds * RATE) / RATE
+    return (2 * np.sin(2 * np.pi * np.cumsum(1_200 + 500 * np.sin(5 * t)) / RATE)).clip(-1, 1)[:, None]
+
+
+def rumble(seconds, rms=0.01):
+    return lfilter([0.2 * rms], [1, -0.98], lfilter([0.45], [1, -0.55], room(seconds, 1), axis=0), axis=0)
 
 
 @pytest.mark.parametrize(
@@ -61,15 +70,72 @@ def test_no_sample_of_a_fault_passes(name, onset_s):
         np.rint(room(20, 1.2 * LSB) / LSB) * LSB,
         room(8, 3).clip(-1, 1),
         np.concatenate([part for _ in range(30) for part in (room(0.25, 3).clip(-1, 1), room(0.5))]),
-        np.zeros((2 * RATE, 1)),
+        siren(200),
+        rumble(20, 2).clip(-1, 1),
     ],
-    ids=["a very quiet room", "a loud clipped event", "barks that clip", "a short mute"],
+    ids=["a very quiet room", "a white blast", "barks that clip", "a long siren", "a roar"],
 )
 def test_a_real_sound_passes_whole(sound):
     audio = np.concatenate([room(3), sound, room(3.1)]).astype(np.float32)
-    samples, gap_s, changes = condition(audio)
+    samples, gap_s, changes = condition(audio, block=RATE)
     assert (gap_s, changes) == (0, [])
-    assert np.array_equal(samples, Converter(RATE, 1).update(audio))
+    assert np.array_equal(samples, quantised(audio)[:, 0])
+
+
+@pytest.mark.parametrize("sound", [siren(1), rumble(1, 2).clip(-1, 1)], ids=["siren", "roar"])
+def test_a_sound_that_clips_does_not_wait(sound):
+    assert sum(map(len, Conditioner().update(np.concatenate([room(3), sound]), RATE))) == 4 * RATE
+
+
+@pytest.mark.parametrize(("clean_s", "by_s"), [(0, 10), (5, 35)])
+def test_a_microphone_that_clips_in_quiet_is_a_fault_and_still_listens(clean_s, by_s):
+    _, gap_s, changes = condition(np.concatenate([room(clean_s), rumble(60, 2).clip(-1, 1)]), block=RATE)
+    assert (gap_s, changes) == (0, [(by_s - 1, "clipping")])
+
+
+def peaks_db(samples):
+    return decode(extract(samples))[:, PEAK].max(axis=0)
+
+
+@pytest.mark.parametrize("rate", [16_000, 48_000])
+@pytest.mark.parametrize("length_s", [0.02, 0.3, 1.0, 1.5, 2.9])
+def test_drop_outs_leave_no_trace(rate, length_s):
+    clean = rumble(40 * rate // RATE) + 0.05
+    audio = clean.copy()
+    for at_s in 0, 6, 12.37, 19 - length_s, 25.99, 32.6:
+        audio[round(at_s * rate) : round((at_s + length_s) * rate)] = 0
+    samples, gap_s, changes = condition(audio, rate=rate, block=rate)
+    assert (changes, len(samples) / RATE + gap_s) == ([], 40)
+    assert gap_s <= np.ceil(length_s)  # Those at the very start have nothing to be mended with.
+    assert (peaks_db(samples) - peaks_db(condition(clean, rate=rate, block=rate)[0])).max() < 2
+
+
+@pytest.mark.parametrize("zeros_s", [0, 0.2, 0.9])
+@pytest.mark.parametrize("kind", ["click", "offset"])
+def test_a_cards_thump_is_taken_out(zeros_s, kind):
+    clean, decay = rumble(5), np.exp(-np.arange(5 * RATE) / (0.04 * RATE))[:, None]
+    thump = decay * (0.6 if kind == "offset" else room(5, 0.2))
+    samples, _, _ = condition(np.concatenate([room(zeros_s, 0), clean + thump]))
+    assert (peaks_db(samples) - peaks_db(quantised(clean)[:, 0])).max() < 4
+
+
+def knock(seconds=1.5, rms=0.02):
+    return room(seconds, rms) * np.exp(-np.linspace(0, 4, int(seconds * RATE)))[:, None]
+
+
+IDLING = {"zeros": lambda s: room(s, 0), "two values": lambda s: RNG.choice([-8 * LSB, 8 * LSB], (int(s * RATE), 1))}
+
+
+@pytest.mark.parametrize("idle", IDLING)
+@pytest.mark.parametrize("sound", [knock(), knock(0.1), room(15, 0.1)], ids=["knock", "click", "long and loud"])
+def test_a_gate_loses_no_sound_and_is_one_fault_at_most_until_it_stays_shut(idle, sound):
+    audio = np.concatenate([part for _ in range(5) for part in (IDLING[idle](25.3), sound)] + [IDLING[idle](320)])
+    samples, gap_s, changes = condition(audio, block=RATE)
+    assert [defect is None for _, defect in changes] == [False, True, False]
+    assert changes[-1][0] == pytest.approx(len(audio) / RATE - 20, abs=2)
+    assert gap_s <= 20
+    whole = len(audio) - 30 * RATE
+    assert np.abs(samples[:whole] - quantised(audio)[:whole, 0]).max() == 5
 
 
 def test_a_loose_wire_is_a_few_faults_and_not_a_flood():

@@ -1,0 +1,32 @@
+"""What the kernels and their callers agree on."""
+
+from typing import Final
+
+import numpy as np
+
+MODULE: Final = "soundpost.audio.kernels.entries"
+
+CHUNKS_PER_S: Final = 4
+"""Channels are weighed, and their health is judged, this often."""
+MOST_CHANNELS: Final = 256
+
+# A chunk's marks. It has at most one of the first three.
+DEAD, STUCK, CLIPPING = 1, 2, 4
+FLAT: Final = 8
+"""Some 5 ms of the mix hold no sound at all."""
+FLAT_SWING: Final = 2
+"""From peak to peak, in 16-bit steps: no more than dither."""
+
+_BY_CHANNEL = (
+    *("mark", "mean", "now_db", "treble_db", "white"),  # Of the latest chunk.
+    *("level_db", "power", "covariance", "steady", "dead", "reversed", "halvings", "revivals"),
+    *("weight", "old_weight"),
+)
+MIXER: Final = np.dtype([("judged", np.int64), *((name, np.int64, MOST_CHANNELS) for name in _BY_CHANNEL)])
+
+PERIODS_PER_S: Final = 100
+"""After 10 ms, the resampler's input and output are in step again."""
+TOGETHER: Final = 5
+"""Periods that are filtered at a time, so that each tap is loaded once for all of them."""
+GROUP: Final = 16
+"""Output samples that are summed side by side."""
