@@ -6,6 +6,8 @@ from soundpost.arrays import Samples
 from soundpost.audio.mixing import Frames, Gain, Mixer
 from soundpost.audio.resampling import Resampler
 
+FULL_SCALE = 32_768
+
 
 class Converter:
     """The output does not depend on how the input is cut into blocks, and n whole seconds in give n out."""

@@ -71,14 +71,14 @@ class Mixer:
         size, parts = self.chunk_size, []
         if self._rest:
             lacking = size - sum(map(len, self._rest))
-            self._rest.append(block[:lacking])
+            self._rest.append(block[:lacking].copy())  # The caller may fill its block again.
             if len(block) < lacking:
                 return np.empty(0, np.int16), b""
             parts, block = [np.concatenate(self._rest)], block[lacking:]
         whole = len(block) // size * size
         step = size if self._gain.follows_offset else max(whole, 1)
         parts += [block[start : start + step] for start in range(0, whole, step)]
-        self._rest = [block[whole:]] if whole < len(block) else []
+        self._rest = [block[whole:].copy()] if whole < len(block) else []
         return self._mix(parts)
 
     def finish(self) -> tuple[Samples, bytes]:
