@@ -8,8 +8,7 @@ import numpy as np
 import soundfile
 from msgspec.structs import replace
 
-from soundpost.background.profile import profile_of
-from soundpost.drift.signature import POWER, signature_of
+from soundpost.background.signature import POWER, Norm
 from soundpost.drift.words import describe
 from soundpost.features import layout
 from soundpost.model.file import dumps
@@ -62,9 +61,9 @@ class Actor(Voice):
     def drifts(self, episode="hum", *, evidence=True, ago_s=0):
         """A hum begins. Gives the id of its change."""
         rows = heard(240, seed=3, hum_from_s=0)[0]
-        before, after = (signature_of(profile_of(layout.decode(part))) for part in (heard(300, seed=1)[0], rows))
-        spectra = {"before_db": tuple(before[POWER].tolist()), "after_db": tuple(after[POWER].tolist())}
-        drift = self.drift(episode, describe(before, after))
+        before, after = (Norm.of(part) for part in (heard(300, seed=1)[0], rows))
+        spectra = {"before_db": tuple(before.mean[POWER].tolist()), "after_db": tuple(after.mean[POWER].tolist())}
+        drift = self.drift(episode, describe(before, after).words)
         tell(self.registry, replace(drift, time=ago(ago_s), onset=ago(ago_s + 170), **spectra))
         if evidence:
             tell(self.registry, *self.evidence(episode, rows, self.head.sha256))

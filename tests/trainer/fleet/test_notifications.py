@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
+from soundpost.protocol.messages import Tag
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
 from soundpost_trainer.fleet.registry import backup, history, notices
 from soundpost_trainer.fleet.service import intake, notifier
@@ -64,6 +65,12 @@ def test_each_alert_names_its_sensor_says_what_changed_and_links_to_its_page(reg
         ("pond: sensor fault (microphone): no signal", [f"{ADDRESS}/sensors/pond"], "failure"),
         ("pond: microphone recovered: it is back", [f"{ADDRESS}/sensors/pond"], "success"),
     ]
+
+
+def test_an_event_goes_by_the_rule_that_it_matched_before_its_best_tag(registry, webhook):
+    tell(registry, Voice().event("e", notify=True, matched=("chainsaw",), tags=(Tag("Light engine", 0.9),)))
+    Post(registry).after()
+    assert titles(webhook) == ["pond: heard chainsaw, 12 dB over the background"]
 
 
 def test_history_that_a_new_trainer_fetches_is_not_news(registry, webhook):

@@ -56,7 +56,9 @@ def take(registry: Registry, message: FromSensor, at: float) -> None:
         return
     match message:
         case EventStart(notify=True) | EventEnd(notify=True):
-            sound = message.label or (message.tags[0].label if message.tags else "an unusual sound")
+            sound = message.label or next(
+                iter((*message.matched, *(tag.label for tag in message.tags))), "an unusual sound"
+            )
             text = f"heard {sound}, {message.excess_db:.0f} dB over the background"
             began = at - min(max((message.time - message.start_time).total_seconds(), 0), DAY_S)
             add(registry, name, "event", text, at=began, page=f"/events/{message.event_id}", key=message.event_id)
