@@ -1,4 +1,4 @@
-"""Clips of events, kept on the sensor under a quota. No file that we did not name is counted or deleted."""
+"""Clips of events and drifts, kept on the sensor under a quota. No file that we did not name is counted or deleted."""
 
 import io
 import re
@@ -10,48 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
 
-import numpy as np
-
 from soundpost.arrays import Samples
 from soundpost.config import ClipsConfig
 from soundpost.features.layout import RATE
 from soundpost.protocol.clips import Take
 from soundpost.storage.files import write_atomically
 
-_MARGIN_S: Final = 1.0
-_RECENT_S: Final = 30.0
-"""An event is announced some seconds after it began."""
 _RESERVE_BYTES: Final = 64 * 2**20
 """Left free for the outbox and for models."""
-
-
-class EventAudio:
-    """Holds the last half minute, and the first `max_s` seconds of the open event."""
-
-    def __init__(self, max_s: float) -> None:
-        self._max_s = max_s
-        self._recent: deque[tuple[float, Samples]] = deque()
-        self._from: float | None = None
-        self._event: list[tuple[float, Samples]] = []
-
-    def hear(self, t: float, samples: Samples) -> None:
-        self._recent.append((t, samples))
-        while self._recent[0][0] < t - _RECENT_S:
-            self._recent.popleft()
-        if self._from is not None and t < self._from + self._max_s:
-            self._event.append((t, samples))
-
-    def begin(self, start: float) -> None:
-        self._from, self._event = start - _MARGIN_S, list(self._recent)
-
-    def end(self, end: float) -> Samples:
-        first = self._from or 0.0
-        last = min(end + _MARGIN_S, first + self._max_s)
-        pieces = [
-            samples[max(round((first - t) * RATE), 0) : max(round((last - t) * RATE), 0)] for t, samples in self._event
-        ]
-        self._from, self._event = None, []
-        return np.concatenate([np.empty(0, np.int16), *pieces])
 
 
 class Clip(NamedTuple):
@@ -63,7 +29,6 @@ class Clip(NamedTuple):
 
 class Clips:
     def __init__(self, config: ClipsConfig, folder: Path, sensor: str, on_drop: Callable[[], None]) -> None:
-        self.audio = EventAudio(config.max_s)
         self._folder, self._sensor, self._on_drop = folder, sensor, on_drop
         self._quota = int(config.quota_mb * 1e6)
         self._kept: deque[Clip] = deque()

@@ -1,8 +1,7 @@
 import numpy as np
-import pytest
 
 from soundpost.config import ClipsConfig
-from soundpost.sensor.clips import Clips, EventAudio
+from soundpost.sensor.clips import Clips
 from soundpost.sensor.level import Leq
 
 RATE = 16_000
@@ -15,16 +14,6 @@ def test_leq_is_the_level_of_the_mean_power_and_holds_for_an_interval():
     assert (level.dbfs, level.intervals) == (-40, 1)
     level.update(-60)
     assert (level.dbfs, level.intervals) == (-60, 2)
-
-
-@pytest.mark.parametrize(("end", "seconds"), [(53, range(49, 54)), (150, range(49, 59))])
-def test_a_clip_is_the_event_with_a_margin_up_to_a_limit(end, seconds):
-    audio = EventAudio(max_s=10)
-    for t in range(end + 5):
-        audio.hear(t, np.full(RATE, t, np.int16))
-        if t == 54:
-            audio.begin(50)
-    assert np.array_equal(audio.end(end), np.repeat(seconds, RATE))
 
 
 def test_the_quota_holds_over_a_restart_and_foreign_files_survive(tmp_path):
