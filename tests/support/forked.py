@@ -34,7 +34,8 @@ def _run(words, stdin, stdout, stderr):
 
     for number, pipe in enumerate((stdin, stdout, stderr)):
         os.dup2(pipe.fileno(), number)
-    sys.stdin, sys.argv = open(0), ["soundpost", *words]  # noqa: SIM115
+    sys.stdin, sys.stdout, sys.stderr = open(0), open(1, "w"), open(2, "w", buffering=1)  # noqa: SIM115
+    sys.argv = ["soundpost", *words]
     main()
 
 

@@ -158,6 +158,7 @@ class Sensor:
 
     def _apply_settings(self) -> None:
         self._analysis.set_sensitivity(self._settings.sensitivity)
+        self._analysis.configure(self._settings.states)
         self._uplink.name_sounds(named_sounds(self._settings.rules, self._config.tagger))
 
     def _chunk(self, chunk: messages.Chunk) -> None:

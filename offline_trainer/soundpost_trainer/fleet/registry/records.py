@@ -157,6 +157,7 @@ class Event(Struct, frozen=True):
     clip: bool = False
     """Whether the sensor kept a clip of it."""
     tags: tuple[str, ...] = ()
+    """The names in the sensor's rules that it matched, and then the tagger's labels."""
     time_uncertain: bool = False
     """The sensor's clock was not set, and nothing has shown how wrong it was."""
 

@@ -54,7 +54,7 @@ def _note(registry: Registry, message: FromSensor, moment: Moment, kind: str, te
 def _event(registry: Registry, event: EventStart | EventEnd, start: Moment) -> bool:
     key: dict[str, object] = {"sensor": event.sensor, "event_id": event.event_id}
     told: dict[str, object] = {"label": event.label, "notify": event.notify, "excess_db": event.excess_db}
-    told |= {"within": event.within, "tags": [tag.label for tag in event.tags]}
+    told |= {"within": event.within, "tags": list(dict.fromkeys([*event.matched, *(tag.label for tag in event.tags)]))}
     is_new = bool(registry.insert("events", **key, **told, time=start.time, reading=start.reading, late=event.late))
     history.count_stored(registry, event.sensor)
     sql = "SELECT id FROM events WHERE sensor = ? AND event_id = ? AND duration_s IS NULL"
