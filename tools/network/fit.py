@@ -1,4 +1,4 @@
-"""Trains the network of soundpost.detection.network: python tools/network/fit.py DATA... WEIGHTS. Needs PyTorch."""
+"""Trains the detector's network on described places: python tools/network/fit.py DATA... WEIGHTS. Needs PyTorch."""
 
 import argparse
 from pathlib import Path
@@ -9,85 +9,110 @@ import safetensors.numpy
 import torch
 from torch import nn
 
-BAND_UNITS, SPAN_UNITS, SECOND_UNITS, STATE = 24, 32, 64, 48
-SPAN, STRIDE, LAGS = 4, 2, 3
-STREAMS, CHUNK_S = 24, 60
-SHORT_EVENT_WEIGHT = 2.0
-"""Short events are most of the events but few of the seconds."""
+NAMES = "pair", "quad", "second", "gates", "out"
+STREAMS, CHUNK_S = 32, 30
+WITHOUT_SITE, WITHOUT_BURSTS = 0.35, 0.08
+"""The shares of streams that are heard with no model, and as rows of feature version 1."""
 
 
-def _forward(layers: Any, x: Any, state: Any, bands: int) -> tuple[Any, Any]:
-    """Inputs (seconds, streams, n) give log-odds (seconds, streams, LAGS), and the next state."""
-    split = bands * layers["band"].in_features
-    h = layers["band"](x[..., :split].reshape(*x.shape[:2], bands // STRIDE, STRIDE, -1)).relu_().flatten(-2)
-    h = layers["span"](torch.cat([h[..., :-1, :], h[..., 1:, :]], -1)).relu_()
-    h = layers["second"](torch.cat([h.max(-2).values, h.mean(-2), x[..., split:]], -1)).relu_()
-    h, state = layers["gru"](h, state)
-    return layers["out"](h), state.detach()
+def _layers(shapes: list[list[int]]) -> Any:
+    layers = {name: nn.Linear(*shape) for name, shape in zip(NAMES, shapes, strict=True)}
+    return nn.ModuleDict(layers | {"gates": nn.LSTM(layers["second"].out_features, layers["out"].in_features)})
 
 
-def _export(layers: Any, spans: int) -> dict[str, Any]:
-    gru = layers["gru"]
-    parts = {name: (layers[name].weight, layers[name].bias) for name in ("band", "span", "second", "out")}
-    parts |= {"new": (gru.weight_ih_l0, gru.bias_ih_l0), "old": (gru.weight_hh_l0, gru.bias_hh_l0)}
-    weights = {}
-    for name, (weight, bias) in parts.items():
-        weights[name], weights[f"{name}_bias"] = weight.detach().numpy().T.copy(), bias.detach().numpy()
-    weights["second"][SPAN_UNITS : 2 * SPAN_UNITS] /= spans  # The sensor sums where this averages.
+def _forward(layers: Any, bands: Any, whole: Any, state: Any) -> tuple[Any, Any]:
+    """Inputs (seconds, streams, ...) give log-odds (seconds, streams, 2), and the next state."""
+    h = layers["pair"](bands.view(-1, layers["pair"].in_features)).relu_()
+    h = layers["quad"](h.view(-1, layers["quad"].in_features)).relu_().view(*whole.shape[:2], 8, -1)
+    h = layers["second"](torch.cat([h.amax(-2), h.mean(-2), whole], -1)).relu_()
+    h, state = layers["gates"](h, state)
+    return layers["out"](h), tuple(part.detach() for part in state)
+
+
+def _export(layers: Any, version: int) -> dict[str, Any]:
+    lstm, weights = layers["gates"], {"detector.version": np.float32([version])}
+    gates = torch.cat([lstm.weight_ih_l0, lstm.weight_hh_l0], 1), lstm.bias_ih_l0 + lstm.bias_hh_l0
+    for name in NAMES:
+        weight, bias = gates if name == "gates" else (layers[name].weight, layers[name].bias)
+        weights[f"detector.{name}"] = weight.detach().numpy().T.copy()
+        weights[f"detector.{name}_bias"] = bias.detach().numpy()
     return weights
+
+
+def _import(layers: Any, weights: dict[str, Any]) -> None:
+    for name in NAMES:
+        weight, bias = (
+            torch.tensor(weights[f"detector.{name}"].T.copy()),
+            torch.tensor(weights[f"detector.{name}_bias"]),
+        )
+        parts = {"weight": weight, "bias": bias}
+        if name == "gates":
+            new, old = weight.split(layers[name].input_size, 1)
+            parts = {"weight_ih_l0": new, "weight_hh_l0": old, "bias_ih_l0": bias / 2, "bias_hh_l0": bias / 2}
+        layers[name].load_state_dict(parts)
+
+
+def _read(folders: list[Path]) -> list[tuple[Any, ...]]:
+    """Each visit's inputs, truth, and loss weights with a site and without."""
+    visits: list[tuple[Any, ...]] = []
+    for path in (path for folder in folders for path in sorted(folder.glob("inputs*.npz"))):
+        with np.load(path) as place:
+            visits += zip(*(torch.from_numpy(place[name]) for name in ("inputs", "foreground", "weights")), strict=True)
+    return visits
+
+
+def _lagged(marks: Any) -> Any:
+    """The second output at second t is the verdict on second t - 1."""
+    return torch.stack([marks, nn.functional.pad(marks, (0, 0, 1, 0))[:-1]], -1).float()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="+")
-    parser.add_argument("weights", type=Path)
+    parser.add_argument("weights", type=Path, help="written after each epoch")
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--start", type=Path, help="weights to go on from")
+    parser.add_argument("--rate", type=float, default=4e-3, help="the highest learning rate")
     args = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    layout = np.load(args.data[0] / "layout.npz")
-    bands, needs_site = int(layout["bands"]), torch.tensor(layout["needs_site"])
-    paths = [path for folder in args.data for path in sorted(folder.glob("place*.npz"))]
-    inputs = torch.tensor(np.concatenate([np.load(path.with_suffix(".npy")) for path in paths])).transpose(0, 1)
-    truth = torch.tensor(np.concatenate([np.load(path)["truth"] for path in paths])).T
-    # The marks are those of places.py. Output `lag` at second t is the verdict on second t - lag.
-    truth = torch.stack([nn.functional.pad(truth, (0, 0, lag, 0), value=-1)[: len(truth)] for lag in range(LAGS)], -1)
-    weight = torch.tensor([0, 1, 1, SHORT_EVENT_WEIGHT, 1])[truth.long() + 1]
-    foreground, known = ((truth == 1) | (truth == 2)).float(), truth == 3
-    has_site = inputs[0][:, needs_site].any(-1, keepdim=True)
+    layout, visits = np.load(args.data[0] / "layout.npz"), _read(args.data)
+    needs_site, needs_bursts = torch.tensor(layout["needs_site"]), torch.tensor(layout["needs_bursts"])
+    layers = _layers(layout["layers"].tolist())
+    if args.start:
+        _import(layers, safetensors.numpy.load_file(args.start))
+    split = 16 * layers["pair"].in_features
 
-    whole_inputs = len(needs_site) - bands * int(layout["band_inputs"])
-    layers = nn.ModuleDict(
-        {
-            "band": nn.Linear(int(layout["band_inputs"]), BAND_UNITS),
-            "span": nn.Linear(SPAN * BAND_UNITS, SPAN_UNITS),
-            "second": nn.Linear(2 * SPAN_UNITS + whole_inputs, SECOND_UNITS),
-            "gru": nn.GRU(SECOND_UNITS, STATE),
-            "out": nn.Linear(STATE, LAGS),
-        }
-    )
-    batches, chunks = inputs.shape[1] // STREAMS, range(0, len(inputs), CHUNK_S)
-    optimiser = torch.optim.AdamW(layers.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, args.epochs * batches * len(chunks), pct_start=0.1)
+    batches, chunks = len(visits) // STREAMS, range(0, len(visits[0][0]), CHUNK_S)
+    optimiser = torch.optim.AdamW(layers.parameters(), weight_decay=0.06, fused=True)
+    steps = args.epochs * batches * len(chunks)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, args.rate, steps, pct_start=0.08)
     for epoch in range(args.epochs):
         losses = []
-        for streams in torch.randperm(inputs.shape[1])[: batches * STREAMS].view(batches, STREAMS):
-            without_site = (torch.rand(STREAMS, 1) < 0.35) | ~has_site[streams]
-            state, keep = None, ~(needs_site & without_site)
+        for batch in torch.randperm(len(visits))[: batches * STREAMS].view(batches, STREAMS).tolist():
+            inputs, truth, weights = zip(*(visits[n] for n in batch), strict=True)
+            no_site = (torch.rand(STREAMS) < WITHOUT_SITE) | ~torch.stack([x[0, needs_site].any() for x in inputs])
+            keep = ~(needs_site & no_site[:, None]) & ~(needs_bursts & (torch.rand(STREAMS, 1) < WITHOUT_BURSTS))
+            gain = keep * (1 + 0.1 * torch.randn(STREAMS, 1))
+            foreground = _lagged(torch.stack(truth, 1))
+            weight = _lagged(torch.stack([both[int(n)] for both, n in zip(weights, no_site, strict=True)], 1))
+            weight[..., 0] /= 3  # The first verdict counts only where the audio stops.
+            state = None
             for start in chunks:
-                part = slice(start, start + CHUNK_S), streams
-                log_odds, state = _forward(layers, inputs[part].float() * keep, state, bands)
-                counted = weight[part] * ~(known[part] & without_site)
-                loss = nn.functional.binary_cross_entropy_with_logits(log_odds, foreground[part], counted)
+                part = slice(start, start + CHUNK_S)
+                x = torch.stack([stream[part] for stream in inputs], 1)
+                bands, whole = x[..., :split].float().mul_(gain[:, :split]), x[..., split:] * gain[:, split:]
+                log_odds, state = _forward(layers, bands, whole, state)
+                loss = nn.functional.binary_cross_entropy_with_logits(log_odds, foreground[part], weight[part])
                 optimiser.zero_grad()
                 loss.backward()
-                nn.utils.clip_grad_norm_(layers.parameters(), 1.0)
+                nn.utils.clip_grad_norm_(layers.parameters(), 0.5, foreach=True)
                 optimiser.step()
                 schedule.step()
                 losses.append(loss.item())
         print(f"epoch {epoch + 1}: loss {np.mean(losses):.4f}", flush=True)
-    safetensors.numpy.save_file(_export(layers, bands // STRIDE - 1), args.weights)
+        safetensors.numpy.save_file(_export(layers, int(layout["version"])), args.weights)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 """Invented sounds, so that the network hears far more kinds than any corpus holds."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
 from scipy import fft
 
@@ -7,6 +10,11 @@ from soundpost.arrays import Floats
 from soundpost.features.layout import RATE
 
 Rng = np.random.Generator
+T = TypeVar("T")
+
+
+def pick(items: Sequence[T], rng: Rng) -> T:
+    return items[rng.integers(len(items))]
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
@@ -92,14 +100,54 @@ def repeated(sound: Floats, seconds: float, rng: Rng) -> Floats:
     return out
 
 
-def short(rng: Rng) -> Floats:
-    sound = call(rng) if rng.random() < 0.6 else impact(rng)
-    return repeated(sound, rng.uniform(0.5, 4), rng) if rng.random() < 0.7 else sound
+def talk(rng: Rng) -> Floats:
+    """A phrase: syllables with moving formants, some of which begin with a hiss."""
+    pitch_hz, syllables = log_uniform(rng, 90, 260), []
+    for _ in range(rng.integers(1, 10)):
+        length = int(log_uniform(rng, 0.08, 0.3) * RATE)
+        cycles = np.cumsum(pitch_hz * 2 ** (0.25 * wander(length, 0.2, rng)) / RATE)
+        hz = fft.rfftfreq(8192, 1 / RATE)
+        formants = rng.uniform([300, 900, 2200, 3300], [850, 2300, 3000, 4000])
+        tract = (1 / (1 + ((hz[:, None] - formants) / (60 + formants / 25)) ** 2)).sum(axis=1)
+        vowel = fft.irfft(fft.rfft(cycles % 1 - 0.5, 8192) * tract)[:length]
+        if rng.random() < 0.3:
+            hiss = np.diff(rng.standard_normal(int(rng.uniform(0.03, 0.12) * RATE)), 2)
+            syllables.append(_unit(hiss) * np.hanning(len(hiss)) * log_uniform(rng, 0.05, 0.4))
+        syllables.append(_unit(vowel) * np.hanning(length) ** 0.6 * log_uniform(rng, 0.4, 1.2))
+    return _unit(np.concatenate(syllables).astype(np.float32))
+
+
+def typing(rng: Rng) -> Floats:
+    """A few clicks, as of keys or cutlery."""
+    out = np.zeros(int(log_uniform(rng, 0.15, 2.5) * RATE), np.float32)
+    click = np.exp(-np.arange(1600) / (log_uniform(rng, 0.002, 0.015) * RATE))
+    for at in rng.integers(len(out) - len(click), size=1 + rng.poisson(5 * len(out) / RATE)):
+        out[at : at + len(click)] += rng.standard_normal(len(click)) * click * log_uniform(rng, 0.3, 1)
+    return _unit(filtered(out, colour(rng, 8)))
+
+
+def rustle(rng: Rng) -> Floats:
+    """Paper, clothes or a chair."""
+    length = int(log_uniform(rng, 0.2, 2) * RATE)
+    swell = 10 ** (wander(length, log_uniform(rng, 0.01, 0.15), rng) * 0.6) * np.hanning(length).astype(np.float32)
+    return _unit(filtered(rng.standard_normal(length, np.float32), colour(rng, 6)) * swell)
+
+
+def room(rng: Rng) -> Floats:
+    """The impulse response of anything from an office to a station hall, from near or far."""
+    decay_s = log_uniform(rng, 0.2, 2)
+    t = np.arange(int(0.7 * decay_s * RATE), dtype=np.float32) / RATE
+    tail = filtered(rng.standard_normal(len(t), np.float32), colour(rng, 3) - np.geomspace(0.1, 10, 12))
+    tail *= 10 ** (-3 * t / decay_s)
+    tail *= log_uniform(rng, 0.25, 4) / np.linalg.norm(tail)
+    tail[0] += 1
+    response: Floats = tail / np.linalg.norm(tail)
+    return response
 
 
 def sustained(rng: Rng) -> Floats:
-    """Ten seconds of a siren, a motor, a rotor, a hiss or an alarm."""
-    length, kind = 10 * RATE, rng.integers(5)
+    """Ten seconds of a siren, a motor, a rotor, a hiss, a saw, talk or an alarm."""
+    length, kind = 10 * RATE, rng.integers(7)
     if kind == 0:
         bend = wander(length, log_uniform(rng, 0.2, 3), rng) * rng.choice([0, 0.1, 0.5])
         return _unit(_voice(log_uniform(rng, 300, 3500) * 2**bend, rng))
@@ -112,12 +160,17 @@ def sustained(rng: Rng) -> Floats:
         return _unit(noise(length, rng) * (beat ** rng.uniform(1, 5) + rng.uniform(0.1, 0.7)))
     if kind == 3:
         return _unit(_band(length, rng) if rng.random() < 0.6 else noise(length, rng))
+    if kind == 4:
+        strokes = np.sin(np.pi * log_uniform(rng, 1, 5) * np.arange(length, dtype=np.float32) / RATE) ** 2
+        return _unit(sum(noise(length, rng) * 10 ** (0.4 * wander(length, 2, rng)) for _ in range(2)) * (strokes + 0.1))
+    if kind == 5:
+        return _unit(scattered([talk(rng) for _ in range(8)], length, 0.1, 2, rng))
     return _unit(repeated(call(rng) if rng.random() < 0.6 else impact(rng), 10, rng))
 
 
-def ambience(rng: Rng) -> Floats:
-    """Ninety seconds of a place: noise that may sway or gust, perhaps with a hum and a faint patter."""
-    length = 90 * RATE
+def ambience(seconds: float, rng: Rng) -> Floats:
+    """Noise that may sway or gust, perhaps with a hum and a faint patter."""
+    length = int(seconds * RATE)
     audio = np.resize(_unit(noise(length // 3, rng)), length)
     if rng.random() < 0.6:
         swell_db = wander(length, log_uniform(rng, 0.5, 6), rng) * rng.uniform(2, 9)
@@ -126,7 +179,7 @@ def ambience(rng: Rng) -> Floats:
         audio += np.resize(sustained(rng), length) * log_uniform(rng, 0.1, 1.5)
     if rng.random() < 0.4:
         voices = [call(rng) if rng.random() < 0.5 else impact(rng) for _ in range(rng.integers(1, 8))]
-        audio += scattered(voices, length, log_uniform(rng, 0.3, 2), rng) * log_uniform(rng, 0.05, 0.8)
+        audio += scattered(voices, length, log_uniform(rng, 0.3, 2), 3, rng) * log_uniform(rng, 0.05, 0.8)
     return audio
 
 
@@ -149,11 +202,11 @@ def passes(rng: Rng) -> list[Floats]:
     return [_unit(filtered(shared[:n], colour(rng, 3))) * np.hanning(n).astype(np.float32) ** 2 for n in lengths]
 
 
-def scattered(sounds: list[Floats], length: int, mean_gap_s: float, rng: Rng) -> Floats:
-    """The sounds, in random order and at levels that differ by up to 12 dB."""
+def scattered(sounds: list[Floats], length: int, mean_gap_s: float, spread_db: float, rng: Rng) -> Floats:
+    """The sounds in random order, at levels with that standard deviation."""
     out, at = np.zeros(length, np.float32), 0
     while at < length:
-        sound = sounds[rng.integers(len(sounds))][: length - at]
-        out[at : at + len(sound)] += sound * np.float32(log_uniform(rng, 0.35, 1.4))
-        at += int(len(sound) * rng.uniform(0.5, 1) + rng.exponential(mean_gap_s) * RATE) + 1
+        sound = pick(sounds, rng)[: length - at]
+        out[at : at + len(sound)] += sound * np.float32(10 ** (spread_db * min(rng.normal(), 2) / 20))
+        at += int(len(sound) * rng.uniform(0.3, 0.9) + rng.exponential(mean_gap_s) * RATE) + 1
     return out

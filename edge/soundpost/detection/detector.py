@@ -1,77 +1,164 @@
-"""Rows in, seconds and events out."""
+"""Rows in, seconds and events out.
 
+An event that lasts is the background of whatever sounds within it. So the detector is a stack of layers: each has its
+own running background and events, and listens for as long as the layer under it has an event open.
+"""
+
+from collections import deque
+from functools import lru_cache
 from typing import Final, Literal, TypeAlias
 
-from soundpost.arrays import Rows
-from soundpost.detection.events import EventTracker, probability
+import numpy as np
+
+from soundpost.arrays import Floats, Rows
+from soundpost.background.profile import Q, spectrum
+from soundpost.detection.events import EventTracker, Novelty, probability
 from soundpost.detection.scorer import Scorer
 from soundpost.detection.verdict import Verdict
 from soundpost.features import layout
 from soundpost.gmm.paper import CM, PSM
 from soundpost.model.model import Model
 from soundpost.results import EventEnd, EventStart, Second
+from soundpost.sounds.matcher import Matcher
 
 MethodName: TypeAlias = Literal["default", "cm", "psm"]
 Detection: TypeAlias = Second | EventStart | EventEnd
 
 SENSITIVITY_RANGE: Final = 6.0
 """In log-odds, from sensitivity 0 to 1."""
-BIAS: Final = -0.5
-"""The network was trained on audio with far more events than most places have."""
+BIAS: Final = 0.0
+WITHIN_BIAS: Final = -1.5
+"""To break up a long event is worse than to miss a faint sound within it, since that event has alerted already."""
+WITHIN_AFTER_S: Final = 5
+"""An event must be this old for another to begin within it."""
+MOST_LAYERS: Final = 3
 _SURE = 20.0
+_RECENT_S = 16
 _LEVEL_STEP = float(layout.STEP[layout.LEVEL])
+_NO_PROFILE = np.zeros((len(Q), layout.WIDTH), np.float32)
+
+
+@lru_cache(maxsize=2)  # A batch makes a detector for each file.
+def _matcher(model: Model) -> Matcher | None:
+    return Matcher(model.sounds, model.site.background_rows if model.site else None) if model.sounds else None
+
+
+class _Layer:
+    def __init__(self, model: Model | None, novelty: Novelty, t: int, within: float | None = None) -> None:
+        self.t, self.within = t, within
+        """The second of the next verdict, and the start of the event that is this layer's background."""
+        self.scorer = Scorer(None, within=within is not None)
+        self.events = EventTracker(novelty, within=within)
+        self._background: Floats = _NO_PROFILE
+        self._matcher: Matcher | None = None
+        if model:
+            self.switch(model)
+
+    def switch(self, model: Model | None) -> None:
+        self._matcher = _matcher(model) if model else None
+        self.scorer.switch(model.site if model and self.within is None else None, model.weights if model else None)
+        self.events.switch(self._matcher, ignores=bool(model and model.sounds and model.sounds.ignored))
+
+    def rebase(self, rows: Rows) -> None:
+        """A taught sound never becomes background, however long it has lasted."""
+        if self._matcher and self.scorer.learned:
+            taught = self._matcher.taught(rows, spectrum(self.scorer.profile))
+            if taught.mean() > 0.5:
+                return
+            rows = rows[~taught]
+        self.scorer.rebase(rows)
+
+    def track(self, row: Rows, log_odds: float) -> list[EventStart | EventEnd]:
+        if log_odds > 0:
+            self._background = self.scorer.profile
+            if (
+                self._matcher
+                and not self.scorer.keeps_out
+                and self._matcher.taught(row[None], spectrum(self._background))[0]
+            ):
+                self.scorer.keep_out()
+        self.t += 1
+        return self.events.update(self.t - 1, row, log_odds, self._background)
 
 
 class Detector:
     def __init__(self, model: Model | None, *, method: MethodName = "default", sensitivity: float = 0.5) -> None:
         self.sensitivity = sensitivity
         self._method = method
-        self._scorer = Scorer(None)
-        self._events = EventTracker()
-        self._judged = 0
+        self._novelty = Novelty()
+        self._layers = [_Layer(None, self._novelty, 0)]
+        self._recent: deque[Rows] = deque(maxlen=_RECENT_S)
         self.switch(model)
 
-    @property
-    def holding(self) -> bool:
-        return self._scorer.holding
-
     def switch(self, model: Model | None) -> None:
-        """Keeps the open event and the running background."""
-        site = model.site if model else None
-        self._scorer.switch(site)
-        self._events.switch(model.sounds if model else None)
-        prior = site.prior if site else None
-        self._paper = None if self._method == "default" else {"cm": CM, "psm": PSM}[self._method](prior)
+        """Keeps the open events and the running background."""
+        self._model = model
+        for layer in self._layers:
+            layer.switch(model)
+        self._paper = None
+        if self._method != "default":
+            self._paper = {"cm": CM, "psm": PSM}[self._method](model.site.prior if model and model.site else None)
 
     def rebase(self, rows: Rows, *, since_s: int = 0) -> None:
         """Makes these rows the running background, which they have been for the last `since_s` seconds."""
-        self._scorer.rebase(rows)
-        self._events.retract(self._judged - since_s)
+        first = self._layers[0]
+        first.rebase(rows)
+        if since_s:
+            first.events.retract(first.t - since_s, first.scorer.profile)
 
     def update(self, row: Rows, *, settling: bool = False) -> list[Detection]:
         """While `settling`, the place may be switching to another known state, and a new event waits to alert."""
-        self._events.settling = settling
-        if self._paper is None:
-            return self._settle(self._scorer.update(row))
-        self._scorer.context.update(row)  # Events are described against the running background.
-        return self._settle([Verdict(row, _SURE if self._paper.update(row) else -_SURE)])
+        for layer in self._layers:
+            layer.events.settling = settling
+        self._recent.append(row)
+        if self._paper is not None:
+            self._layers[0].scorer.update(row)  # Events are described against the running background.
+            return self._settle([[Verdict(row, _SURE if self._paper.update(row) else -_SURE)]])
+        results = self._settle([layer.scorer.update(row) for layer in self._layers])
+        last = self._layers[-1]
+        if (
+            (event := last.events.open)
+            and last.t + 1 - event.start >= WITHIN_AFTER_S
+            and len(self._layers) < MOST_LAYERS
+        ):
+            layer = _Layer(self._model, self._novelty, last.t + 1, event.start)
+            layer.scorer.rebase(np.array(self._recent)[int(event.start) - layer.t :])
+            self._layers.append(layer)
+        return results
 
     def mute(self, row: Rows) -> list[Detection]:
         """A second of digital silence. It is no background to learn, and what follows it is no event."""
-        return self._settle([*self._scorer.flush(), Verdict(row, -100.0)])
+        return self._settle([[*owed, Verdict(row, -100.0)] for owed in self._flush()])
 
     def skip(self, t: int) -> list[Detection]:
         """The audio stops here, and goes on at second `t`."""
-        results = [*self._settle(self._scorer.flush()), *self._events.close()]
-        self._judged = t
+        results = [*self._settle(self._flush()), *self._close_over(0), *self._layers[0].events.close()]
+        self._layers[0].t = t
         return results
 
-    def _settle(self, verdicts: list[Verdict]) -> list[Detection]:
+    def _flush(self) -> list[list[Verdict]]:
+        self._recent.clear()
+        owed = [layer.scorer.flush() for layer in self._layers]
+        return owed if self._paper is None else [[]]
+
+    def _settle(self, verdicts: list[list[Verdict]]) -> list[Detection]:
+        """From each layer's verdicts. An event starts before the events within it, and ends after them."""
         results: list[Detection] = []
-        for row, log_odds in verdicts:
-            log_odds += (self.sensitivity - 0.5) * SENSITIVITY_RANGE + BIAS
-            level_dbfs = int(row[layout.LEVEL]) * _LEVEL_STEP
-            results.append(Second(self._judged, log_odds > 0, probability(log_odds), level_dbfs, row))
-            results += self._events.update(self._judged, row, log_odds, self._scorer.context.profile)
-            self._judged += 1
+        shift = (self.sensitivity - 0.5) * SENSITIVITY_RANGE + BIAS
+        for depth, layer in enumerate(self._layers):
+            for row, log_odds in verdicts[depth]:
+                log_odds += shift + WITHIN_BIAS if depth else shift
+                if not depth:
+                    level_dbfs = int(row[layout.LEVEL]) * _LEVEL_STEP
+                    results.append(Second(layer.t, log_odds > 0, probability(log_odds), level_dbfs, row))
+                for result in layer.track(row, log_odds):
+                    if isinstance(result, EventEnd):
+                        results += self._close_over(depth)
+                    results.append(result)
+        return results
+
+    def _close_over(self, depth: int) -> list[Detection]:
+        results: list[Detection] = []
+        while len(self._layers) > depth + 1:
+            results += self._layers.pop().events.close()
         return results

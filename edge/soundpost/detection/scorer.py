@@ -1,70 +1,172 @@
-"""The default method: a network judges each second against its background."""
+"""The default method: a network judges each second against the running background, which learns all but events."""
 
 from typing import Final
 
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.detection.context import Context
-from soundpost.detection.network import Network, shipped_weights
+from soundpost.background.profile import Q
+from soundpost.detection.inputs import COUNTS, KNOWN_HIGHEST, QUANTILES, SECOND, WITHIN, Rank, quantile
+from soundpost.detection.known import site_record
+from soundpost.detection.network import Weights, network_record
+from soundpost.detection.records import HISTORY_S, KERNELS, RECENT_S, STATE, record
 from soundpost.detection.verdict import Verdict
+from soundpost.features import layout
+from soundpost.features.layout import LEVEL, WIDTH
 from soundpost.model.site import Site
-from soundpost.sounds.lasting import Hold
+from soundpost.native.library import load
 
-LAG_S: Final = 1
-_HELD_LOG_ODDS = 6.0
+KEPT_OUT: Final = 2.0
+"""The log-odds from which a second is not learned, and nor is the rest of its sound. So a new sound stays new."""
+YOUNG_DOUBT: Final = 8.0
+GROWN_S: Final = 150
+"""A background asks that much more at first, and less until it has this many seconds: a place's own sounds are all new
+once, and one that is kept out would alert for ever."""
+TRUST: Final = 5
+"""A background that was heard for n seconds gives way to a sound that has lasted this many times n without a pause.
+
+That is 25 minutes at most. Without it, a recording that fades in would be one endless event.
+"""
+LOUD_DB: Final = 12.0
+"""Whatever the network says, a second is foreground if it is this far over three quarters of the running background,
+and half as far over the loud moments of the model's."""
+_YOUNG_S, _OVER_QUIET_DB = 60, (9.0, 15.0)
+"""With no model, a first minute cannot show that a loud sound is usual here, even one that fills half of it.
+How far it must be over the quietest tenth rises between these two, from a short clip to the end of that minute."""
+_LOUD_LOG_ODDS = 6.0
+_HIGH, _LOWEST = (int(quantile(rank, LEVEL)) for rank in (Rank.HIGH, Rank.LOWEST))
 
 
 class Scorer:
-    def __init__(self, site: Site | None) -> None:
-        self.context = Context(site)
-        self._network = Network(shipped_weights())
-        self._hold = Hold(site) if site else None
-        self._owed: list[Verdict] = []
-        self._held: list[bool] = []
+    def __init__(self, site: Site | None, weights: Weights | None = None, *, within: bool = False) -> None:
+        """`weights` are a model's. If `within`, the background is itself an event, whose ups and downs are none."""
+        self._state = record(STATE)
+        self._row, self._values = self._state["row"], self._state["values"].data
+        self._log_odds = self._state["log_odds"].data
+        self._values[WITHIN] = within * COUNTS
+        self._learn = load(KERNELS)["learn"].bind(self._state)
+        self._owed: Verdict | None = None
+        self._loud = False
+        """Whether the owed second is."""
+        self.learned = 0
+        self._restart()
+        self.switch(site, weights)
 
     @property
-    def holding(self) -> bool:
-        """Whether a taught sound is going on, which the running background must not learn."""
-        return self._hold is not None and self._hold.on
+    def inputs(self) -> Floats:
+        """What the network saw of the latest second."""
+        return self._state["inputs"]
 
-    def switch(self, site: Site | None) -> None:
-        self.context.switch(site)
-        self._hold = Hold(site) if site else None
+    @property
+    def profile(self) -> Floats:
+        """Of the running background."""
+        return layout.decode(self._state["values"][QUANTILES:][: len(Q) * SECOND].reshape(-1, SECOND)[:, :WIDTH])
+
+    @property
+    def keeps_out(self) -> bool:
+        """Whether the second of the latest verdict will not be learned."""
+        return self._kept_out == self._heard - 2
+
+    def keep_out(self) -> None:
+        """The second of the latest verdict is not to be learned, nor its neighbours, which may hold scraps of it."""
+        self._kept_out = self._heard - 2
+
+    def switch(self, site: Site | None, weights: Weights | None = None) -> None:
+        """Keeps the running background."""
+        self._has_site = site is not None
+        self._judge = load(KERNELS)["judge"].bind(network_record(weights), site_record(site), self._state)
+        if self.learned:
+            self.rebase(np.roll(self._state["history"][: self.learned, :WIDTH], -self.learned, axis=0))
 
     def rebase(self, rows: Rows) -> None:
         """Makes these rows the running background."""
-        if not self.holding:
-            self.context.rebase(rows)
-            self._network.reset()
-            self._owed, self._held = [Verdict(v.row, -_HELD_LOG_ODDS) for v in self._owed], [False] * len(self._held)
+        self._state["learned"] = self.learned = 0
+        self._restart()
+        for row in rows[-HISTORY_S:]:
+            self._hear(row)
+            self._catch_up()
+        if self._owed is not None:
+            owed, self._owed = self._owed, None
+            self.update(owed.row)
 
     def update(self, row: Rows) -> list[Verdict]:
-        """The verdict that this row completes, if any."""
-        by_lag = self._network.update(self.context.update(row, learn=not self.holding)).tolist()
-        rows = [*(verdict.row for verdict in self._owed), row]
-        taught = self._hold is not None and self._hold.update(row, foreground=by_lag[0] > 0)
-        # Two promises that do not rest on the network: a taught sound that lasts, and a very loud one, are foreground.
-        held = [*self._held, taught or self.context.towers]
-        revised = [
-            Verdict(row, max(log_odds, _HELD_LOG_ODDS) if kept else log_odds)
-            for row, kept, log_odds in zip(rows, held, by_lag[len(rows) - 1 :: -1], strict=True)
-        ]
-        self._owed, self._held = revised[-LAG_S:], held[-LAG_S:]
-        return revised[:-LAG_S]
+        """The verdict that this row completes, if any: each has the help of one later second."""
+        self._hear(row)
+        owed, self._owed = self._owed, Verdict(row, self._log_odds[0])
+        verdicts = []
+        if owed is not None:
+            log_odds = self._log_odds[1]
+            self._weigh(log_odds)
+            verdicts.append(Verdict(owed.row, max(log_odds, _LOUD_LOG_ODDS) if self._loud else log_odds))
+        self._loud = self._is_loud()
+        self._catch_up()
+        return verdicts
 
     def flush(self) -> list[Verdict]:
-        """The verdicts still owed, since the audio stops here."""
-        owed, self._owed, self._held = self._owed, [], []
-        self._network.reset()
-        self.context.interrupt()
-        return owed
+        """The verdict still owed, since the audio stops here."""
+        owed, self._owed = self._owed, None
+        self._restart()
+        return [] if owed is None else [Verdict(owed.row, _LOUD_LOG_ODDS) if self._loud else owed]
+
+    def _restart(self) -> None:
+        """The next second does not follow on from the last. Seconds are numbered from here."""
+        self._state["heard"] = self._heard = self._decided = 0
+        self._evidence = 0.0
+        self._kept_out = self._sure = -RECENT_S - 1
+        self._give_way_at = 0
+
+    def _hear(self, row: Rows) -> None:
+        self._row[:] = row
+        self._judge()
+        self._heard += 1
+
+    def _weigh(self, log_odds: float) -> None:
+        second = self._heard - 2
+        goes_on = second - self._sure <= 2
+        self._evidence = max(self._evidence + log_odds - KEPT_OUT, 0) if log_odds > 0 else 0
+        sure = self._evidence > YOUNG_DOUBT * max(1 - self.learned / GROWN_S, 0)
+        if sure or (goes_on and log_odds > 0) or (self._loud and (goes_on or self.learned > _YOUNG_S)):
+            if not goes_on:
+                self._give_way_at = second + TRUST * min(self.learned, HISTORY_S)
+            self._sure = second
+            if second < self._give_way_at:
+                self._kept_out = second
+
+    def _catch_up(self) -> None:
+        """A second waits for the verdicts on the next ones, except while there is hardly any background."""
+        while self._heard - self._decided > min(RECENT_S - 1, self.learned // 2):
+            if self._decided > self._kept_out + 1 or not self.learned:
+                self._learn(self._decided)
+                self.learned += 1
+            self._decided += 1
+
+    def _is_loud(self) -> bool:
+        values = self._values
+        level = values[LEVEL]
+        loud = level > values[_HIGH] + LOUD_DB * COUNTS
+        if self._has_site:
+            return loud and level > values[KNOWN_HIGHEST + LEVEL] + LOUD_DB / 2 * COUNTS
+        if loud or self.learned > _YOUNG_S or values[WITHIN]:
+            return loud
+        first, last = _OVER_QUIET_DB
+        return level > values[_LOWEST] + (first + (last - first) * self.learned / _YOUNG_S) * COUNTS
 
 
-def log_odds(rows: Rows, site: Site | None, background: Rows | None = None) -> Floats:
+def log_odds(rows: Rows, site: Site | None, background: Rows | None = None, weights: Weights | None = None) -> Floats:
     """Of each of these consecutive seconds, heard after `background`. Over 0 is foreground."""
-    scorer = Scorer(site)
+    scorer = Scorer(site, weights)
     if background is not None:
         scorer.rebase(background)
     verdicts = [verdict for row in rows for verdict in scorer.update(row)] + scorer.flush()
     return np.array([verdict.log_odds for verdict in verdicts])
+
+
+def log_odds_among(rows: Rows) -> Floats:
+    """Of each of these consecutive seconds against the rest of them, with no model.
+
+    A second that is in the background would only find itself there. So whatever stands out when they are heard
+    forwards or backwards is left out of it first.
+    """
+    suspect = (log_odds(rows, None) > 0) | (log_odds(rows[::-1], None)[::-1] > 0)
+    near = np.convolve(suspect, np.ones(3))[1:-1] > 0
+    return log_odds(rows, None, rows[~near])

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.enrolment import BLOCK_S, MOST_BLOCKS
 from soundpost.background.states import State
-from soundpost.detection.scorer import log_odds
+from soundpost.detection.scorer import log_odds_among
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.rows import is_silent, thin
@@ -94,9 +94,9 @@ def enrol(rows: Rows) -> Model:
 
 
 def judged(rows: Rows) -> Floats:
-    """The detector's log-odds with no model, each run of these seconds against the whole of itself."""
+    """The detector's log-odds with no model, each run of these seconds against the rest of itself."""
     runs = np.array_split(rows, max(round(len(rows) / RUN_S), 1)) if len(rows) else []
-    return np.concatenate([np.zeros(0), *(log_odds(run, None, run) for run in runs)])
+    return np.concatenate([np.zeros(0), *map(log_odds_among, runs)])
 
 
 def _gather(recordings: Sequence[Recording], found: Segmentation) -> _Seconds:

@@ -1,0 +1,1 @@
+"""The detector's work for each second, compiled."""

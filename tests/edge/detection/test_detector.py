@@ -1,0 +1,112 @@
+"""No sound hides another, and none becomes background unannounced."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from soundpost.detection.detector import Detector
+from soundpost.features.layout import RATE
+from soundpost.model.model import Model
+from soundpost.results import EventEnd, EventStart
+from soundpost_trainer.evaluation.synthesis import breeze, engine, hum, knock, whistle
+from soundpost_trainer.training.sounds import train_sounds
+from tests.support.sites import flags, heard, only, recording, rows_of, trained_model
+
+
+@pytest.fixture(params=["trained", "no model"])
+def model(request):
+    return trained_model() if request.param == "trained" else None
+
+
+def mixed(seconds, *sounds):
+    """Each sound is its start, what makes it, its length and its gain."""
+    rng = np.random.default_rng(0)
+    audio = breeze(seconds, rng)
+    for start, make, length, gain in sounds:
+        sound = make(length, rng) * gain
+        audio[int(start * RATE) :][: len(sound)] += sound
+    return rows_of(audio)
+
+
+def hear(detector, rows, **how):
+    return [result for row in rows for result in detector.update(row, **how)]
+
+
+def detect(rows, model=None):
+    detector = Detector(model)
+    return hear(detector, rows) + detector.skip(len(rows))
+
+
+def events(results):
+    return [(event.start, event.end, event.within) for event in only(EventEnd, results)]
+
+
+@cache
+def engine_with_sounds():
+    return mixed(170, (70, engine, 90, 1), (90, knock, 1, 5), (110, whistle, 35, 3), (130, knock, 1, 25))
+
+
+def test_a_sound_within_a_longer_event_gets_its_own(model):
+    results = detect(engine_with_sounds(), model)
+    assert events(results) == [(90, 91, 70), (130, 131, 110), (110, 145, 70), (70, 160, None)]
+    assert [(start.start, start.within) for start in only(EventStart, results)] == [
+        (70, None),
+        (90, 70),
+        (110, 70),
+        (130, 110),
+    ]
+
+
+@pytest.mark.parametrize("stop", ["skip", "mute"])
+def test_a_gap_ends_every_open_event_from_the_inside_out(stop):
+    rows, detector = engine_with_sounds(), Detector(None)
+    hear(detector, rows[:120])
+    results = detector.skip(130) if stop == "skip" else [r for _ in range(6) for r in detector.mute(rows[0])]
+    assert events(results) == [(110, 120, 70), (70, 120, None)]
+    assert not events(hear(detector, rows[:30]) + detector.skip(200))
+
+
+@cache
+def every_15_s():
+    return mixed(700, *((start, engine, 5, 0.7) for start in range(100, 690, 15)))
+
+
+def test_a_sound_that_keeps_coming_stays_an_event(model):
+    assert [start for start, _, _ in events(detect(every_15_s(), model))] == list(range(100, 690, 15))
+
+
+def test_a_recording_that_begins_too_quietly_is_no_endless_event():
+    rng = np.random.default_rng(0)
+    results = detect(rows_of(np.r_[breeze(3, rng) / 30, breeze(100, rng)]))
+    assert not flags(results)[60:].any()
+
+
+@cache
+def pump():
+    """It starts at 100 s. The second recording has a knock soon after."""
+    return mixed(200, (100, hum, 100, 3)), mixed(140, (100, hum, 40, 3), (103, knock, 1, 15))
+
+
+@pytest.mark.parametrize(("recorded", "expected"), [(0, []), (1, [(103, 104, None)])])
+def test_a_switch_of_state_is_no_event_and_hides_none(recorded, expected):
+    rows, detector = pump()[recorded], Detector(None)
+    results = hear(detector, rows[:100]) + hear(detector, rows[100:106], settling=True)
+    detector.rebase(pump()[0][140:], since_s=6)
+    assert events(results + hear(detector, rows[106:140]) + detector.skip(140)) == expected
+
+
+def test_a_lasting_sound_is_one_event_until_it_is_made_the_background():
+    rows, detector = pump()[0], Detector(None)
+    results = hear(detector, rows[:180])
+    detector.rebase(rows[120:180], since_s=80)
+    assert events(results + hear(detector, rows[180:])) == [(100, 180, None)]
+
+
+def test_a_taught_sound_is_never_made_the_background():
+    site = trained_model().site
+    detector = Detector(Model(site=site, sounds=train_sounds([recording(*heard(400, seed=1000))], site)))
+    rows = mixed(200, (60, engine, 140, 1))
+    results = hear(detector, rows[:150])
+    detector.rebase(rows[90:150], since_s=90)
+    assert events(results + hear(detector, rows[150:]) + detector.skip(200)) == [(60, 200, None)]
