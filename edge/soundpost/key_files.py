@@ -30,9 +30,9 @@ def load_signing_key(path: Path) -> SigningKey:
 
 def save_public_key(public: str, path: Path) -> None:
     key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public))
-    write_atomically(
-        path, key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    )
+    pem = key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    if not path.is_file() or path.read_bytes() != pem:  # So that a trainer can start on a full disk.
+        write_atomically(path, pem)
 
 
 def load_public_key(path: Path) -> str:

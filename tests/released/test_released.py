@@ -20,7 +20,7 @@ from soundpost.protocol.topics import Topic
 from soundpost.results import Drift, EventEnd
 from soundpost.scenes.classifier import SceneTracker
 from soundpost_trainer import locks
-from soundpost_trainer.adaptation.merge import merge_evidence
+from soundpost_trainer.adaptation.merge import is_known_fault, merge_evidence
 from soundpost_trainer.fleet.changes import applying, review, rollouts, teaching
 from soundpost_trainer.fleet.registry import backup, changes, keys, sensors, settings, taggers, versions
 from soundpost_trainer.fleet.registry.database import SCHEMA, SERVE_LOCK, Registry
@@ -80,6 +80,7 @@ def test_the_trainers_folder_keeps_its_merges_lessons_fault_and_rollout(registry
     ]
     pond = sensors.get(registry, "pond").settings
     assert (pond.sensitivity, pond.rules) == (0.6, RemoteRules(always_notify=("whistle",), no_clip=("speech",)))
+    assert is_known_fault(model_of(registry, "shed"), scene_rows("hiss", 300, seed=1))
     assert any(group.lesson for group in teaching.groups(registry, "shed"))
     for words in (("list",), ("show", "shed"), ("history", "pond", "--days", 1e5), ("rollouts",), ("log",)):
         assert soundpost("fleet", *words, "--data-dir", registry.data_dir).status == 0
@@ -91,6 +92,7 @@ def test_its_evidence_and_lessons_can_still_be_applied(registry):
     applying.undo(registry, "shed", lesson.id)  # Applies the fault and the merge again, from their stored rows.
     model = model_of(registry, "shed")
     assert (list(model.sounds.ignored), changes.get(registry, "shed", fault.id).status) == ([], "applied")
+    assert is_known_fault(model, scene_rows("hiss", 300, seed=1))
     assert review.accept(registry, "shed", lesson.id).status == "applied"
     assert len(model_of(registry, "shed").sounds.ignored) == 1
 

@@ -45,5 +45,6 @@ def test_an_upgraded_sensor_loses_nothing(tmp_path, name, folder, unsent):
         sensor.stop()
         delivered = {message["id"] for topic in ("event", "drift") for message in client.messages(topic)}
     assert len({message["id"] for message in waiting} & delivered) == unsent
-    assert client.messages("health", ok=False) == []
+    # With no tagger, pond's signed `no_clip: speech` can match nothing, which that release did not say.
+    assert {fault["component"] for fault in client.messages("health", ok=False)} <= {"rules"}
     assert "needs upgrade" not in sensors.standings(registry, name)[0].attention

@@ -14,12 +14,12 @@ import typer
 
 from soundpost.batch.wording import printable
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import REVISION
+from soundpost.protocol.messages import REVISION, Background
 from soundpost.protocol.signed import fingerprint
 from soundpost_trainer import locks, tagger_file
-from soundpost_trainer.fleet.registry import sensors, versions
+from soundpost_trainer.fleet.registry import bands, sensors, versions
 from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
-from soundpost_trainer.fleet.registry.records import Version
+from soundpost_trainer.fleet.registry.records import Sensor, Version
 
 DataDir = Annotated[
     Path, typer.Option(metavar="DIR", envvar="SOUNDPOST_DATA_DIR", help="The trainer's folder.", file_okay=False)
@@ -59,18 +59,19 @@ def read_offered_file(path: Path, labels: Path | None = None, rate_hz: int | Non
         raise SoundpostError(f"{path} is not a .tflite model; if it is a downloaded archive, unpack it first")
     if labels or rate_hz:
         raise SoundpostError(f"--labels and --rate are for a .tflite tagger, and {path} is not one")
-    from soundpost.model.file import loads
+    from soundpost.model.file import MAX_BYTES, loads
 
-    loads(data := read_model_file(path), str(path))
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)  # Enough for loading to refuse a larger file.
+    loads(data, str(path))
     return data
 
 
-def read_model_file(path: Path) -> bytes:
-    """One byte more than a model may have at most, so that loading refuses a larger file."""
-    from soundpost.model.file import MAX_BYTES
-
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
+def heard_states(registry: Registry, sensor: Sensor) -> list[Background]:
+    """The states of the background that it has reported, under the names that they now have."""
+    heard = [Background(one.id, one.name, one.standing) for one in bands.states(registry, sensor.name)]
+    now = sensor.state and sensor.state.background
+    return list({one.id: one for one in (*heard, now) if one and one.id != bands.WHOLE}.values())
 
 
 def matching(registry: Registry, patterns: Iterable[str]) -> list[str]:

@@ -15,6 +15,7 @@ from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Json,
     SensorName,
+    heard_states,
     mention_if_idle,
     moment,
     print_json,
@@ -97,16 +98,20 @@ def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
     from soundpost_trainer.fleet.changes import review  # Slow to import, and `list` must not wait for it.
 
     registry = Registry(data_dir)
-    summary = _summary(sensors.standings(registry, sensor)[0])
+    (standing,) = sensors.standings(registry, sensor)
+    summary, states = _summary(standing), heard_states(registry, standing.sensor)
     listed, made = versions.of_sensor(registry, sensor), changes.of_sensor(registry, sensor)
     offered = taggers.of_sensor(registry, sensor)
     if as_json:
-        return print_json(summary | {"versions": listed, "taggers": offered, "changes": made})
+        return print_json(summary | {"versions": listed, "taggers": offered, "changes": made, "heard_states": states})
     for key, value in summary.items():
         if value not in (None, "", (), [], {}):
             items = value if isinstance(value, list | tuple) else [value]
             text = ", ".join(item if isinstance(item, str) else msgspec.json.encode(item).decode() for item in items)
             print(f"{key.replace('_', ' '):<18} {printable(text)}")
+    if states:
+        print()
+        print_table(("STATE", "NAME", "IS"), ((one.id, one.name, one.standing) for one in states))
     if listed:
         print()
         print_table(

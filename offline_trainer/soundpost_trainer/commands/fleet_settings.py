@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 from msgspec.structs import replace
 
+from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.lists import split_list
@@ -13,6 +14,7 @@ from soundpost.protocol.settings import RemoteRules, StateSettings
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Patterns,
+    heard_states,
     matching,
     mention_if_idle,
     mention_if_waiting,
@@ -111,14 +113,28 @@ def set_settings(
             say(f"{sensor}'s own config asks for manual review, so merges still wait for you.")
         if state or rules.keys() - lists.keys():
             mention_if_waiting(registry, sensor)
+        if state:
+            _mention_if_unheard(registry, after, state.strip())
     mention_if_idle(registry)
 
 
-def _edited(sensor: Sensor, state: str, changes: dict[str, Any]) -> dict[str, StateSettings | None]:
+def _mention_if_unheard(registry: Registry, sensor: Sensor, state: str) -> None:
+    """It may be a slip, or a state that is still to come."""
+    heard = heard_states(registry, sensor)
+    if not any(_key(sensor, state) in (one.id, one.name) for one in heard):
+        known = printable(", ".join(f"{one.id} ({one.name})" if one.name else one.id for one in heard)) or "none"
+        say(f"{sensor.name} has reported no state {state!r}, so this has no effect yet. It has reported: {known}.")
+
+
+def _key(sensor: Sensor, state: str) -> str:
     """A state that was named here is found by that name too."""
     earlier = sensor.settings.states or {}
-    key = state if state in earlier else next((key for key, one in earlier.items() if one.name == state), state)
-    edited = replace(earlier.get(key, StateSettings()), **changes)
+    return state if state in earlier else next((key for key, one in earlier.items() if one.name == state), state)
+
+
+def _edited(sensor: Sensor, state: str, changes: dict[str, Any]) -> dict[str, StateSettings | None]:
+    key = _key(sensor, state)
+    edited = replace((sensor.settings.states or {}).get(key, StateSettings()), **changes)
     return {key: None if edited == StateSettings() else edited}
 
 

@@ -73,6 +73,15 @@ def test_a_pull_goes_on_from_the_byte_where_it_was_cut(tmp_path, broker, listene
     assert [path.read_bytes() for path in (tmp_path / "state/models").iterdir()] == [model_bytes()]
 
 
+def test_a_pull_that_a_restored_trainer_cannot_answer_gives_way(listener, trainer, start):
+    trainer.serve_below = 1
+    trainer.offer(model_bytes("lost"), 3)
+    start()
+    listener.wait("model/request", offset=1)
+    offer = trainer.offer(model_bytes(), 2)
+    listener.wait("model/request", sha256=offer.sha256)
+
+
 def test_retained_messages_apply_once_and_replays_do_nothing(broker, listener, trainer, start):
     old = [trainer.settings(1, sensitivity=0.2), trainer.offer(model_bytes("1"), 1)]
     trainer.settings(2, sensitivity=0.7)

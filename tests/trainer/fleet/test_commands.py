@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
+from soundpost.protocol.base import Background
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import sensors
 from tests.support.commands import soundpost
-from tests.support.fleet import tell
+from tests.support.fleet import Voice, tell
 
 
 @pytest.fixture
@@ -130,6 +131,11 @@ def test_set_takes_patterns_lists_and_states(registry, fleet):
     rules = {"always_notify": ["dog", "baby", "smoke alarm"], "notify_after_s": {"water": 600}, "quiet_s": 0}
     assert (mill["rules"], one["rules"], two["rules"], one["states"]) == (None, rules, rules, None)
     assert two["states"] == {"s1": {"name": "pump", "longest_s": None, "away_s": 600}}
+    tell(registry, Voice("mill").state(background=Background("s7", "fan", "normal")))
+    assert "s7     fan   normal" in fleet("show", "mill")
+    for state, is_slip in (("fan", False), ("fna", True)):
+        told = soundpost("fleet", "set", "mill", "--state", state, "--away", 60, "--data-dir", registry.data_dir).err
+        assert ("It has reported: s7 (fan)" in told) == is_slip
     for words, cause in {
         ("lake*", "--scene", "x"): "no sensor matches",
         ("mill", "--away", "1h"): "--state goes with",

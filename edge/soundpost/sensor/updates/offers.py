@@ -63,13 +63,13 @@ class Updates:
         elif offer.version <= record.highest and not is_lost:
             if not was_tried:
                 self._refuse(offer, f"old: version {record.highest} has already been tried")
-        elif self._pull and offer.version <= self._pull.offer.version:
+        elif self._pull and offered == (self._pull.offer.version, self._pull.offer.sha256):
             self._pull.hurry()  # An offer that comes again tells that the trainer is back.
         elif offer.size > MAX_BYTES:
             self._give_up(offer, f"it is larger than a model may be ({MAX_BYTES} bytes)")
         elif self._folder.holds(offer):
             self._install(offer)
-        else:
+        else:  # It replaces even a pull of a higher version, which a restored trainer may no longer have.
             self._pull = Pull(offer, self._folder.partial(offer), self._stamp, self._uplink.send, self._disk.failed)
             self._untidy = True
 

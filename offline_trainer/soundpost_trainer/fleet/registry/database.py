@@ -1,5 +1,6 @@
 """The trainer's database. Any number of threads and processes may use it at once."""
 
+import shutil
 import sqlite3
 import threading
 import time
@@ -46,6 +47,10 @@ class Registry:
         try:
             self._prepare()
         except sqlite3.DatabaseError as error:
+            if shutil.disk_usage(data_dir).free < 2**20:  # SQLite may call that an I/O error.
+                raise SoundpostError(
+                    f"the disk of {data_dir} is full: free some space. Sensors keep their alerts meanwhile"
+                ) from error
             raise SoundpostError(
                 f"cannot open {self.path}: {error}. If it is damaged, `soundpost fleet restore` brings back a backup"
             ) from error
