@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from matplotlib import dates
@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import NDArray
 from PIL import Image
 
 from soundpost.arrays import Floats
@@ -54,9 +55,8 @@ class _Sheet:
         self._image = self._above.imshow(
             [[0]], "magma", aspect="auto", origin="lower", extent=(0, 1, 0, RATE / 2000), interpolation="nearest"
         )
-        self._scale = figure.add_axes((0.94, 0.37, 0.012, 0.57), xticks=[])
+        self._scale = figure.add_axes((0.94, 0.37, 0.012, 0.57), xticks=[], yticks=[])
         self._scale.imshow(np.arange(256)[:, None], "magma", aspect="auto", origin="lower", extent=(0, 1, 0, 1))
-        self._scale.yaxis.tick_right()
         figure.text(0.99, 0.655, "peak level (dBFS)", rotation=90, ha="center", va="center")
         marks = [Line2D([], [], color=_SCORE_COLOUR, label="score"), *_legend_marks()]
         figure.legend(handles=marks, loc="lower right", ncols=3, frameon=False)
@@ -75,10 +75,9 @@ class _Sheet:
         duration_s = len(levels) * spectrogram.column_s
         low, high = _range_db(levels)
         self._image.set(data=levels.T, clim=(low, high), visible=False)
-        below.set_xlim(0, duration_s)
-        _mark_seconds(below, duration_s)
-        self._scale.set_yticks([])
-        if kind == "png" and self._frame[0] != duration_s:
+        if self._frame[0] != duration_s:
+            _mark_seconds(below, duration_s)
+            below.set_xlim(0, duration_s)
             self._canvas.draw()
             self._frame = duration_s, self._canvas.copy_from_bbox(self._figure.bbox)
         self._image.set_visible(True)
@@ -101,14 +100,23 @@ class _Sheet:
             if kind != "png":
                 return _saved(self._figure, kind)
             self._canvas.restore_region(self._frame[1])
-            for artist in self._image, *marks:
-                self._figure.draw_artist(artist)
+            pixels = np.asarray(self._canvas.buffer_rgba())
+            self._paint(pixels, (levels.T - low) / (high - low))
+            for mark in marks:
+                self._figure.draw_artist(mark)
             data = io.BytesIO()
-            Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB").save(data, "png", compress_level=1)
+            Image.fromarray(pixels).save(data, "png", compress_level=1)
             return data.getvalue()
         finally:
             for mark in marks:
                 mark.remove()
+
+    def _paint(self, pixels: NDArray[np.uint8], shades: Floats) -> None:
+        """The image inside its frame. matplotlib would colour each pixel, in floats, and take ten times as long."""
+        left, bottom, right, top = self._above.bbox.extents.round().astype(int)
+        inside = pixels[len(pixels) - top + 1 : len(pixels) - bottom, left + 1 : right]
+        colours = Image.fromarray(self._image.cmap(shades[::-1], bytes=True))
+        inside[:] = colours.resize(inside.shape[1::-1], Image.Resampling.NEAREST)
 
 
 _sheet = cache(_Sheet)
@@ -121,12 +129,7 @@ def draw_overviews(overviews: Sequence[Overview], kind: str) -> bytes:
         bands, states, events = panel.subplots(3, sharex=True, height_ratios=(8, 0.7, 1.6))
         levels_db, state_numbers, counts = overview.columns()
         ends_s = 0, len(counts) * overview.column_s
-        # The recorder's own clock, as it read at the start.
-        began = overview.began and overview.began.replace(tzinfo=None)
-
-        def x(t: float, began: object = began) -> float:
-            return float(dates.date2num(began + timedelta(seconds=t))) if began else t
-
+        x = partial(_across, overview)
         span = x(ends_s[0]), x(ends_s[1])
         style = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
         low, high = _range_db(levels_db)
@@ -166,6 +169,11 @@ def draw_overviews(overviews: Sequence[Overview], kind: str) -> bytes:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         return _saved(figure, kind)
+
+
+def _across(overview: Overview, t: float) -> float:
+    """On the recorder's clock, in the zone that it had at the start, if it has one."""
+    return float(dates.date2num(overview.began.replace(tzinfo=None) + timedelta(seconds=t))) if overview.began else t
 
 
 def _legend_marks() -> list[Patch | Line2D]:

@@ -18,6 +18,7 @@ from soundpost.model.file import load
 from soundpost.pipeline import Pipeline
 from soundpost.results import Result
 from soundpost_trainer.commands.recording_options import Tables
+from soundpost_trainer.datasets.machines import find_machines
 from soundpost_trainer.datasets.recordings import find_recordings, read_recordings
 from soundpost_trainer.evaluation.metrics import Share, Sound, Tally
 
@@ -35,10 +36,21 @@ def evaluate(
     as_json: options.Json = False,
     jobs: options.Jobs = 1,
 ) -> None:
-    """Score a model against labels. Use recordings that it was not trained on."""
+    """Score a model against labels. Use recordings that it was not trained on.
+
+    Folders of normal and faulty clips, named as in the DCASE challenge, get each machine's AUC instead. Without
+    --model, each machine is first learned from its normal training clips.
+    """
     loaded = load(model) if model else None
     progress, tally = Progress(), Tally()
     sources, pairing = find_recordings(paths, progress, tables=tables or ())
+    if not pairing.labels and (machines := find_machines(sources, progress)):
+        from soundpost_trainer.evaluation import machines as scoring  # scikit-learn takes a second to load.
+
+        scores = list(scoring.score_machines(machines, loaded, Workers(jobs), progress))
+        progress.results(scoring.json_lines(scores) if as_json else scoring.table(scores))
+        progress.finish()
+        return
     if bare := {source for source in sources if source.path not in pairing.labels and source.path.exists()}:
         first = min(source.name for source in bare)
         progress.warn(f"{first}{f' and {len(bare) - 1} more' if len(bare) > 1 else ''}: no labels, so left out")
