@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
 from soundpost.model.model import Step
+from soundpost_trainer.adaptation import merge
 from soundpost_trainer.adaptation.findings import Candidate, Finding
-from soundpost_trainer.fleet.changes import kinds, verdicts
+from soundpost_trainer.fleet.changes import kinds
 
 
 def install(monkeypatch):
@@ -26,6 +27,6 @@ def install(monkeypatch):
 
     for name in ("merge", "enrolment", "fault"):
         monkeypatch.setitem(kinds.KINDS, name, kinds.KINDS[name]._replace(apply=learner(name)))
-    monkeypatch.setattr(verdicts, "same_sound", lambda a, b: a[0, 0] == b[0, 0])
-    monkeypatch.setattr(verdicts, "is_known_fault", is_known_fault)
-    monkeypatch.setattr(verdicts, "is_routine", lambda *_: False)
+    monkeypatch.setattr(merge, "same_sound", lambda a, b, _: a[0, 0] == b[0, 0])
+    monkeypatch.setattr(merge, "is_known_fault", is_known_fault)
+    monkeypatch.setattr(merge, "is_routine", lambda *_: False)

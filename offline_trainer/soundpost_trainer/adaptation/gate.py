@@ -26,10 +26,6 @@ MOST_PROBES: Final = 40
 _PAUSE_S = 3
 
 
-def examine(old: Site, new: Site, seen: Rows, held_back: Rows, events: Rows) -> tuple[Finding, ...]:
-    return examine_merge(Model(site=old), new, seen, held_back, events)
-
-
 def examine_merge(old: Model, new: Site, seen: Rows, held_back: Rows, events: Rows) -> tuple[Finding, ...]:
     """The clean evidence that the merge has `seen`, the rest of it, and the `events` that were cleaned out of both."""
     assert old.site
@@ -75,7 +71,8 @@ def _fits_better(old: Site, new: Site, held_back: Rows) -> Finding:
     x = old.normalisation.vectors(held_back)
     gain = float(np.median(new.classes.background.log_likelihood(x) - old.classes.background.log_likelihood(x)))
     share = 1 - _found(new, held_back)
-    detail = f"{share:.0%} of the held-back seconds are now background, and their log-likelihood moves by {gain:+.1f}"
+    fit = "better" if gain > 0 else "no better"
+    detail = f"{share:.0%} of the held-back seconds are now background, and the model fits them {fit} than before"
     # An enrolment, or an earlier merge, may have heard this sound already.
     learned = gain > 0 or 1 - _found(old, held_back) >= LEAST_RECALL
     return Finding("fits the new background", learned and share >= LEAST_RECALL, detail)

@@ -1,4 +1,7 @@
+from functools import cache
+
 import numpy as np
+import pytest
 from msgspec.structs import replace
 
 from soundpost.model.model import Model
@@ -30,16 +33,31 @@ def test_a_model_of_another_place_fails():
     assert "old model" in result.reason
 
 
-def test_a_model_with_its_classes_swapped_fails():
-    site = trained_on(seed=2).site
-    classes = replace(site.classes, foreground=site.classes.background, background=site.classes.foreground)
-    swapped = Model(site=replace(site, classes=classes, background_rows=site.foreground_rows))
-    assert not outcome(trained_model(), swapped, heard(900, seed=1, hum_from_s=300)[0][:200]).passed
+@cache
+def merged():
+    """With its evidence, and more audio of the merged background."""
+    evidence, later = np.split(heard(900, seed=1, hum_from_s=300)[0][300:600], [180])
+    return merge_evidence(trained_model(), evidence).model, evidence, later
 
 
-def test_a_merge_and_its_undoing_both_pass():
-    evidence, later = np.split(heard(900, seed=1, hum_from_s=300)[0][300:], [400])
-    model = trained_model()
-    merged = merge_evidence(model, evidence).model
-    for old, new in (model, merged), (merged, model), (merged, keep_alerting(model, evidence)):
-        assert outcome(old, new, later).passed
+@pytest.mark.parametrize("playing", ["the old background", "the merged one"])
+def test_a_merge_with_its_mixtures_swapped_fails(playing):
+    model, _, later = merged()
+    classes = model.site.classes
+    classes = replace(classes, foreground=classes.background, background=classes.foreground)
+    swapped = replace(model, site=replace(model.site, classes=classes))
+    rows = later if playing == "the merged one" else heard(900, seed=1, hum_from_s=300)[0][:120]
+    assert "for foreground" in outcome(trained_model(), swapped, rows).reason
+    assert outcome(trained_model(), model, rows).passed
+
+
+def test_a_merge_that_loses_the_old_background_fails():
+    model = merged()[0]
+    lost = replace(model, site=replace(model.site, states=model.site.states[-1:]))
+    assert "it knows 0%" in outcome(trained_model(), lost, heard(900, seed=1, hum_from_s=300)[0][:120]).reason
+
+
+def test_an_undo_and_a_fault_verdict_pass():
+    model, evidence, later = merged()
+    for new in trained_model(), keep_alerting(model, evidence), keep_alerting(trained_model(), evidence):
+        assert outcome(model, new, later).passed

@@ -1,18 +1,25 @@
 """Runs a new model beside the old one. Both hear the same audio, so a change of the background condemns neither."""
 
+from collections import Counter
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from soundpost.arrays import Flags, Rows
-from soundpost.detection.scorer import Scorer
+from soundpost.arrays import Flags, Floats, Rows
+from soundpost.background.signature import EXPLAINED, WINDOW_S
+from soundpost.background.states import surprise
 from soundpost.features.rows import is_silent
 from soundpost.model.model import Model
 from soundpost.model.site import Site
+from soundpost.pipeline import Pipeline
+from soundpost.results import Second
 
 NOISIER: Final = 0.3
 """The share of all seconds that the new model may call foreground beyond those that the old one does."""
-_SURE = 3.0
+LEAST_KEPT: Final = 0.3
+"""Of what the old model gets right. A model that is merely a little worse is not worth a rollback."""
+_SURE = 0.92
+_LEAST_S = 20
 
 
 class TrialResult(NamedTuple):
@@ -20,51 +27,89 @@ class TrialResult(NamedTuple):
     reason: str
 
 
+class _Heard(NamedTuple):
+    """What one model made of each second."""
+
+    site: Site | None
+    scores: Floats
+    known: Flags
+    """It lies in one of the model's normal states."""
+
+
 class Trial:
     def __init__(self, old: Model | None, new: Model, *, seconds: int = 600) -> None:
-        self._old, self._new, self._seconds = old.site if old else None, new.site, seconds
-        self._methods = Scorer(self._old), Scorer(self._new)
-        self._log_odds: tuple[list[float], list[float]] = [], []
+        self._models, self._seconds = (old or Model(), new), max(seconds, 3)
+        self._pipelines = Pipeline(old), Pipeline(new)
+        self._scores: tuple[list[float], list[float]] = [], []
         self._rows: list[Rows] = []
 
     def update(self, row: Rows) -> TrialResult | None:
         """The result, once the trial has heard enough."""
-        if not is_silent(row):
-            self._rows.append(row)
-            for method, log_odds in zip(self._methods, self._log_odds, strict=True):
-                log_odds += [verdict.log_odds for verdict in method.update(row)]
-        if len(self._rows) < max(self._seconds, 3):
+        if is_silent(row):
             return None
-        failure = self._worse_verdicts() or self._worse_fit()
-        return TrialResult(not failure, failure or f"no worse than the old model over {len(self._rows)} s")
+        self._rows.append(row)
+        over = len(self._rows) >= self._seconds
+        for pipeline, scores in zip(self._pipelines, self._scores, strict=True):
+            results = pipeline.update_rows(row[None]) + (pipeline.finish() if over else [])
+            scores += [result.score for result in results if isinstance(result, Second)]
+        return self._result(np.array(self._rows)) if over else None
 
-    def _worse_verdicts(self) -> str | None:
-        old, new = map(np.array, self._log_odds)
-        if (new > 0).mean() > (old > 0).mean() + NOISIER and not self._related():
-            return f"it calls {(new > 0).mean():.0%} of the audio foreground, and the old model {(old > 0).mean():.0%}"
-        sure = old > _SURE
-        # Where the old model hears foreground nearly all the time, it is the one that lacks this background.
-        if sure.sum() >= 20 and sure.mean() < 0.3 and (new[sure] > 0).mean() < 0.3 and not self._related():
-            return f"it finds {(new[sure] > 0).mean():.0%} of the seconds that the old model is sure are foreground"
+    def _result(self, rows: Rows) -> TrialResult:
+        old, new = (
+            _Heard(model.site, np.array(scores), _known(model.site, rows))
+            for model, scores in zip(self._models, self._scores, strict=True)
+        )
+        # After an undo or a fault verdict, the new model is meant not to know a background that the old one does.
+        compared = ~(old.known & ~new.known & _takes_back(*self._models))
+        failure = _forgets(old, new, compared) or _worse_events(old, new, compared) or _worse_mixtures(old, new, rows)
+        return TrialResult(not failure, failure or f"no worse than the old model over {len(rows)} s")
+
+
+def _known(site: Site | None, rows: Rows) -> Flags:
+    windows = np.array_split(rows, max(len(rows) // WINDOW_S, 1))
+    known = [site is not None and surprise(site.states, window) < EXPLAINED for window in windows]
+    return np.repeat(known, list(map(len, windows)))
+
+
+def _takes_back(old: Model, new: Model) -> bool:
+    """Whether both grew from one training, and the new one lacks a step of the old, or has another fault."""
+    if not (old.site and new.site and np.array_equal(old.site.normalisation.centre, new.site.normalisation.centre)):
+        return False
+    before, after = (Counter(model.lineage) for model in (old, new))
+    return bool(before - after) or any(step.action == "fault" for step in after - before)
+
+
+def _forgets(old: _Heard, new: _Heard, compared: Flags) -> str | None:
+    known = old.known & compared
+    if new.site and known.mean() >= 0.4 and (share := new.known[known].mean()) < 0.05:
+        return f"it knows {share:.0%} of the seconds that the old model knows as background"
+    return None
+
+
+def _worse_events(old: _Heard, new: _Heard, compared: Flags) -> str | None:
+    before, after = (((heard.scores > 0.5) & compared).mean() for heard in (old, new))
+    if after > before + NOISIER:
+        return f"it calls {after:.0%} of the audio foreground, and the old model {before:.0%}"
+    # Where only the new model knows the background, what the old one hears in it may be no event.
+    sure = (old.scores > _SURE) & compared & (old.known | ~new.known | (old.site is None))
+    if sure.sum() >= _LEAST_S and sure.mean() < 0.3 and (share := (new.scores[sure] > 0.5).mean()) < LEAST_KEPT:
+        return f"it finds {share:.0%} of the seconds that the old model is sure are foreground"
+    return None
+
+
+def _worse_mixtures(old: _Heard, new: _Heard, rows: Rows) -> str | None:
+    """The network hardly leans on P_fg and P_bg, but `cm`, `psm` and every later merge do."""
+    if new.site is None:
         return None
-
-    def _worse_fit(self) -> str | None:
-        if self._old is None or self._new is None or self._related():
-            return None
-        old, new = (_recognises(site, np.array(self._rows)) for site in (self._old, self._new))
-        if old.mean() >= 0.4 and new[old].mean() < 0.05:
-            return f"it knows {new[old].mean():.0%} of the seconds that the old model knows as background"
-        return None
-
-    def _related(self) -> bool:
-        """Whether both grew from one training. They then differ by gated merges or by a person's choice, such as
-        undoing a merge, after which the new one is meant not to know this background."""
-        old, new = self._old, self._new
-        return bool(old and new and np.array_equal(old.normalisation.centre, new.normalisation.centre))
+    calm = rows[old.known & new.known & (old.scores < 0.5)]
+    if old.site and len(calm := calm[_background(old.site, calm)]) >= _LEAST_S:
+        share = _background(new.site, calm).mean()
+        if share < LEAST_KEPT:
+            return f"its mixtures take {1 - share:.0%} of the old model's background for foreground"
+    # The place may be in no state that both know, as just after a merge.
+    share = _background(new.site, np.vstack([state.rows for state in new.site.states if not state.fault])).mean()
+    return f"its mixtures take {1 - share:.0%} of its own normal states for foreground" if share < LEAST_KEPT else None
 
 
-def _recognises(site: Site, rows: Rows) -> Flags:
-    own = site.classes.background.log_likelihood(site.background_vectors)
-    foreground, background = site.classes.log_likelihoods(site.normalisation.vectors(rows))
-    known: Flags = background > np.maximum(foreground, np.quantile(own, 0.02) - 20)
-    return known
+def _background(site: Site, rows: Rows) -> Flags:
+    return site.classes.log_odds(site.normalisation.vectors(rows)) < 0

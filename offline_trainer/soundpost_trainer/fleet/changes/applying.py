@@ -28,7 +28,7 @@ def advance(registry: Registry, sensor: str, change_id: int) -> Change:
             draft.mark(change, "unusable", "the sensor has a model here already, and gets that")
         elif reason := _missing_model(draft, change):
             draft.mark(change, "waiting", reason)
-        elif verdict := verdicts.covering(registry, change):
+        elif verdict := verdicts.covering(registry, change, draft.model()):
             _follow(draft, change, verdict)
         elif change.consent:
             _give_verdict(draft, change)
@@ -60,7 +60,8 @@ def undo(registry: Registry, sensor: str, change_id: int, *, seen: float | None 
         change = _in_model(registry, sensor, change_id, seen)
         if KINDS[change.kind].makes_first_model:
             raise SoundpostError(f"change {change.id} made {sensor}'s first model: publish another to replace it")
-        alike = [one for one in verdicts.of_same_sound(registry, change) if one.kind == change.kind and draft.has(one)]
+        alike = verdicts.of_same_sound(registry, change, draft.model())
+        alike = [one for one in alike if one.kind == change.kind and draft.has(one)]
         if not all(map(draft.can_remove, [change, *alike])):
             hint = ", but a drift can still be decided the other way" * (change.kind in ("merge", "fault"))
             raise SoundpostError(f"only a sensor's latest {limits.UNDO_DEPTH} changes can be undone{hint}")
@@ -87,7 +88,7 @@ def _in_model(registry: Registry, sensor: str, change_id: int, seen: float | Non
 
 def _give_verdict(draft: Draft, change: Change) -> bool:
     """Applies what a person asked for, last, in place of all that says otherwise of its sound."""
-    alike = verdicts.of_same_sound(draft.registry, change)
+    alike = verdicts.of_same_sound(draft.registry, change, draft.model())
     opposed = [one for one in alike if one.kind != change.kind and draft.has(one)]
     if opposed or change.status != "applied":
         # What is too old to take out is overridden: a merge clears a fault, and a fault takes over a normal state.

@@ -39,13 +39,16 @@ class Draft:
         """For the log."""
         self._sha256 = self.base.sha256 if self.base else None
         self._files: dict[str, bytes] = {}
+        self._loaded = "", Model()
         self._trial = True
         self._origin = self._note = ""
 
     def model(self) -> Model:
-        if self._sha256 is None:
+        if (sha256 := self._sha256) is None:
             return Model()
-        return loads(self._files.get(self._sha256) or versions.read_file(self.registry, self._sha256))
+        if self._loaded[0] != sha256:
+            self._loaded = sha256, loads(self._files.get(sha256) or versions.read_file(self.registry, sha256))
+        return self._loaded[1]
 
     def has(self, change: Change) -> bool:
         return any(link.change == change.id for link in self.applied)

@@ -1,4 +1,7 @@
-"""The kinds of change that can be made to a model. A new kind is one function and one entry in KINDS."""
+"""The kinds of change that can be made to a model. A new kind is one function and one entry in KINDS.
+
+Throughout this package, the code that learns is imported where it is used: it needs scipy, and most commands do not.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,12 +9,8 @@ from typing import NamedTuple
 from soundpost.arrays import Rows
 from soundpost.model.model import Model
 from soundpost_trainer.adaptation.findings import Candidate
-from soundpost_trainer.adaptation.merge import keep_alerting, merge_evidence
 from soundpost_trainer.fleet.changes import lessons
 from soundpost_trainer.fleet.registry.records import Change, Sensor
-from soundpost_trainer.training.site import enrol
-
-Applied = Candidate
 
 
 class Kind(NamedTuple):
@@ -24,20 +23,32 @@ class Kind(NamedTuple):
     has_rows: bool = True
 
 
+def _enrol(_model: Model, rows: Rows, _change: Change, _sensor: Sensor) -> Candidate:
+    from soundpost_trainer.training.site import enrol
+
+    return Candidate(enrol(rows))
+
+
 def _merge(model: Model, rows: Rows, _: Change, sensor: Sensor) -> Candidate:
-    return Candidate(*merge_evidence(model, rows, scene=sensor.settings.scene))
+    from soundpost_trainer.adaptation import merge
+
+    return merge.merge_evidence(model, rows, scene=sensor.settings.scene)
 
 
 def _fault(model: Model, rows: Rows, change: Change, _: Sensor) -> Candidate:
-    return Candidate(keep_alerting(model, rows))
+    from soundpost_trainer.adaptation import merge
+
+    return Candidate(merge.keep_alerting(model, rows, change.details.get("fault_name")))
 
 
 def _limit(model: Model, _rows: Rows, change: Change, _: Sensor) -> Candidate:
-    return Candidate(model)
+    from soundpost_trainer.adaptation import merge
+
+    return Candidate(merge.widen_limit(model, *(change.details[key] for key in ("state", "kind", "lasted_s"))))
 
 
 KINDS: dict[str, Kind] = {
-    "enrolment": Kind(lambda _model, rows, *_: Candidate(enrol(rows)), makes_first_model=True),
+    "enrolment": Kind(_enrol, makes_first_model=True),
     "merge": Kind(_merge),
     "fault": Kind(_fault, trial=False),
     "limit": Kind(_limit, trial=False, has_rows=False),

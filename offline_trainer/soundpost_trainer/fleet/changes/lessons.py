@@ -9,7 +9,6 @@ from soundpost.arrays import Rows
 from soundpost.features import layout
 from soundpost.model.model import Model
 from soundpost.sounds.examples import Summary
-from soundpost_trainer.adaptation import teaching
 from soundpost_trainer.adaptation.findings import Candidate
 
 KINDS: Final = ("teach", "rename", "unteach")
@@ -26,6 +25,8 @@ def pack(events: Sequence[Summary], *, name: str, ignore: bool) -> tuple[Rows, d
 
 
 def learn(model: Model, rows: Rows, details: dict[str, Any]) -> Candidate:
+    from soundpost_trainer.adaptation import teaching
+
     blocks = np.split(rows, np.cumsum(details["lengths"])[:-1])
     events = [Summary(block[:-1], layout.decode(block[-1])[layout.POWER]) for block in blocks]
     spared = details.get("spared", ())
@@ -33,8 +34,12 @@ def learn(model: Model, rows: Rows, details: dict[str, Any]) -> Candidate:
 
 
 def rename(model: Model, details: dict[str, Any]) -> Candidate:
+    from soundpost_trainer.adaptation import teaching
+
     return Candidate(teaching.rename(model, details["name"], details["new_name"]))
 
 
 def unteach(model: Model, details: dict[str, Any]) -> Candidate:
+    from soundpost_trainer.adaptation import teaching
+
     return Candidate(teaching.unteach(model, details["name"], ignored=details["ignore"]))

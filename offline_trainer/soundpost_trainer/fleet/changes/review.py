@@ -7,7 +7,7 @@ import time
 from typing import NamedTuple
 
 from soundpost.errors import SoundpostError
-from soundpost_trainer.fleet.changes import applying, teaching, verdicts
+from soundpost_trainer.fleet.changes import applying, states, teaching, verdicts
 from soundpost_trainer.fleet.changes.kinds import KINDS
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, limits, sensors, settings
@@ -66,6 +66,8 @@ def accept(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
     It overrules the gate only if the change is held for the gate's objection, which the operator has then seen.
     A drift whose evidence has yet to come is merged when that does.
     """
+    change = changes.get(registry, sensor, change_id)
+    by_setting = change.kind == "limit" and not states.is_limited_by_model(registry, change)
     with registry.writing():
         change = changes.get(registry, sensor, change_id)
         verdicts.check_undecided_since(registry, change, seen)
@@ -73,9 +75,11 @@ def accept(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
             raise SoundpostError(f"change {change.id} cannot be applied: {change.reason}")
         overrule, is_drift = verdicts.is_objected(change), change.kind in ("merge", "limit")
         text = f"{'overruled the gate, and ' * overrule}accepted {changes.title(change)}{' as normal' * is_drift}"
-        if change.status != "applied":
+        if change.status != "applied" and not _is_in_settings(change):
             _queue(registry, change, overrule=overrule)
             changes.log(registry, change, "accept", text)
+            if by_setting:
+                states.widen_setting(registry, change)
             if change.kind == "merge":  # In case a rollback brings back a model that had learned it unasked.
                 settings.accept_episodes(registry, sensor, [change.episode])
     if change.status == "applied":
@@ -102,6 +106,8 @@ def refuse(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
     with registry.writing():
         change = changes.get(registry, sensor, change_id)
         verdicts.check_undecided_since(registry, change, seen)
+        if _is_in_settings(change):
+            states.restore_setting(registry, change)
         if change.status in _OPEN or (change.status == "settled" and change.consent):
             changes.mark(registry, change, "refused", consent=False, overrule=False)
             changes.log(registry, change, "refuse", f"refused {changes.title(change)}")
@@ -120,7 +126,7 @@ def call_fault(registry: Registry, sensor: str, change_id: int, *, name: str = "
         verdicts.check_undecided_since(registry, drift, seen)
         if drift.kind not in ("merge", "limit"):
             raise SoundpostError(f"only a drift can be called a fault, and change {drift.id} is a {drift.kind}")
-        if drift.kind == "limit" and drift.status == "applied":
+        if drift.kind == "limit" and case.word == "normal":
             raise SoundpostError(f"change {drift.id} has widened the limit: undo it first")
         named = checked_name(name) if name.strip() else case.fault_name
         if case.verdict and case.word == "fault" and named == case.fault_name and not case.pending:
@@ -135,6 +141,10 @@ def call_fault(registry: Registry, sensor: str, change_id: int, *, name: str = "
         text = f"called {changes.title(drift)} a fault{f', named “{named}”' if named else ''}"
         changes.log(registry, fault, "fault", text)
     return applying.advance(registry, sensor, fault.id)
+
+
+def _is_in_settings(change: Change) -> bool:
+    return change.kind == "limit" and change.status == "settled"
 
 
 def _queue(registry: Registry, change: Change, *, overrule: bool) -> None:

@@ -1,36 +1,95 @@
-"""The states that a drift is about, and the operator's names for them."""
+"""The states that a drift is about: the operator's names for them, and limits that only its settings can widen."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
+from soundpost.errors import SoundpostError
+from soundpost.model.file import loads
+from soundpost.model.model import Model
 from soundpost.protocol.settings import StateSettings
 from soundpost_trainer.fleet.changes.verdicts import Case
-from soundpost_trainer.fleet.registry import sensors, settings
+from soundpost_trainer.fleet.registry import changes, limits, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor
+from soundpost_trainer.fleet.registry.records import Change, Sensor
 from soundpost_trainer.training.sounds import checked_name
+
+_KEYS: Final = {"overrun": "longest_s", "stopped": "away_s"}
 
 
 class Nameable(NamedTuple):
     id: str
     name: str | None
-    is_new: bool = False
+    is_new: bool
     """It is the drift's own sound, and not the state that the drift changed."""
 
 
+def newest_model(registry: Registry, sensor: str) -> Model:
+    """An empty one if the trainer holds none."""
+    newest = versions.head(registry, sensor)
+    return loads(versions.read_file(registry, newest.sha256)) if newest else Model()
+
+
 def of_drift(registry: Registry, sensor: Sensor, case: Case) -> list[Nameable]:
-    changed = case.change.details.get("state")
-    return [Nameable(changed, _settings_of(sensor, changed).name)] if changed else []
+    """A fault is named with its verdict instead."""
+    from soundpost_trainer.adaptation import merge
+
+    change = case.change
+    found = {changed: False} if (changed := change.details.get("state")) else {}
+    if change.kind == "merge" and changes.has_rows(registry, sensor.name, change.episode):
+        is_learned = change.status == "applied" or case.word == "normal"
+        own = (
+            merge.state_of(newest_model(registry, sensor.name), changes.rows(registry, change)) if is_learned else None
+        )
+        if own and not own.fault:
+            found.setdefault(own.id, True)
+    return [Nameable(state, _settings_of(sensor, state).name, is_new) for state, is_new in found.items()]
 
 
 def name(registry: Registry, sensor: str, state: str, typed: str) -> str | None:
     """Gives the name as it is stored. An empty one removes it. The state's limits stay."""
     given = checked_name(typed) if typed.strip() else None
-    with registry.writing():
-        entry = replace(_settings_of(sensors.get(registry, sensor), state), name=given)
-        settings.change(registry, sensor, states={state: None if entry == StateSettings() else entry})
+    _set(registry, sensor, state, name=given)
     return given
+
+
+def is_limited_by_model(registry: Registry, change: Change) -> bool:
+    """Not if the operator set this limit, or if the sensor learned the state by itself."""
+    if not (change.details["state"] and change.details["lasted_s"]):
+        raise SoundpostError(f"the sensor did not say which state change {change.id} is about, or for how long")
+    site = newest_model(registry, change.sensor).site
+    has_state = site is not None and any(state.id == change.details["state"] for state in site.states)
+    return has_state and _limit_of(registry, change) is None
+
+
+def widen_setting(registry: Registry, change: Change) -> None:
+    """Accepts a `stopped` or an `overrun`. Call it in a transaction."""
+    from soundpost_trainer.adaptation.merge import ACCEPTED_MARGIN
+
+    before = _limit_of(registry, change)
+    limit_s = min(max(before or 0, ACCEPTED_MARGIN * change.details["lasted_s"]), 366 * limits.DAY_S)
+    _set(registry, change.sensor, change.details["state"], **{_KEYS[change.details["kind"]]: limit_s})
+    details = change.details | {"limits_s": (before, limit_s)}
+    changes.mark(registry, change, "settled", f"its settings now allow {limit_s:,} s", consent=True, details=details)
+
+
+def restore_setting(registry: Registry, change: Change) -> None:
+    """Takes `widen_setting` back, unless the limit has been set again since."""
+    before, after = change.details["limits_s"]
+    if _limit_of(registry, change) == after:
+        _set(registry, change.sensor, change.details["state"], **{_KEYS[change.details["kind"]]: before})
+
+
+def _limit_of(registry: Registry, change: Change) -> int | None:
+    given = _settings_of(sensors.get(registry, change.sensor), change.details["state"])
+    limit_s: int | None = getattr(given, _KEYS[change.details["kind"]])
+    return limit_s
+
+
+def _set(registry: Registry, sensor: str, state: str, **fields: object) -> None:
+    with registry.writing():
+        entry = replace(_settings_of(sensors.get(registry, sensor), state), **fields)
+        settings.change(registry, sensor, states={state: None if entry == StateSettings() else entry})
 
 
 def _settings_of(sensor: Sensor, state: str) -> StateSettings:

@@ -10,10 +10,10 @@ from soundpost.arrays import Floats, Rows
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
-from soundpost.model.file import loads
 from soundpost.sounds.examples import Sounds, Summary
 from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.fleet.changes import applying, lessons
+from soundpost_trainer.fleet.changes.states import newest_model
 from soundpost_trainer.fleet.registry import changes, history, limits, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.history import EventFeatures
@@ -119,8 +119,7 @@ def of_sensor(registry: Registry, sensor: str) -> list[Change]:
 
 def known(registry: Registry, sensor: str) -> Sounds | None:
     """What its newest model was taught, here or elsewhere."""
-    newest = versions.head(registry, sensor)
-    return loads(versions.read_file(registry, newest.sha256)).sounds if newest else None
+    return newest_model(registry, sensor).sounds
 
 
 def teach(

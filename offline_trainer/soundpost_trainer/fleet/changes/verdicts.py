@@ -10,7 +10,6 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 from soundpost.arrays import Rows
 from soundpost.errors import SoundpostError
 from soundpost.model.model import Model
-from soundpost_trainer.fleet.changes._soon import is_known_fault, is_routine, same_sound
 from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Action, Change
@@ -36,6 +35,8 @@ class Case(NamedTuple):
     def word(self) -> Word | None:
         if self.verdict:
             return "fault" if self.verdict.kind == "fault" else "normal"
+        if self.change.status == "collecting" and self.change.details.get("label"):
+            return "fault"  # The sensor has recognised it.
         words: dict[str, Word] = {KNOWN_FAULT: "fault", ROUTINE: "normal"}
         return words.get(self.change.reason)
 
@@ -100,20 +101,20 @@ def _given(registry: Registry, sensor: str, made: Sequence[Change]) -> list[Chan
     return sorted(given, key=lambda change: (change.status != "applied", order.get(change.id, -1)))
 
 
-def of_same_sound(registry: Registry, change: Change) -> list[Change]:
+def of_same_sound(registry: Registry, change: Change, model: Model) -> list[Change]:
     """The sensor's other merges and faults that have this one's sound."""
     if change.kind not in ("merge", "fault"):
         return []
     others = [one for one in changes.of_sensor(registry, change.sensor) if one.kind in ("merge", "fault")]
     rows = changes.rows(registry, change) if changes.has_rows(registry, change.sensor, change.episode) else None
     episodes = {one.episode for one in others if sound_of(one) == sound_of(change)}
-    for one in {one.episode: one for one in others if one.episode not in episodes}.values():
-        if rows is not None and _sounds_like(registry, one, rows):
+    for one in others:
+        if rows is not None and one.episode not in episodes and _sounds_like(registry, one, change, rows, model):
             episodes.add(one.episode)
     return [one for one in others if one.episode in episodes and one.id != change.id]
 
 
-def covering(registry: Registry, change: Change) -> Change | None:
+def covering(registry: Registry, change: Change, model: Model) -> Change | None:
     """The verdict that holds for a drift which is about to be applied, unless its own is the latest."""
     if change.kind not in ("merge", "fault") or not changes.has_rows(registry, change.sensor, change.episode):
         return None
@@ -122,16 +123,21 @@ def covering(registry: Registry, change: Change) -> Change | None:
     since = changes.last_logged(registry, change) if change.consent else -1
     for verdict in reversed(_given(registry, change.sensor, made)):
         is_later = verdict.kind in ("merge", "fault") and changes.last_logged(registry, verdict) > since
-        if is_later and _sounds_like(registry, verdict, rows):
+        if is_later and _sounds_like(registry, verdict, change, rows, model):
             # If a sensor that knew the sound as normal alerts all the same, then it has changed since.
             return None if verdict.kind == "merge" and _was_known(registry, verdict, change.judged_by) else verdict
     return None
 
 
-def _sounds_like(registry: Registry, change: Change, rows: Rows) -> bool:
-    if change.status == "unusable" or not changes.has_rows(registry, change.sensor, change.episode):
+def _sounds_like(registry: Registry, other: Change, change: Change, rows: Rows, model: Model) -> bool:
+    """`rows` are those of `change`. A fault is one at any strength, while normal holds only for the strength heard."""
+    from soundpost_trainer.adaptation import merge
+
+    if other.status == "unusable" or not changes.has_rows(registry, other.sensor, other.episode):
         return False
-    return same_sound(changes.rows(registry, change), rows)
+    return merge.same_sound(
+        changes.rows(registry, other), rows, model if "fault" in (other.kind, change.kind) else None
+    )
 
 
 def _was_known(registry: Registry, verdict: Change, sha256: str | None) -> bool:
@@ -141,11 +147,13 @@ def _was_known(registry: Registry, verdict: Change, sha256: str | None) -> bool:
 
 def known_to(model: Model, rows: Rows, change: Change) -> str:
     """Why the model must not, or need not, learn this drift unasked. Empty if it may."""
+    from soundpost_trainer.adaptation import merge
+
     if change.kind != "merge" or change.consent:
         return ""
-    if is_known_fault(model, rows):
+    if merge.is_known_fault(model, rows):
         return KNOWN_FAULT
-    return ROUTINE if change.judged_by is None and is_routine(model, rows) else ""
+    return ROUTINE if change.judged_by is None and merge.is_routine(model, rows) else ""
 
 
 def related(case: Case, found: Sequence[Case]) -> list[Case]:
