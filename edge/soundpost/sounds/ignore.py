@@ -35,8 +35,6 @@ class IgnoreFilter:
         """Each one that is marked `ignored` here is still to be decided."""
         self._foreground: dict[int, Embedded] = {}
 
-    namer = property(lambda self: self.matcher, lambda self, matcher: setattr(self, "matcher", matcher))
-
     def update(self, second: Heard) -> list[Heard]:
         """The seconds that are now decided, in order."""
         if self.matcher and second.log_odds > 0:

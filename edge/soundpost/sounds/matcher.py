@@ -169,6 +169,3 @@ def _nearest(apart: Floats) -> Floats:
     count = min(NEIGHBOURS, apart.shape[1])
     nearest: Floats = np.partition(apart, count - 1, axis=1)[:, :count].mean(axis=1)
     return nearest
-
-
-Namer = Matcher

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
+from msgspec.structs import replace
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import spectrum
@@ -33,7 +34,7 @@ def examine_merge(old: Model, new: Site, seen: Rows, held_back: Rows, events: Ro
         _fits_better(old.site, new, held_back),
         *_forgets_nothing(old.site, new),
         _is_not_taught(old.site, old.sounds, np.vstack([seen, held_back]), events),
-        _finds_events(new, held_back, events),
+        _finds_events(replace(old, site=new), held_back, events),
     )
 
 
@@ -97,18 +98,19 @@ def _background_under(site: Site, rows: Rows) -> Floats:
     return under
 
 
-def _finds_events(new: Site, held_back: Rows, events: Rows) -> Finding:
+def _finds_events(new: Model, held_back: Rows, events: Rows) -> Finding:
     """Plays the detector the taught sounds over the new background, and the evidence's own clear events."""
+    assert new.site
     check = "finds events over the new background"
     clear = np.quantile(held_back[:, layout.LEVEL], 0.9) + 3 / layout.STEP[layout.LEVEL]
-    probes = np.vstack([overlay(new.foreground_rows, held_back), events])
+    probes = np.vstack([overlay(new.site.foreground_rows, held_back), events])
     probes = thin(probes[probes[:, layout.LEVEL] > clear], MOST_PROBES)
     if len(probes) < 10:
         return Finding(check, True, f"not tested: only {len(probes)} s of known events are clearly louder than it")
     # Each by itself, or a few that are alike would pass for the background.
     pauses = np.resize(held_back, (len(probes), _PAUSE_S, layout.WIDTH))
     heard = np.concatenate([pauses, probes[:, None]], axis=1)
-    share = float(np.mean([log_odds(rows, new, held_back)[-1] > 0 for rows in heard]))
+    share = float(np.mean([log_odds(rows, new.site, held_back, new.weights)[-1] > 0 for rows in heard]))
     return Finding(check, share >= LEAST_RECALL, f"{share:.0%} of {len(probes)} s of events are found")
 
 

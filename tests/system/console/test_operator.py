@@ -109,6 +109,7 @@ def test_one_drift_is_accepted_and_another_is_called_a_fault(site):
     site.play(EVIDENCE_BY_S, under=lambda *how: hum(*how) + rumble(*how))
     site.open("Console", "Review")
     page.get_by_role("link", name="Hz").click()
+    page.get_by_label("Name of the fault").fill("loose fan")
     site.press("This is a fault", "keeps this sound alerting")
     head = versions.head(site.registry, "pond")
     assert head.origin == "fault"
@@ -118,9 +119,11 @@ def test_one_drift_is_accepted_and_another_is_called_a_fault(site):
     site.state_becomes(drift_active=True)
     site.open("Sensor", "Drifts")
     expect(page.locator("#changes .badge").last).to_have_text("The new normal")
-    expect(page.locator("#changes")).to_contain_text("Called a fault")
+    expect(page.locator("#changes")).to_contain_text(re.compile("loose fan.*Called a fault", re.DOTALL))
     site.open("Console", "Log")
-    expect(page.locator("tbody")).to_contain_text(re.compile("a fault.*Accepted merge 1.*Logged in", re.DOTALL))
+    expect(page.locator("tbody")).to_contain_text(
+        re.compile("a fault, named “loose fan”: it is in the model.*as normal.*Logged in", re.DOTALL)
+    )
 
     site.open("Console", "Fleet")
     site.broker.stop()
