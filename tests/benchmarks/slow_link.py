@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -75,8 +76,13 @@ for _ in range({count}): link.send(link.recv(99))"""
         with subprocess.Popen([sys.executable, "-c", echo], stderr=subprocess.DEVNULL):
             hub.settimeout(30)
             field, trips = hub.recvfrom(99)[1], []
-            for _ in range(count):
-                hub.sendto(str(time.monotonic()).encode(), field)
+
+            def send():
+                for _ in range(count):
+                    hub.sendto(str(time.monotonic()).encode(), field)
+                    time.sleep(0.02)
+
+            threading.Thread(target=send).start()
             hub.settimeout(3)
             try:
                 while True:
@@ -105,7 +111,8 @@ def main():
 
         def timed(what, condition):
             began = time.monotonic()
-            wait_until(condition, what, PATIENCE_S)
+            wait_until(lambda: condition() or sensor.process.poll() is not None, what, PATIENCE_S)
+            assert sensor.process.poll() is None, sensor.log
             print(f"{time.monotonic() - began:6.1f} s  {what}", flush=True)
 
         def made():

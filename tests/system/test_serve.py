@@ -13,7 +13,7 @@ from soundpost.model.file import dumps, loads
 from soundpost.protocol import messages
 from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import Topic
-from soundpost_trainer.fleet.changes import kinds
+from soundpost_trainer.adaptation import merge as merging
 from soundpost_trainer.fleet.registry import changes, database, history, keys, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import inbox
@@ -81,8 +81,10 @@ def test_a_first_start_with_the_embedded_broker(tmp_path):
 
 
 def test_evidence_is_merged_with_the_sites_scene_and_served(fleet, broker, monkeypatch):
-    first, voice, scenes, merge = publish(fleet), Voice(), [], kinds.merge_evidence
-    monkeypatch.setattr(kinds, "merge_evidence", lambda *both, scene: scenes.append(scene) or merge(*both, scene=scene))
+    first, voice, scenes, merge = publish(fleet), Voice(), [], merging.merge_evidence
+    monkeypatch.setattr(
+        merging, "merge_evidence", lambda *both, scene: scenes.append(scene) or merge(*both, scene=scene)
+    )
     settings.change(fleet, "pond", scene="park")
     with serving(fleet, broker), Listener(broker.url, filters=FROM_TRAINER) as client:
         send(client, *voice.evidence("hum", hum(), first.sha256) * 2)
@@ -165,9 +167,9 @@ def test_a_broken_and_flooding_sensor_does_not_stop_another(fleet, broker, monke
 
 
 def test_evidence_that_crashes_a_merge_holds_up_no_other(fleet, broker, monkeypatch):
-    merge = kinds.merge_evidence
+    merge = merging.merge_evidence
     monkeypatch.setattr(
-        kinds, "merge_evidence", lambda model, rows, scene: merge(model, rows[: 900 // (len(rows) - 1)])
+        merging, "merge_evidence", lambda model, rows, scene: merge(model, rows[: 900 // (len(rows) - 1)])
     )
     with serving(fleet, broker), Listener(broker.url, filters=FROM_TRAINER) as client:
         for name, rows in (("a", hum()[:1]), ("b", hum()[:2])):
