@@ -15,7 +15,7 @@ from soundpost.errors import SoundpostError
 from soundpost.protocol.clips import Take
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.clips import Clips
-from soundpost.sensor.excerpts import BackgroundSamples, Tape
+from soundpost.sensor.excerpts import SAMPLE_S, BackgroundSamples, Tape
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.uplink import Uplink
 from soundpost.storage.store import Store
@@ -94,9 +94,11 @@ class Recorder:
     def drift(self, drift: results.Drift) -> None:
         """Nothing checks the background for the sounds of `no_clip`, so under that rule none of it is kept."""
         if self._clips and self._shares and not self._settings.rules.no_clip:
+            # A state that has lasted too long has its onset at this very moment.
+            since = min(drift.onset, drift.t - 2 * SAMPLE_S)
             takes: dict[Take, Samples | None] = {
                 "before": self._background.nearest(drift.before_db, until=drift.onset),
-                "after": self._background.nearest(drift.after_db, since=drift.onset),
+                "after": self._background.nearest(drift.after_db, since=since),
             }
             for take, samples in takes.items():
                 if samples is not None:

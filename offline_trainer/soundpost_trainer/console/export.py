@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import lru_cache
 
 from soundpost.tables import as_text
 from soundpost_trainer.console.wording import rfc3339
@@ -27,11 +28,11 @@ def history_csv(registry: Registry, sensor: str, *, since: float, until: float) 
     rows = [_row(entry) for entry in history.timeline(registry, sensor, since=since, until=until)]
     for level in history.levels(registry, sensor, since=since, until=until):
         rows.append((level.time, "level", "", {"mean_dbfs": level.mean_dbfs, "highest_dbfs": level.highest_dbfs}))
-    text = io.StringIO()
+    text, cell = io.StringIO(), lru_cache(1_024, typed=True)(_cell)  # Most cells repeat.
     writer = csv.writer(text)
     writer.writerow(("time", "sensor", "kind", "text", *_DETAILS))
     for at, kind, words, details in sorted(rows, key=lambda row: row[0]):
-        writer.writerow(map(_cell, (rfc3339(at), sensor, kind, words, *map(details.get, _DETAILS))))
+        writer.writerow((rfc3339(at), sensor, kind, cell(words), *map(cell, map(details.get, _DETAILS))))
     return text.getvalue().encode("utf-8-sig")
 
 

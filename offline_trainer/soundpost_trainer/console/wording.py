@@ -213,7 +213,7 @@ def clock(moment: float, seconds: bool = False) -> str:
 
 
 def rfc3339(moment: float) -> str:
-    return f"{local(moment).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(moment, 0)))
 
 
 def zone() -> str:

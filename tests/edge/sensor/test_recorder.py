@@ -121,6 +121,13 @@ def test_a_drift_that_crept_in_has_audio_from_long_before_it(tmp_path):
     assert after == list(range(2_392, 2_400))
 
 
+def test_a_state_that_outstays_its_limit_has_audio_of_the_present(tmp_path):
+    site = Site(tmp_path)
+    site.until(207)
+    site.recorder.drift(results.Drift(207, 207, "ep", 0, "it has lasted", bands(-60), bands(-60), "overrun"))
+    assert site.seconds("ep", "after") == list(range(192, 200))
+
+
 def test_a_drift_keeps_no_audio_under_no_clip_or_without_sharing(tmp_path):
     for name, options in {"rule": {"no_clip": ("dog",)}, "unshared": {"share": False, "enabled": True}}.items():
         site = Site(tmp_path / name, **options)

@@ -13,6 +13,7 @@ from soundpost_trainer.fleet.registry.records import Attention, Standing
 
 router = APIRouter()
 
+_A_PAGE = 100
 _USUAL_LAG = 10
 
 
@@ -45,7 +46,7 @@ def fleet(
         total=len(standings),
         troubled=sum(bool(one.attention) for one in standings),
         counts=Counter(reason for one in standings for reason in one.attention),
-        page=paged(found, page, 100),
+        page=paged(found, page, _A_PAGE),
         collecting=dict(registry.run("SELECT sensor, max(id) FROM changes WHERE status = 'collecting' GROUP BY 1")),
         failing=[target for target in notices.targets(registry) if target.failure],
         show=show,
@@ -55,4 +56,6 @@ def fleet(
 
 @router.get("/log")
 def log(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
-    return render(request, "log.html", page=paged(history.actions(registry)[::-1], page, 100))
+    places = paged(range(registry.value("SELECT count(*) FROM actions")), page, _A_PAGE)
+    latest = history.actions(registry, limit=places.number * _A_PAGE)[::-1]
+    return render(request, "log.html", page=places._replace(rows=latest[(places.number - 1) * _A_PAGE :]))
