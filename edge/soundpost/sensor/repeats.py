@@ -17,11 +17,11 @@ from soundpost.tagger.rules import Trigger, matches
 Names: TypeAlias = list[str | None]
 """A taught label, if there is one, and the tags."""
 
-SAME_WITHIN: Final = 0.85
-"""The distance between two events' vectors within which they are one sound."""
+SAME_WITHIN: Final = 0.95
+"""The distance between two events' vectors within which they are one sound. Between other kinds, 3% are this near."""
 LOUDER_DB: Final = 10.0
 """A sound that has become this much louder is news again."""
-_MOST_VECTORS: Final = 8
+_MOST_VECTORS: Final = 16
 
 
 @dataclass
@@ -125,6 +125,4 @@ class Repeats:
 
 
 def _vector(event: EventStart | EventEnd) -> Floats:
-    if not len(event.rows):  # Until a start has them.
-        return np.random.default_rng().normal(size=61).astype(np.float32)
     return pool(embed_seconds(event.rows, event.background_db))

@@ -1,0 +1,110 @@
+import base64
+import zlib
+
+import numpy as np
+import pytest
+
+from soundpost.features import layout
+from soundpost.features.extractor import extract
+from soundpost.protocol.settings import Rules
+from soundpost.sensor.budget import DAY_S, Budget
+from soundpost.sensor.repeats import NamedSounds, Repeats, Span
+from soundpost.tagger.rules import triggers
+from soundpost.tagger.settings import TaggerConfig
+from tests.support.results import event_end, event_start
+
+# As version 0.1.0 stored it, at 2,000 s, having spent a budget of two at 1,000 s.
+RELEASED_BUDGET = base64.b64decode(
+    "eJwtTsuOgzAM7P5J5XMOTsoj8CsFIYOdXQ5NVk3aVYX49yZ05zQveXz6Oh3YYJpukogp0TRBv0EMD8+/ISboYRvAhfuN0gD9AD6k"
+    "1b3O84O/JTtqgKfc4xp8TnVW8YdM3RxVrmq22GiaaUa0F2cttU5XC0nducVeTJsL2lLnHHLFYjsz27prWm7JyHJcX4JP4sv2Vsb/"
+    "MjGImBN5Zj9mfb1qRKPMqArRSn8IKhxH9f/xKlyah11K477Dvp8/eAPPtEy6"
+)
+
+
+def test_the_budget_holds_in_any_day_and_goes_to_the_most_unusual():
+    rng, budget = np.random.default_rng(0), Budget(10)
+    times, scores = np.sort(rng.uniform(0, 6 * DAY_S, 3000)), rng.normal(size=3000)
+    told = np.array([budget.update(t, score) for t, score in zip(times, scores, strict=True)])
+    assert (times[told][10:] - times[told][:-10]).min() >= DAY_S - 1
+    assert told.sum() >= 36
+    assert scores[told & (times > DAY_S)].min() > np.quantile(scores, 0.92)
+
+
+def test_a_quiet_place_tells_every_event_and_no_budget_none():
+    for per_day, expected in (10, True), (0, False):
+        budget = Budget(per_day)
+        assert {budget.update(n * DAY_S / 4, 100.0 - n) for n in range(40)} == {expected}
+
+
+def test_neither_a_restart_nor_an_upgrade_refills_the_budget():
+    before = Budget(2)
+    assert [before.update(1000 + n, n) for n in range(3)] == [True, True, False]
+    for saved in before.snapshot(2000), zlib.decompress(RELEASED_BUDGET):
+        after = Budget(2)
+        after.restore(saved)
+        assert not after.update(5, 99)
+        assert after.update(DAY_S - 900, 100)
+
+
+def notified(times, name="Dog", *, new=True, alarms=False, **rules):
+    """The times at which a second of this sound notifies."""
+    named, rules = NamedSounds(), Rules(**rules)
+    wanted = triggers(rules, TaggerConfig(notify_alarms=alarms))
+    return [t for t in times if any(named.hear(wanted, rules, Span(t, t + 1), [name], new=new).values())]
+
+
+def test_a_named_sound_notifies_once_and_again_after_a_quiet_spell_or_a_long_time():
+    assert notified([*range(0, 4_000, 15), 4_200, 4_215], always_notify=("dog",)) == [0, 1_800, 3_600, 4_200]
+
+
+def test_with_no_quiet_spell_each_event_notifies_but_not_each_second_of_one():
+    assert notified([0, 5, 10], always_notify=("dog",), quiet_s=0) == [0, 5, 10]
+    assert notified([*range(30), 60], always_notify=("dog",), quiet_s=0, new=False) == [0, 60]
+
+
+def test_a_duration_outlives_short_pauses_and_starts_again_after_a_long_one():
+    rule = {"notify_after_s": {"water": 600}, "new": False}
+    assert notified(range(0, 900, 50), "Water", **rule) == [600]
+    assert notified([*range(0, 500, 10), *range(600, 1_300, 10)], "Water", **rule) == [1_200]
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "expected"),
+    [("Smoke detector, smoke alarm", 60, [0]), ("Shatter", 1, [0]), ("Beep, bleep", 60, [19]), ("Beep, bleep", 9, [])],
+)
+def test_alarms_need_no_rule(name, seconds, expected):
+    assert notified(range(seconds), name, alarms=True, new=False) == expected
+    assert notified(range(seconds), name, new=False) == []
+
+
+class Place:
+    def __init__(self):
+        self.repeats, self._rng = Repeats(), np.random.default_rng(0)
+
+    def wakes(self, t, kind, **keys):
+        """Whether this event is news, and so notifies."""
+        n = np.arange(layout.RATE)
+        sounds = {"tone": np.sin(n * 1.2) * (n < 9_000), "thud": np.sin(n / 20) * np.exp(-(n % 5_000) / 400) * 4}
+        room = self._rng.normal(0, 60, (2, layout.RATE))
+        rows = extract((room + [0 * n, self._rng.uniform(500, 700) * sounds[kind]]).astype(np.int16).ravel())
+        keys |= {"rows": rows[1:], "background_db": layout.decode(rows[0])[layout.POWER]}
+        start = event_start(t, **keys)
+        if news := not self.repeats.is_repeat(start, Rules()):
+            self.repeats.add(start)
+        self.repeats.end(event_end(t, t + 1, **keys))
+        return news
+
+
+def test_repeats_of_an_unnamed_sound_wake_nobody_while_another_sound_does():
+    place = Place()
+    assert [t for t in range(0, 900, 30) if place.wakes(t, "thud")] == [0]
+    assert place.wakes(900, "tone")
+    assert not place.wakes(910, "thud")
+    assert place.wakes(920, "thud", excess_db=25.0)
+    assert place.wakes(1_100, "thud")
+
+
+def test_taught_labels_decide_where_both_events_have_one():
+    place = Place()
+    events = ("thud", "door"), ("tone", "door"), ("thud", "hammer")
+    assert [place.wakes(10 * n, kind, label=label) for n, (kind, label) in enumerate(events)] == [True, False, True]
