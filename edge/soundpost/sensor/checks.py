@@ -14,11 +14,12 @@ from typing import Final, Literal, NamedTuple
 import numpy as np
 
 from soundpost.arrays import Floats
-from soundpost.audio.conditioning import Gain
 from soundpost.audio.convert import Converter
 from soundpost.audio.devices import NoMicrophone
-from soundpost.audio.health import CAUSES, CHUNKS_PER_S, find_defect
+from soundpost.audio.health import CAUSES, find_defect
+from soundpost.audio.kernels.layout import CHUNKS_PER_S
 from soundpost.audio.microphone import Microphone
+from soundpost.audio.mixing import Gain
 from soundpost.clock import Clock
 from soundpost.config import Config, exposed_secrets
 from soundpost.errors import SoundpostError
@@ -92,13 +93,16 @@ def _microphone(config: Config) -> Iterator[Diagnosis]:
         return
     yield Diagnosis("microphone", "ok", f"{microphone.name}, {microphone.rate} Hz, {microphone.channels} channels")
     gain = Gain(channel=wanted.channel, gain_db=wanted.gain_db)
-    chunks = [gain.update(chunk) for chunk in np.array_split(np.concatenate(blocks), LISTEN_S * CHUNKS_PER_S)]
+    chunks = [
+        gain.update(chunk)
+        for chunk in np.array_split(np.concatenate(blocks)[: LISTEN_S * microphone.rate], LISTEN_S * CHUNKS_PER_S)
+    ]
     defect, _ = Counter(map(find_defect, chunks)).most_common(1)[0]
     if defect:
         cause, _, fix = CAUSES[defect].partition(": ")
         yield Diagnosis("level", "failed", cause, f"{fix.capitalize()} (`microphone.gain_db`, alsamixer).")
         return
-    converter = Converter(microphone.rate, chunks[0].shape[1])
+    converter = Converter(microphone.rate)
     samples = np.concatenate([*map(converter.update, chunks), converter.finish()])
     level = float(np.median(layout.decode(extract(samples))[:, layout.LEVEL]))
     detail = f"{level:.0f} dBFS, A-weighted"

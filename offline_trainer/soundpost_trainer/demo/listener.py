@@ -28,7 +28,7 @@ class Listener:
             case messages.EventEnd():
                 self.events.append((message.start_s, message.start_s + message.duration_s))
                 text = f"{message.label or 'a sound'}, {message.excess_db:+.0f} dB for {message.duration_s:.0f} s"
-                self._tell("event", text, message.start_s)
+                self._tell("event", text + ", within a longer one" * bool(message.within), message.start_s)
             case messages.Drift():
                 self.drifts.append((self.played_s, message.change))
                 self._tell("DRIFT", f"{message.change}, since {hms(message.onset_s)}")

@@ -23,7 +23,8 @@ def draw(path: Path, samples: Samples, sounds: Sequence[tuple[float, float]], hu
     above.set_ylabel("frequency (kHz)")
 
     for row, spans, colour in ((1, sounds, "#777777"), (0, heard.events, "#e69f00")):
-        below.broken_barh([(start / 60, (end - start) / 60) for start, end in spans], (row + 0.1, 0.8), color=colour)
+        bars = [(start / 60, (end - start) / 60) for start, end in spans]
+        below.broken_barh(bars, (row + 0.1, 0.8), color=colour, alpha=0.6)  # An event within another shows through.
     moments = [(hum_s, "a hum begins"), *((at_s, f"drift: {change}") for at_s, change in heard.drifts)]
     moments += [(at_s, "the merged model runs") for version, at_s in heard.installed.items() if version > 1]
     for n, (at_s, text) in enumerate(moments):
