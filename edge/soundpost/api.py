@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from soundpost.audio.convert import Converter
 from soundpost.audio.floats import within_full_scale
-from soundpost.audio.input import BLOCK_VALUES, MAX_CHANNELS, AudioInput
+from soundpost.audio.input import MAX_CHANNELS, AudioInput, block_frames
 from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, DetectedSecond, describe
 from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import QuietProgress
-from soundpost.batch.reading import AnyPath, Opened, Source, as_paths, find_sources
+from soundpost.batch.reading import AnyPath, Opened, Piece, Source, as_paths, find_sources
 from soundpost.batch.recorders import by_recorder
+from soundpost.batch.rows import RowMaker
 from soundpost.batch.search import Finished, Search
 from soundpost.batch.timeline import FileResult, Settled, Timeline
 from soundpost.detection.detector import MethodName
 from soundpost.errors import SoundpostError
-from soundpost.features.extractor import FeatureExtractor
 from soundpost.features.layout import RATE
 from soundpost.model import file as model_file
 from soundpost.model.model import Model
@@ -120,26 +119,26 @@ class Listener:
         started: datetime | None = None,
     ) -> None:
         self._input = AudioInput(_ARRAY, rate, channels, None, iter(()))
-        self._converter: Converter | None = Converter(rate, channels)
-        self._extractor, self._seconds = FeatureExtractor(), seconds
+        self._maker: RowMaker | None = RowMaker(rate)
+        self._seconds = seconds
         self._timeline = Timeline(Search(_loaded(model), method, sensitivity).pipeline())
-        self._described(self._timeline.update(Opened(Source(_ARRAY, Path(_ARRAY)), started, None)))
+        self._follow([Opened(Source(_ARRAY, Path(_ARRAY)), started, None)])
 
     def update(self, block: ArrayLike) -> list[Detected]:
         """What this block completes. An event is given a few seconds after it has ended."""
         frames = _frames(block, self._input.channels)
-        if self._converter is None:
+        if self._maker is None:
             raise SoundpostError("this Listener has finished. Make a new one")
-        samples = self._converter.update(self._input.as_floats(frames))
-        return self._described(self._timeline.update(self._extractor.update(samples)))
+        # A copy, since a sound card's library fills the same buffer again.
+        return self._follow(self._maker.update(self._input.check(frames).copy()))
 
     def finish(self) -> list[Detected]:
         """The audio ends here, and so does any event that is going on."""
-        converter, self._converter = self._converter, None
-        if converter is None:
-            return []
-        rows = self._extractor.update(converter.finish())
-        return self._described([*self._timeline.update(rows), *self._timeline.finish()])
+        maker, self._maker = self._maker, None
+        return self._follow(maker.finish()) + self._described(self._timeline.finish()) if maker else []
+
+    def _follow(self, pieces: Iterable[Piece]) -> list[Detected]:
+        return self._described(item for piece in pieces for item in self._timeline.update(piece))
 
     def _described(self, items: Iterable[FileResult | Settled]) -> list[Detected]:
         found = (describe(item) for item in items if isinstance(item, FileResult))
@@ -153,10 +152,10 @@ class _Array(Source):
 
     def open(self) -> AbstractContextManager[AudioInput]:
         count, channels = self.frames.shape
-        step = BLOCK_VALUES // channels
+        step = block_frames(self.rate, channels)
 
         def blocks() -> Iterator[NDArray[Any]]:
-            return (self.frames[first : first + step] for first in range(0, count, step))
+            return (np.ascontiguousarray(self.frames[first : first + step]) for first in range(0, count, step))
 
         notes: list[str] = []
         stored = within_full_scale(blocks(), blocks(), notes) if self.frames.dtype.kind == "f" else blocks()

@@ -12,7 +12,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from soundpost.audio.floats import within_full_scale
-from soundpost.audio.input import BLOCK_VALUES, AudioInput, UnknownFormatError
+from soundpost.audio.input import AudioInput, UnknownFormatError, block_frames
 from soundpost.errors import SoundpostError
 
 _JOINED = "more audio is joined to its end, and only the first part was read. Convert it to one WAV or FLAC file"
@@ -67,7 +67,7 @@ def _blocks(
 ) -> Iterator[NDArray[Any]]:
     frames, rate = 0, sound.samplerate
     # A block with a fault in it is lost whole, and many an MP3 ends inside a frame.
-    size = min(BLOCK_VALUES // sound.channels, rate // 4 if pipe else 4 * rate)
+    size = min(block_frames(rate, sound.channels), rate // 4 if pipe else 4 * rate)
     try:
         while len(block := sound.read(size, "int16" if sound.subtype == "PCM_16" else "float32", always_2d=True)):
             frames += len(block)

@@ -11,7 +11,7 @@ from typing import IO
 from soundpost.arrays import Samples
 from soundpost.audio import triggered, wav
 from soundpost.audio.floats import within_full_scale
-from soundpost.audio.input import BLOCK_VALUES, MEDIA_EXTRA, AudioInput, UnknownFormatError
+from soundpost.audio.input import BLOCK_VALUES, MEDIA_EXTRA, AudioInput, UnknownFormatError, block_frames
 from soundpost.audio.stream import open_wav_stream
 from soundpost.errors import SoundpostError
 
@@ -167,7 +167,8 @@ def _plain_wav(file: IO[bytes], header: wav.Header, name: str) -> AudioInput:
         file.seek(header.data_start)
         first = min(-header.data_start % triggered.BLOCK_BYTES, size) if may_hold_counts else 0
         yield file.read(first)
-        step = BLOCK_VALUES * encoding.sample_bytes
+        frames = BLOCK_VALUES if may_hold_counts else block_frames(encoding.rate, encoding.channels)
+        step = frames * encoding.frame_bytes
         for done in range(first, size, step):
             yield file.read(min(step, size - done))
 
@@ -177,7 +178,7 @@ def _plain_wav(file: IO[bytes], header: wav.Header, name: str) -> AudioInput:
     elif may_hold_counts:
         stored = filter(len, triggered.expand(stored, encoding.rate, name))
     duration_s = size // encoding.frame_bytes / encoding.rate
-    return AudioInput(name, encoding.rate, encoding.channels, duration_s, stored, warnings, metadata)
+    return AudioInput(name, encoding.rate, encoding.channels, duration_s, stored, warnings, metadata, may_hold_counts)
 
 
 def _wav_metadata(file: IO[bytes], header: wav.Header) -> bytes:

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soundpost.arrays import Floats, Samples
+from soundpost.arrays import Samples
 from soundpost.audio.convert import Converter
 from soundpost.errors import SoundpostError
-from soundpost.features.layout import RATE
 
 LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
 MAX_CHANNELS = 256
 BLOCK_VALUES = 1 << 17
-"""The most that a block holds over all its channels, whatever the rate."""
+"""About as many as a block holds over all its channels."""
 MEDIA_EXTRA = "the [media] extra. In Soundpost's source folder, run: pip install '.[media]'"
 _LARGEST_VALUE = 2.0**32
+
+
+def block_frames(rate: int, channels: int) -> int:
+    """Whole seconds, or else quarters of one, which the mixer takes without a copy."""
+    most = max(4 * BLOCK_VALUES // channels, 1)
+    unit = next(unit for unit in (rate, rate // 4, 1) if 0 < unit <= most)
+    return min(most // unit * unit, 16 * rate)
 
 
 class UnknownFormatError(SoundpostError):
@@ -27,7 +32,7 @@ class UnknownFormatError(SoundpostError):
 
 @dataclass
 class AudioInput:
-    """It can be read once, through `checked`, `blocks` or `samples`."""
+    """It can be read once, through either `checked` or `samples`."""
 
     name: str
     rate: int
@@ -39,6 +44,8 @@ class AudioInput:
     """What was wrong with the input without stopping it. Complete once it has been read."""
     metadata: bytes = b""
     """What the recorder wrote beside the audio, as it wrote it."""
+    may_be_triggered: bool = False
+    """Then its silences are no fault."""
 
     def __post_init__(self) -> None:
         self._frames = 0
@@ -53,28 +60,11 @@ class AudioInput:
         """The stored blocks, with floats as finite float32."""
         return map(self.check, self.stored)
 
-    def blocks(self) -> Iterator[Floats]:
-        """Finite float32 blocks of shape (n, channels), with full scale at 1."""
-        return map(self.as_floats, self.stored)
-
     def samples(self) -> Iterator[Samples]:
-        """The audio as the features take it. A block may be read-only."""
-        first = next(self.stored, None)
-        if first is None:
-            return
-        stored = chain([first], self.stored)
-        if self.rate == RATE and self.channels == 1 and first.dtype == np.int16:
-            yield from (block[:, 0] for block in stored)
-            return
-        converter = Converter(self.rate, self.channels)
-        yield from map(converter.update, map(self.as_floats, stored))
+        """The audio as the features take it, whatever its health. A block may be read-only."""
+        converter = Converter(self.rate)
+        yield from map(converter.update, self.checked())
         yield converter.finish()
-
-    def as_floats(self, block: NDArray[Any]) -> Floats:
-        block = self.check(block)
-        if block.dtype.kind == "i":
-            block = np.multiply(block, np.float32(2.0 ** (1 - 8 * block.itemsize)), dtype=np.float32)
-        return block
 
     def check(self, block: NDArray[Any]) -> NDArray[Any]:
         """The next block, with floats as finite float32."""

@@ -9,7 +9,7 @@ import numpy as np
 from av.container import InputContainer
 
 from soundpost.arrays import Floats
-from soundpost.audio.input import BLOCK_VALUES, AudioInput, UnknownFormatError
+from soundpost.audio.input import AudioInput, UnknownFormatError, block_frames
 from soundpost.errors import SoundpostError
 
 _SHORTEST_GAP_S = 0.25
@@ -34,8 +34,8 @@ class Track:
         self.channels: int = stream.channels
         self.damaged_packets = 0
 
-    def read(self, block_frames: int) -> Iterator[Floats | float]:
-        """Blocks of shape (n, channels), and the seconds of each gap in the timestamps."""
+    def read(self, size: int) -> Iterator[Floats | float]:
+        """Blocks of shape (at most `size`, channels), and the seconds of each gap in the timestamps."""
         layout, resampler, form = self._stream.layout.name, None, None
         due_s = (self._container.start_time or 0) / av.time_base  # The picture may begin before the sound.
 
@@ -48,7 +48,7 @@ class Track:
             before, form = form, (frame.format.name, frame.layout.name, frame.rate)
             if abs(gap_s) > _SHORTEST_GAP_S or form != before:
                 yield from blocks(None)
-                resampler = av.AudioResampler("flt", layout, self.rate, block_frames)
+                resampler = av.AudioResampler("flt", layout, self.rate, size)
                 if _SHORTEST_GAP_S < gap_s <= _LONGEST_GAP_S:
                     yield gap_s
             due_s += gap_s + frame.samples / frame.rate
@@ -82,7 +82,7 @@ def open_media(file: IO[bytes], name: str) -> Iterator[AudioInput]:
 
 def _stored(track: Track, name: str, duration_s: float | None, warnings: list[str]) -> Iterator[Any]:
     """A gap becomes digital silence, so that later sounds keep their times."""
-    size, frames, missing = BLOCK_VALUES // track.channels, 0, 0
+    size, frames, missing = block_frames(track.rate, track.channels), 0, 0
     try:
         for piece in track.read(size):
             if isinstance(piece, float):

@@ -1,29 +1,27 @@
 """A recording as feature rows, with what went wrong as data, so that it can come back from a worker."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import TypeAlias
 
-from soundpost.arrays import Rows, Samples
+from soundpost.arrays import Rows
 from soundpost.audio.files import find_audio, open_audio
 from soundpost.audio.input import AudioInput
 from soundpost.batch.clock import start_time
 from soundpost.batch.progress import Progress
+from soundpost.batch.rows import Break, Listen, RowMaker
 from soundpost.batch.spectrogram import Spectrogram
-from soundpost.batch.threads import ThreadedExtractor
 from soundpost.errors import SoundpostError
-from soundpost.features.extractor import FeatureExtractor
 from soundpost.features.layout import RATE
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 _LONG_S = 120
-_LOUDEST_SILENCE = 2
-"""Peak to peak, in 16-bit steps: no more than dither."""
+"""A shorter file gains nothing from threads."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +62,7 @@ class Closed:
             progress.error(self.error)
 
 
-Piece: TypeAlias = Opened | Rows | Closed
+Piece: TypeAlias = Opened | Rows | Break | Closed
 
 
 def as_paths(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
@@ -83,38 +81,32 @@ def find_sources(names: Iterable[str | Path], progress: Progress) -> list[Source
 
 
 def read_rows(
-    source: Source, *, spectrogram: bool = False, listener: Callable[[Samples], None] | None = None, threads: int = 1
+    source: Source, *, spectrogram: bool = False, listener: Listen | None = None, threads: int = 1
 ) -> Iterator[Piece]:
     """`Opened` if it opens, then its rows, and always `Closed`. `listener` hears the audio before its rows."""
-    closed = Closed(source, spectrogram=Spectrogram() if spectrogram else None)
-    count, low, high = 0, 1 << 15, -(1 << 15)
-    extractor: FeatureExtractor | ThreadedExtractor = FeatureExtractor()
+    closed, maker = Closed(source, spectrogram=Spectrogram() if spectrogram else None), None
+    listeners = filter(None, [listener, closed.spectrogram and closed.spectrogram.update])
     try:
         with source.open() as audio:
             yield Opened(source, start_time(source.path, audio.metadata), audio.duration_s)
             closed.warnings = audio.warnings
-            if threads > 1 and (audio.duration_s or 0) > _LONG_S:
-                extractor = ThreadedExtractor(threads)
-            for samples in audio.samples():
-                count += len(samples)
-                if high - low <= _LOUDEST_SILENCE and len(samples):
-                    low, high = min(low, int(samples.min())), max(high, int(samples.max()))
-                if listener:
-                    listener(samples)
-                if closed.spectrogram:
-                    closed.spectrogram.update(samples)
-                if len(rows := extractor.update(samples)):
-                    yield rows
+            maker = RowMaker(audio.rate, *listeners, threads=threads if (audio.duration_s or 0) > _LONG_S else 1)
+            for block in audio.checked():
+                yield from maker.update(block)
     except SoundpostError as error:
         closed.error = str(error)
     except OSError as error:
         closed.error = f"{source.name}: {error.strerror or error}"
-    if not isinstance(extractor, FeatureExtractor):
-        yield extractor.finish()
-    closed.duration_s = count / RATE
-    if count and high - low <= _LOUDEST_SILENCE:
-        closed.warnings.append("it is silent")
-    if count < RATE and not closed.error:
+    if maker:
+        yield from maker.finish()
+        closed.duration_s = maker.samples / RATE
+        if maker.clipped:
+            closed.warnings.append(f"it clips without a break, so {maker.skipped_s:,} s of it were not judged")
+        elif maker.skipped_s and maker.skipped_s == int(closed.duration_s):
+            closed.warnings.append("it is silent")
+        elif maker.skipped_s and not audio.may_be_triggered:
+            closed.warnings.append(f"{maker.skipped_s:,} s of it are silent or stuck on one value, and were not judged")
+    if closed.duration_s < 1 and not closed.error:
         closed.warnings.append("it is too short to judge: under one second")
     yield closed
 
@@ -127,7 +119,7 @@ def tracked(pieces: Iterable[Piece], progress: Progress) -> Iterator[Piece]:
             seconds, duration_s = 0, piece.duration_s
         elif isinstance(piece, Closed):
             progress.next_file()
-        elif duration_s:
+        elif duration_s and not isinstance(piece, Break):
             seconds += len(piece)
             progress.within_file(seconds / duration_s)
         yield piece

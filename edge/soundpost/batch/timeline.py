@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from soundpost.batch.reading import Closed, Opened, Piece, Source
 from soundpost.batch.recorders import SEAMLESS_S, gap_s
+from soundpost.batch.rows import Break
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd, EventStart, Evidence, Result, Second
 
@@ -80,6 +81,8 @@ class Timeline:
             self._parts[-1].closed = piece
             if piece.error:
                 yield from self._place(self._pipeline.skip(0))
+        elif isinstance(piece, Break):
+            yield from self._place(self._pipeline.skip(0))
         else:
             self._parts[-1].seconds += len(piece)
             yield from self._place(self._pipeline.update_rows(piece))

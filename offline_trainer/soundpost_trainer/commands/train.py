@@ -29,6 +29,9 @@ def train(
     unlabelled_weight: Annotated[
         float, options.share_option("--lambda", help="What an unlabelled second weighs beside a labelled one.")
     ] = 0.5,
+    network: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Weights for the detector's network, for the model to carry.")
+    ] = None,
     tables: Tables = None,
     jobs: options.Jobs = 1,
     cluster: options.Cluster = None,
@@ -42,7 +45,7 @@ def train(
     that way, an existing model is not replaced.
     """
     progress = Progress()
-    material = Material(paths or (), tables or (), scenes, tagger, unlabelled_weight)
+    material = Material(paths or (), tables or (), scenes, tagger, unlabelled_weight, network)
     save(train_model(material, Workers(jobs, cluster), progress, replacing=output), output)
     print(f"Wrote {output}")
     progress.finish()

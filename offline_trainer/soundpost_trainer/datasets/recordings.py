@@ -109,7 +109,7 @@ def whole_files(
                 rows, blocks = np.concatenate(blocks), [_NO_ROWS]
                 piece.report(progress)
                 yield started, piece, rows
-            else:
+            elif isinstance(piece, np.ndarray):
                 blocks.append(piece)
 
 

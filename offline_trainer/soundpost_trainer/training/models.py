@@ -14,6 +14,7 @@ from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress, QuietProgress
 from soundpost.batch.reading import AnyPath, as_paths
 from soundpost.batch.wording import counted, printable
+from soundpost.detection.network import read_weights
 from soundpost.errors import SoundpostError
 from soundpost.model.file import load
 from soundpost.model.model import Model, Step
@@ -43,6 +44,7 @@ class Material:
     scenes: Path | None
     tagger: Path | None
     unlabelled_weight: float
+    network: Path | None
 
     def __post_init__(self) -> None:
         if not (self.paths or self.scenes):
@@ -58,6 +60,7 @@ def train(
     scenes: AnyPath | None = None,
     tagger: AnyPath | None = None,
     unlabelled_weight: float = 0.5,
+    network: AnyPath | None = None,
     jobs: int = 1,
 ) -> Model:
     """Trains a model, as `soundpost train` does. `soundpost.save_model` writes it.
@@ -65,8 +68,8 @@ def train(
     `recordings` are files or folders, and `labels` are label files that lie elsewhere. Labels that cannot be used raise
     SoundpostError. Any other file that cannot be used is left out, with a warning.
     """
-    scene_list, tagger_file = (None if path is None else Path(path) for path in (scenes, tagger))
-    material = Material(as_paths(recordings), as_paths(labels), scene_list, tagger_file, unlabelled_weight)
+    scene_list, tagger_file, weights = (None if path is None else Path(path) for path in (scenes, tagger, network))
+    material = Material(as_paths(recordings), as_paths(labels), scene_list, tagger_file, unlabelled_weight, weights)
     progress = QuietProgress()
     try:
         model = train_model(material, Workers(jobs), progress, replacing=None)
@@ -79,7 +82,7 @@ def train(
 
 def train_model(material: Material, workers: Workers, progress: Progress, *, replacing: Path | None) -> Model:
     """`replacing` is where it will be saved. Only if nothing is there yet may it go without some of its labels."""
-    model, notes = Model(), []
+    model, notes = Model(weights=read_weights(material.network)) if material.network else Model(), []
     if material.paths:  # First, since a mistake in the labels is found at once.
         sources, pairing = find_recordings(material.paths, progress, tables=material.tables)
         _check_names(pairing)

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from soundpost.audio.files import find_audio, open_audio, read_samples
+from soundpost.audio.mixing import as_floats
 from soundpost.errors import SoundpostError
 from tests.support.wav import chunk, wav_bytes
 
@@ -17,7 +18,7 @@ SAMPLES = np.random.default_rng(0).integers(-20_000, 20_000, 32_000).astype("<i2
 
 def read(path):
     with open_audio(path) as audio:
-        return np.concatenate(list(audio.blocks())), audio
+        return np.concatenate(list(map(as_floats, audio.checked()))), audio
 
 
 def saved(tmp_path, data, name="a.wav"):
@@ -172,7 +173,7 @@ def test_a_cut_flac_file_gives_what_it_has_and_then_says_so(tmp_path):
 
 def test_an_mp3_can_be_left_half_read(tmp_path):
     with open_audio(saved(tmp_path, coded(tmp_path, ".mp3") * 20, "a.mp3")) as audio:
-        assert len(next(audio.blocks()))
+        assert len(next(audio.checked()))
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.aiff"])

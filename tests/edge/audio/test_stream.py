@@ -4,6 +4,7 @@ import os
 import numpy as np
 import pytest
 
+from soundpost.audio.mixing import as_floats
 from soundpost.audio.stream import open_wav_stream
 from soundpost.errors import SoundpostError
 from tests.support.wav import chunk, wav_bytes
@@ -31,7 +32,7 @@ class Endless(io.BytesIO):
 
 def heard(data):
     with open_wav_stream(Trickle(data)) as audio:
-        return np.concatenate(list(audio.blocks()))[:, 0] * 32768
+        return np.concatenate(list(map(as_floats, audio.checked())))[:, 0] * 32768
 
 
 @pytest.mark.parametrize("claim", [None, 0, 1_001, 1 << 31, 0xFFFF_FFFF])
@@ -63,7 +64,7 @@ def test_a_block_is_handed_over_while_the_pipe_is_still_open():
     with os.fdopen(reading, "rb") as pipe, os.fdopen(writing, "wb", buffering=0) as writer:
         writer.write(wav_bytes(SAMPLES[:160], claim=1 << 31))
         with open_wav_stream(pipe) as audio:
-            assert len(next(audio.blocks())) == 160
+            assert len(next(audio.checked())) == 160
 
 
 @pytest.mark.parametrize(

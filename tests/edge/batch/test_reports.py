@@ -12,7 +12,7 @@ from soundpost.batch.detections import Tag, describe
 from soundpost.batch.overview import Overview
 from soundpost.batch.reading import Closed, Opened, Source
 from soundpost.batch.reports import CsvTable, RavenTable
-from soundpost.batch.threads import ThreadedExtractor
+from soundpost.batch.rows import ThreadedExtractor
 from soundpost.batch.timeline import FileResult, Part, Timeline
 from soundpost.features import layout
 from soundpost.features.extractor import extract
