@@ -144,8 +144,11 @@ class Outbox:
     def _adopt_backlog(self) -> None:
         """Before there was a journal, alerts waited under `outbox/`."""
         for count, key in enumerate(self._store.keys("outbox/"), 1):
-            if payload := self._store.get(key):
-                self.add(msgspec.json.decode(payload, type=messages.TYPES[Topic(key.split("/", 3)[3])]))
+            kind = messages.TYPES[Topic(key.split("/", 3)[3])]
+            try:
+                self.add(msgspec.json.decode(self._store.get(key) or b"", type=kind))
+            except msgspec.DecodeError:
+                self._on_drop()
             self._store.delete(key)
             if count % _MOVED_AT_ONCE == 0:
                 self._store.commit()

@@ -37,7 +37,8 @@ def served(registry, pond):
 def test_a_replaced_card_gets_its_model_once_the_old_one_stays_away(registry, served):
     old, new = Voice(), Voice(device="new")
     assert [served(old, 0), served(new, 1), served(new, 7)] == [True, False, True]
-    assert [served(Voice(), 8), served(Voice(device="third"), 2 * DAY_S)] == [False, True]
+    swapped_back = Voice()
+    assert [served(swapped_back, 8), served(swapped_back, 14)] == [False, True]
     assert not any("same id" in entry.text for entry in history.entries(registry, "pond"))
 
 

@@ -45,19 +45,23 @@ def place(registry: Registry, message: FromSensor, now: float, *, live: bool) ->
         at = min(wall_s, now) if believed else now
         has_changed = offset_s is None or (live and abs(at - reading.steady_s - offset_s) > 1)
         if has_changed and not (believed and message.uptime_s is None):
-            _learn(registry, message.sensor, reading, at, now)
+            _learn(
+                registry, message.sensor, message.boot, at - reading.steady_s, None if believed else at - wall_s, now
+            )
         return Moment(at)
     if offset_s is not None and reading.steady_s + offset_s <= now + _SLACK_S:
         return Moment(min(reading.steady_s + offset_s, now))
     # A board with no battery carries its clock on from where it stopped, so its present error is the best hint.
-    sql = "SELECT wall_offset_s FROM clocks WHERE sensor = ? ORDER BY id DESC LIMIT 1"
+    sql = "SELECT wall_offset_s FROM clocks WHERE sensor = ? AND wall_offset_s IS NOT NULL ORDER BY id DESC LIMIT 1"
     guesses = (wall_s + (registry.value(sql, message.sensor) or 0), wall_s)
     return Moment(next((at for at in guesses if now - limits.HISTORY_S < at <= now), now), reading)
 
 
-def _learn(registry: Registry, sensor: str, reading: Reading, at: float, now: float) -> None:
-    steady_offset_s, wall_offset_s = at - reading.steady_s, at - reading.wall_s
-    registry.run("REPLACE INTO clocks VALUES (NULL, ?, ?, ?, ?)", sensor, reading.boot, steady_offset_s, wall_offset_s)
+def _learn(
+    registry: Registry, sensor: str, boot: str, steady_offset_s: float, wall_offset_s: float | None, now: float
+) -> None:
+    """Corrects the guesses: those of this boot for good, and others where they now seem too late."""
+    registry.run("REPLACE INTO clocks VALUES (NULL, ?, ?, ?, ?)", sensor, boot, steady_offset_s, wall_offset_s)
     sql = "SELECT id FROM clocks WHERE sensor = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
     registry.run(f"DELETE FROM clocks WHERE id IN ({sql})", sensor, _BOOTS)
     guessed = "sensor = ?1 AND reading IS NOT NULL"
@@ -67,7 +71,7 @@ def _learn(registry: Registry, sensor: str, reading: Reading, at: float, now: fl
         registry.run(
             f"""UPDATE {table} SET time = {exact}, reading = NULL
                 WHERE {guessed} AND json_extract(reading, '$[0]') = ?3 AND {exact} <= ?4""",
-            *(sensor, steady_offset_s, reading.boot, now + _SLACK_S),
+            *(sensor, steady_offset_s, boot, now + _SLACK_S),
         )
         sql = f"UPDATE {table} SET time = {hinted} WHERE {guessed} AND {hinted} BETWEEN ?3 AND time"
         registry.run(sql, sensor, wall_offset_s, now - limits.HISTORY_S)

@@ -66,7 +66,7 @@ class Devices(Struct):
             if boot == device.boot:
                 max(device, previous, key=self.known.index).second = True
                 self.clashed, self.indistinct = now, False
-            elif now - previous.heard < DAY_S:
+            else:
                 self.changed = self.left or now
         elif boot == device.former_boot:
             self.clashed, self.indistinct = now, True

@@ -1,6 +1,7 @@
 """What each message from a sensor does to the registry. Nothing in a message is trusted."""
 
 import logging
+import sqlite3
 import time
 
 import msgspec
@@ -33,6 +34,8 @@ from soundpost_trainer.fleet.service import alerts, evidence
 
 log = logging.getLogger(__name__)
 
+STORAGE_FAULTS = (sqlite3.OperationalError, sqlite3.DatabaseError)
+"""These very types, not their subclasses, are no message's doing: it is tried again."""
 _SEEN_STEP_S = 5
 _LIVE = (State, Request, Page, ClipPart)
 """These wait neither on the sensor nor, unless they are retained, at the broker."""
@@ -114,7 +117,7 @@ def _dispatch(
             _page(registry, sensor, message, now)
         case _:
             alerts.take(registry, message, moment, is_second=is_second)
-            if message.entry:
+            if message.entry and message.device:
                 devices.get(message.device).progress.add(message.entry, message.boot)
     return []
 
@@ -128,7 +131,9 @@ def _page(registry: Registry, sensor: Sensor, page: Page, now: float) -> None:
         try:
             with registry.writing():
                 times.append(_entry(registry, sensor, device, page, entry, now))
-        except SoundpostError as error:  # It must not hold up those after it.
+        except Exception as error:  # No entry may hold up those after it for ever.
+            if type(error) in STORAGE_FAULTS:
+                raise
             sensors.count_refusals(registry, sensor.name, 1, str(error))
             unread += 1
     if lost := device.progress.add_page(page) + unread:

@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 # Sensors repeat these until they are answered. At QoS 0 the broker does not queue them while the trainer is off,
 # so a week of repeats cannot crowd the alerts out of its session.
 _REPEATED = (Topic.STATE, Topic.EVIDENCE, Topic.REQUEST, Topic.JOURNAL, Topic.CLIP_PART)
-_STORAGE_FAULTS = (sqlite3.OperationalError, sqlite3.DatabaseError)
 _TICK_S = 0.2
 _SWEEP_S = 3_600
 _SWEEP_CHANGES = 100
@@ -161,7 +160,7 @@ class Service:
         except SoundpostError as error:
             return str(error)
         except Exception as error:  # No message may stop the trainer, or come back to it for ever.
-            if type(error) in _STORAGE_FAULTS:
+            if type(error) in intake.STORAGE_FAULTS:
                 raise
             self._complain(f"failed on a `{arrival.topic}` from {arrival.sensor}", trace=True)
             return f"the trainer failed on a `{arrival.topic}`: {type(error).__name__}"
@@ -221,7 +220,7 @@ class Service:
                 "%s: %s %d is %s%s", done.sensor, done.kind, done.id, done.status, done.reason and f": {done.reason}"
             )
         except Exception as error:  # Evidence is untrusted too: it must not stop the work for other sensors.
-            if type(error) in _STORAGE_FAULTS:
+            if type(error) in intake.STORAGE_FAULTS:
                 raise
             log.error("%s: %s", change.sensor, error, exc_info=not isinstance(error, SoundpostError))
             with self._registry.writing():

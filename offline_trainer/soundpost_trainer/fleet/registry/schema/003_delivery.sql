@@ -12,13 +12,13 @@ ALTER TABLE entries ADD COLUMN reading JSON;
 CREATE INDEX events_guessed ON events (sensor) WHERE reading IS NOT NULL;
 CREATE INDEX entries_guessed ON entries (sensor) WHERE reading IS NOT NULL;
 
--- What to add to a boot's steady clock and to its wall clock, to get the trainer's time.
+-- What to add to a boot's steady clock and, if that is not set, to its wall clock, to get the trainer's time.
 CREATE TABLE clocks (
     id INTEGER PRIMARY KEY,
     sensor TEXT NOT NULL REFERENCES sensors ON DELETE CASCADE,
     boot TEXT NOT NULL,
     steady_offset_s REAL NOT NULL,
-    wall_offset_s REAL NOT NULL,
+    wall_offset_s REAL,
     UNIQUE (sensor, boot)
 );
 
