@@ -22,7 +22,7 @@ Method = Annotated[
 ]
 Sensitivity = Annotated[float, share_option(help="Higher finds fainter events, and more false ones.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", min=0, help="Work on this many files at once; 0 for every core.")]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", min=0, help="Use this many cores; 0 for all of them.")]
 Cluster = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler, which see the same paths."),
