@@ -58,8 +58,8 @@ def site(tmp_path):
             yield SimpleNamespace(**locals())
 
 
-def link_in(message):
-    return re.search(r"http://\S+", message["message"])[0]
+def link_to(webhook, text):
+    return re.search(rf"{text}.*\n(\S+)", webhook.wait(text)["message"])[1]
 
 
 def played(page, player):
@@ -79,7 +79,7 @@ def test_an_operator_is_told_hears_it_and_sees_it(site):
     site.webhook.status = 200
     site.trainer.start()
 
-    page.goto(link_in(site.webhook.wait("pond: heard an unusual sound")))
+    page.goto(link := link_to(site.webhook, "pond: heard an unusual sound"))
     page.get_by_role("button", name="Hear it").click()
     samples = played(page, page.locator("audio"))
     kept = site.tmp_path / "state/clips" / site.client.wait("event", phase="end", notify=True)["clip"]
@@ -87,8 +87,8 @@ def test_an_operator_is_told_hears_it_and_sees_it(site):
     expect(page.get_by_role("img", name="A spectrogram of the event")).to_be_visible()
 
     rng = np.random.default_rng(5)
-    site.sensor.feed(to_samples(breeze(400, rng) + hum(400, rng)))
-    page.goto(link_in(site.webhook.wait("pond: drift: ")))
+    site.sensor.feed(to_samples(breeze(150, rng) + hum(150, rng)))
+    page.goto(link_to(site.webhook, "pond: drift: "))
     page.get_by_role("button", name="Hear before and after").click()
     before, after = (played(page, page.locator(f"#take-{take} audio")) for take in ("before", "after"))
     assert len(before) == len(after) == 8 * RATE
@@ -113,7 +113,7 @@ def test_an_operator_is_told_hears_it_and_sees_it(site):
     page.get_by_label("Sensitivity").fill("0.7")
     page.get_by_role("button", name="Save").click()
     site.client.wait("state", sensitivity=0.7)
-    assert sum("unusual sound" in message["title"] for message in site.webhook.received) == 1
+    assert sum(link in message["message"].split() for message in site.webhook.received) == 1
     assert SECRET not in site.trainer.log.read_text()
 
 

@@ -86,26 +86,33 @@ class Notifier:
                     notices.add(registry, name or None, "recovery", text, at=time.time())
 
     def _send(self, target: notices.Target, pace: _Pace) -> None:
-        registry = self._registry
+        sent = False
         try:
-            url, waiting = notices.url_of(registry, target.id), notices.waiting(registry, target.id)
-            if not (url and waiting):
-                return
-            try:
-                messenger.send(url, messenger.compose(waiting, registry.fact(notices.ADDRESS_FACT) or ""))
-            except SoundpostError as error:
+            sent = self._try(target)
+        except sqlite3.OperationalError:
+            pass  # A full disk, which the service reports. A message that is not marked as sent is sent again.
+        finally:
+            self._registry.close()
+            if sent:
+                pace.rested, pace.failures = max(pace.rested, self._clock()) + GAP_S, 0
+            else:
                 pace.retry = self._clock() + min(RETRY_S * 2**pace.failures, _LONGEST_RETRY_S)
                 pace.failures += 1
-                if str(error) != target.failure:
-                    log.warning("cannot notify %s, and will keep trying: %s", target.title, error)
-                    notices.note_failure(registry, target.id, str(error))
-            else:
-                pace.rested, pace.failures = max(pace.rested, self._clock()) + GAP_S, 0
-                notices.note_sent(registry, target.id, waiting[-1].id)
-        except sqlite3.OperationalError:  # A full disk, which the service reports. The message may be sent twice.
-            pace.retry = self._clock() + _LONGEST_RETRY_S
-        finally:
-            registry.close()
+
+    def _try(self, target: notices.Target) -> bool:
+        registry = self._registry
+        url, waiting = notices.url_of(registry, target.id), notices.waiting(registry, target.id)
+        if not (url and waiting):
+            return False
+        try:
+            messenger.send(url, messenger.compose(waiting, registry.fact(notices.ADDRESS_FACT) or ""))
+        except SoundpostError as error:
+            if str(error) != target.failure:
+                log.warning("cannot notify %s, and will keep trying: %s", target.title, error)
+                notices.note_failure(registry, target.id, str(error))
+            return False
+        notices.note_sent(registry, target.id, waiting[-1].id)
+        return True
 
 
 @contextmanager
