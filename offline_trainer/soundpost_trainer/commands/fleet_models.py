@@ -28,7 +28,7 @@ from soundpost_trainer.commands.fleet_options import (
     read_offered_file,
     say,
 )
-from soundpost_trainer.fleet.changes import review, rollouts, teaching, verdicts
+from soundpost_trainer.fleet.changes import review, rollouts, verdicts
 from soundpost_trainer.fleet.registry import changes, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, Rollout
@@ -136,7 +136,7 @@ def accept(
 @app.command()
 def undo(sensor: SensorName, data_dir: DataDir, change: ChangeId = None) -> None:
     """Take one change out of the model. Later changes are applied again."""
-    _judge(teaching.take_back, Registry(data_dir), sensor, change)
+    _judge(review.undo, Registry(data_dir), sensor, change)
 
 
 @app.command()

@@ -9,7 +9,7 @@ from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.signature import EXPLAINED, WINDOW_S
 from soundpost.background.states import surprise
 from soundpost.features.rows import is_silent
-from soundpost.model.model import Model
+from soundpost.model.model import LINEAGE_STEPS, Model
 from soundpost.model.site import Site
 from soundpost.pipeline import Pipeline
 from soundpost.results import Second
@@ -72,11 +72,11 @@ def _known(site: Site | None, rows: Rows) -> Flags:
 
 
 def _takes_back(old: Model, new: Model) -> bool:
-    """Whether both grew from one training, and the new one lacks a step of the old, or has another fault."""
+    """Whether both grew from one training, and the new one lacks a recent step of the old, or has another fault."""
     if not (old.site and new.site and np.array_equal(old.site.normalisation.centre, new.site.normalisation.centre)):
         return False
-    before, after = (Counter(model.lineage) for model in (old, new))
-    return bool(before - after) or any(step.action == "fault" for step in after - before)
+    before, after, recent = Counter(old.lineage), Counter(new.lineage), Counter(old.lineage[-LINEAGE_STEPS // 2 :])
+    return bool(recent - after) or any(step.action == "fault" for step in after - before)
 
 
 def _forgets(old: _Heard, new: _Heard, compared: Flags) -> str | None:

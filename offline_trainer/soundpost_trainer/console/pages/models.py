@@ -29,7 +29,7 @@ def fleet_models(request: Request, registry: Fleet, page: PageNumber = 1) -> Res
         request,
         "models.html",
         page=shown,
-        heads=[(one.sensor, versions.head(registry, one.sensor.name)) for one in shown.rows],
+        newest=[(one.sensor, versions.head(registry, one.sensor.name)) for one in shown.rows],
         behind=sum(map(_is_behind, standings)),
         rollouts=[one for one in listed if one.status == "running"] + ended,
     )

@@ -115,6 +115,14 @@ def refuse(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
     return teaching.take_back(registry, sensor, change_id, seen=seen)
 
 
+def undo(registry: Registry, sensor: str, change_id: int) -> Change:
+    """As `refuse`, but only for a change that has taken effect."""
+    change = changes.get(registry, sensor, change_id)
+    if change.status == "settled" and change.consent:
+        return refuse(registry, sensor, change_id)
+    return teaching.take_back(registry, sensor, change_id)
+
+
 def call_fault(registry: Registry, sensor: str, change_id: int, *, name: str = "", seen: float | None = None) -> Change:
     """Takes a drift's sound out of what is normal, and keeps it alerting. Gives the change of the kind `fault`.
 
