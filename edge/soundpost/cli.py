@@ -6,7 +6,6 @@ import os
 import sqlite3
 import sys
 from importlib import import_module
-from importlib.metadata import entry_points, version
 from typing import Annotated, Any
 
 import typer
@@ -37,6 +36,8 @@ def _dispatch(words: list[str]) -> None:
     name = words[0] if words else ""
     commands = dict(COMMANDS)
     if name not in commands:
+        from importlib.metadata import entry_points  # It takes 2 MB and 40 ms, which a sensor's commands are spared.
+
         for entry in entry_points(group="soundpost.commands"):
             commands = entry.load() | commands
     if name in commands:
@@ -59,6 +60,8 @@ def _load(name: str, command: Command) -> typer.Typer:
 
 
 def _overview(commands: dict[str, Command]) -> typer.Typer:
+    from importlib.metadata import version
+
     app = new_app()
 
     def print_version(asked: bool) -> None:
