@@ -34,6 +34,7 @@ from tests.support.waiting import wait_until
 NEW_NETWORK = 0x4000_0000
 FIELD = f"soundpost-field-{os.getpid()}"
 ENTER_FIELD = f"import ctypes, os; assert not ctypes.CDLL(None).setns(os.open('/run/netns/{FIELD}', 0), {NEW_NETWORK})"
+HUB = "127.0.0.2"
 PATIENCE_S = 900
 
 
@@ -43,7 +44,7 @@ def run(*commands):
 
 
 def lay_link(stack, folder, delay_ms, loss):
-    """The field has no loopback of its own: its 127.0.0.1 is the hub's, across the link."""
+    """The broker stays on the hub's loopback, of which the field reaches one address across the link."""
     assert not ctypes.CDLL(None).unshare(NEW_NETWORK), "this needs root"
     run("ip link set lo up", f"ip netns add {FIELD}", "ip tuntap add hub mode tap", "ip tuntap add field mode tap")
     stack.callback(run, f"ip netns delete {FIELD}")
@@ -59,13 +60,19 @@ def lay_link(stack, folder, delay_ms, loss):
     for inside, tap, address in (("", "hub", "192.0.2.1"), (f"ip netns exec {FIELD} ", "field", "192.0.2.2")):
         run(f"{inside}ip address add {address}/30 dev {tap}", f"{inside}ip link set {tap} up")
         run(f"{inside}sysctl net.ipv4.conf.{tap}.route_localnet=1")
-    run(f"ip -n {FIELD} route add 127.0.0.1 via 192.0.2.1")
+    own = (
+        "link set lo up",
+        "address flush dev lo",
+        "address add 127.0.0.1/32 dev lo",
+        f"route add {HUB} via 192.0.2.1",
+    )
+    run(*(f"ip -n {FIELD} {command}" for command in own))
 
 
 def probe(count=300):
     """The round trip and the loss, by datagrams that are echoed."""
     with socket.socket(type=socket.SOCK_DGRAM) as hub:
-        hub.bind(("127.0.0.1", 0))
+        hub.bind((HUB, 0))
         echo = f"""{ENTER_FIELD}
 import socket
 link = socket.socket(type=socket.SOCK_DGRAM)
@@ -102,12 +109,12 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         lay_link(stack, folder, options.delay_ms, options.loss)
         probe()
-        broker = stack.enter_context(Mosquitto(folder / "mosquitto"))
+        broker = stack.enter_context(Mosquitto(folder / "mosquitto", extra=f"listener 1883 {HUB}"))
         client = stack.enter_context(Listener(broker.url))
         registry = Registry(folder / "trainer", create=True)
         keys.ensure(registry)
         config = write_config(folder, id="pond", trust="trainer/trainer.pub", state_dir="card", trial_s=60)
-        words = ("run", "--config", config, "--input", "-", "--broker", broker.url, "--json")
+        words = ("run", "--config", config, "--input", "-", "--broker", f"mqtt://{HUB}", "--json")
 
         def timed(what, condition):
             began = time.monotonic()

@@ -1,5 +1,7 @@
 """The sensor's latest alerts and levels, numbered and on disk, so that a trainer can fetch any that it lacks."""
 
+import time
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final, NamedTuple, TypeVar, cast
@@ -14,6 +16,8 @@ from soundpost.storage.store import Store
 
 PAGE_BYTES: Final = 48_000
 """A page ends with the entry that takes it past this."""
+
+_LAZY_S: Final = 1_800.0
 
 M = TypeVar("M", bound=messages.FromSensor)
 
@@ -32,6 +36,8 @@ class Journal:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._index: dict[int, _Origin] = {}
+        self._unsaved: dict[int, bytes] = {}
+        self._save_by = 0.0
         for key in store.keys("journal/"):
             _, number, boot, kind = key.split("/", 3)
             self._index[int(number)] = _origin(boot, cast(EntryKind, kind))
@@ -47,22 +53,32 @@ class Journal:
         return number in self._index
 
     def add(self, message: M, kind: EntryKind) -> M:
-        """Gives the message with its number."""
+        """Gives the message with its number. To spare the card, band levels wait a while for an alert's write."""
         self.last += 1
         message = replace(message, entry=self.last)
         self._index[self.last] = _origin(message.boot, kind)
-        self._store.put(self._key(self.last), messages.encode(message))
+        self._unsaved[self.last] = zlib.compress(messages.encode(message))
+        # A boot's first entry never waits: by it, the next boot knows how much of this one a trainer can have.
+        if kind != "bands" or time.monotonic() >= self._save_by:
+            self.save()
         return message
+
+    def save(self) -> None:
+        for number, packed in self._unsaved.items():
+            self._store.put(self._key(number), packed)
+        self._unsaved, self._save_by = {}, time.monotonic() + _LAZY_S
 
     def kind(self, number: int) -> EntryKind:
         return self._index[number].kind
 
     def read(self, number: int) -> bytes | None:
         """None if it is damaged."""
-        return self._store.get(self._key(number))
+        packed = self._unsaved.get(number) or self._store.get(self._key(number))
+        return packed and zlib.decompress(packed)
 
     def remove(self, number: int) -> None:
         self._store.delete(self._key(number))
+        self._unsaved.pop(number, None)
         del self._index[number]
 
     def page(self, fetch: Fetch, stamp: Stamp, *, sent_through: int) -> Page:

@@ -1,9 +1,10 @@
 """Hands the journal's alerts to the broker, once each and in order, and keeps the journal within its bounds."""
 
+import heapq
 import time
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Final, NamedTuple, TypeAlias, cast
 
 import msgspec
@@ -23,6 +24,8 @@ LATE_S: Final = 30.0
 _WINDOW: Final = 16
 _RETRY_REFUSED_S: Final = 30.0
 _MAX_IN_MEMORY: Final = 2_000
+_SPARE_SHARE: Final = 200
+"""A full journal frees one part in so many at once: neighbours share pages, so that spares the card."""
 _MOVED_AT_ONCE: Final = 500
 
 
@@ -56,7 +59,6 @@ class Outbox:
         self._store, self._send, self._limit, self._on_drop = store, send, limit, on_drop
         self.journal = Journal(store)
         self._waiting: dict[int, _Waiting] = {}
-        self._counts: Counter[int] = Counter()
         self._flying: set[int] = set()
         self._refused_until: dict[Topic, float] = {}
         self._saved_through = self.journal.last
@@ -92,9 +94,9 @@ class Outbox:
             self._store.put(self._mark(message.entry), b"")
         # While the disk fails, new entries take memory, so past a point each one displaces another.
         if self.journal.last - self._saved_through > _MAX_IN_MEMORY:
-            self._drop_one(after=self._saved_through)
-        while len(self.journal) > self._limit:
-            self._drop_one()
+            self._make_room(1, after=self._saved_through)
+        if len(self.journal) > self._limit:
+            self._make_room(len(self.journal) - self._limit, spare=self._limit // _SPARE_SHARE)
         return message
 
     def offline(self) -> None:
@@ -153,17 +155,15 @@ class Outbox:
             if count % _MOVED_AT_ONCE == 0:
                 self._store.commit()
 
-    def _drop_one(self, *, after: int = 0) -> None:
+    def _make_room(self, count: int, *, spare: int = 0, after: int = 0) -> None:
         """What the broker has taken goes first, and is not missed unless the trainer lacks it."""
-        if len(self.journal) > len(self._waiting):
-            for number in self.journal:
-                if number > after and number not in self._waiting:
-                    return self.journal.remove(number)
-        for rank in sorted(+self._counts):
-            for number, alert in self._waiting.items():
-                if number > after and alert.importance == rank:
-                    return self._drop(number)
-        return None
+        sent = (number for number in self.journal if number > after and number not in self._waiting)
+        for number in list(islice(sent, count + spare)):
+            self.journal.remove(number)
+            count -= 1
+        waiting = ((alert.importance, number) for number, alert in self._waiting.items() if number > after)
+        for _, number in heapq.nsmallest(max(count, 0), waiting):
+            self._drop(number)
 
     def _drop(self, number: int) -> None:
         self._stop_waiting(number)
@@ -172,11 +172,10 @@ class Outbox:
 
     def _wait(self, number: int, rank: int) -> None:
         self._waiting[number] = _Waiting(Topic(self.journal.kind(number)), rank, time.monotonic())
-        self._counts[rank] += 1
 
     def _stop_waiting(self, number: int) -> None:
         self._store.delete(self._mark(number))
-        self._counts[self._waiting.pop(number).importance] -= 1
+        del self._waiting[number]
 
     def _mark(self, number: int) -> str:
         """An empty item, so that the broker's acknowledgement costs the card one small deletion."""

@@ -270,6 +270,7 @@ class Sensor:
     def _deliver(self) -> None:
         uplink, began = self._uplink, time.monotonic()
         self._bands.flush()
+        uplink.outbox.journal.save()
         self._disk.flush(force=True)
         while time.monotonic() - began < (_STOP_DELIVER_S if self._stopping else _DELIVER_S):
             if uplink.connection and not uplink.online:

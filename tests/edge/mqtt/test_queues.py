@@ -75,7 +75,9 @@ def test_a_full_outbox_drops_the_oldest_of_the_least_important(wire):
     for message in made:
         box.add(message)
     assert [message["id"] for message in wire.drain(box)] == [message.id for message in made[:2] + made[-2:]]
-    assert (wire.drops, len(box), wire.store.keys("outbox/")) == (8, 0, [])
+    assert (wire.drops, len(box), wire.store.keys("unsent/"), len(box.journal)) == (8, 0, [], 4)
+    box.add(wire.event())  # What the broker has taken makes room first, and is no loss.
+    assert (wire.drops, len(box), list(box.journal)) == (8, 1, [2, 11, 12, 13])
 
 
 def test_a_refused_topic_keeps_its_messages_and_holds_up_no_other(wire):
@@ -127,7 +129,7 @@ OFFER = messages.Offer(sensor="pond", version=1, size=len(DATA), sha256=hashlib.
 
 
 def serve(wire, path, data):
-    fetch, offsets = pull.Pull(OFFER, path, wire.stamp, wire.send), []
+    fetch, offsets = pull.Pull(OFFER, path, wire.stamp, wire.send, pytest.fail), []
     while not fetch.finished():
         (request,) = wire.drain(fetch)
         offsets.append(at := request["offset"])

@@ -191,3 +191,20 @@ def test_missed_levels_and_states_are_filled_in_once(link):
     assert [level.mean_dbfs for level in levels] == pytest.approx([-70, -60, -50, -40])
     steps = bands.between(link.registry, "pond", 60, since=0, until=2e10)
     assert [(step.state, step.seconds) for step in steps] == [(state, 60) for state, _ in minutes]
+
+
+def test_levels_wait_for_another_write_and_a_power_cut_that_takes_them_hides_no_alert(link):
+    def levels():
+        link.outbox.add(BandLevels(**link.stamp(), stretches=(), states=()))
+        link.alert(0)
+        return link.store.dirty
+
+    assert levels()
+    link.store.commit()
+    assert [levels(), levels(), levels()] == [False] * 3
+    link.talk()
+    link.boot()
+    link.copies, link.fetched = lose_alerts, 0
+    link.alert(2)  # They get numbers that the trainer has passed.
+    link.talk()
+    assert (link.registry.column("SELECT key FROM entries WHERE kind = 'health'"), link.fetched) == (link.made, 2)
