@@ -115,7 +115,7 @@ def _body(text: str, delimiter: str, first: int, name: object) -> Iterator[Row]:
 
 
 def _is_total(cells: list[str]) -> bool:
-    words = [cell for cell in cells if any(map(str.isalpha, cell))]
+    words = [cell for cell in cells if any(map(str.isalpha, cell)) and not cell[0].isdigit()]
     return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))
 
 

@@ -26,7 +26,9 @@ def test_what_the_csv_module_writes_is_read_back(encoding):
         assert rows(decode(text.getvalue().encode(encoding), "t")) == table
 
 
-@pytest.mark.parametrize("total", ["Total,3", "3,TOTAL:", "Grand total,", "Total (2),", "Sum,3\nAverage,1.5"])
+@pytest.mark.parametrize(
+    "total", ["Total,3", "Total,3 s", "3,TOTAL:", "Grand total,", "Total (2),", "Sum,3\nAverage,1.5"]
+)
 def test_a_total_is_no_row(total):
     assert rows(f"name,n\ntotal,1\ntotally,2\n{total}\n")[1:] == [["total", "1"], ["totally", "2"]]
 

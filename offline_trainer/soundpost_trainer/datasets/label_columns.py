@@ -83,7 +83,8 @@ def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) ->
 def by_shape(rows: list[Cells], delimiter: str) -> Columns:
     """Start, end and name, as in Audacity, perhaps after a file's name; or one of Sonic Visualiser's layers."""
     stamped = [n for n in range(3) if all(map(_is_nanoseconds, _column(rows, n)))]
-    if stamped[:1] == [0] and stamped != [0, 1, 2]:
+    rounded = 1 not in stamped and any(re.search(r"\.\d{7}", cell) for cell in _column(rows, 1))  # By a spreadsheet.
+    if stamped[:1] == [0] and stamped != [0, 1, 2] and not rounded:
         # Regions and notes have a value and a duration, boxes an end and two frequencies, and the rest neither.
         places = {"start": 0} | {{1: "end", 2: "duration"}[n]: n for n in stamped[1:]}
         last = max(places.values())

@@ -14,6 +14,10 @@ class NotLabelsError(NotTextError):
     """The file is some other kind of text, rather than labels with a mistake in them."""
 
 
+class UnknownHeaderError(NotLabelsError):
+    """Its rows look like labels."""
+
+
 class Interval(NamedTuple):
     """A label as its file gives it."""
 
@@ -66,7 +70,7 @@ def _with_titles(table: Table, path: Path) -> list[Row]:
             return table.titles[n:] + table.rows
         if table.delimiter != " " and sum(map(bool, cells)) > 1 and _is_content(cells, []):
             header = ", ".join(cells)[:100]
-            raise NotLabelsError(f"{path}: its header, {header!r}, has no onset and offset columns in seconds")
+            raise UnknownHeaderError(f"{path}: its header, {header!r}, has no onset and offset columns in seconds")
     return table.rows
 
 

@@ -30,7 +30,12 @@ class Label(NamedTuple):
 
     @property
     def is_background(self) -> bool:
-        return self.name.casefold().rstrip(".") == "background"
+        return name_key(self.name) == "background"
+
+
+def name_key(name: str) -> str:
+    """The same for all the ways in which people type one name."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 def read_labels(path: Path, warn: Callable[[str], None] = lambda _: None) -> dict[str | None, list[Label]]:

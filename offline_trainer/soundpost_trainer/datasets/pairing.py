@@ -11,12 +11,13 @@ from soundpost.batch.progress import Progress
 from soundpost.errors import SoundpostError
 from soundpost.tables import NotTextError
 from soundpost_trainer.datasets import labels as label_files
-from soundpost_trainer.datasets.labels import Label, read_labels
+from soundpost_trainer.datasets.label_tables import UnknownHeaderError
+from soundpost_trainer.datasets.labels import Label, name_key, read_labels
 from soundpost_trainer.datasets.recording_index import GENERIC, SAYS_LABELS, RecordingIndex, fold, stem_of
 
 _NO_TEXT = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".eaf", ".jams", ".sv", ".aup3"})
 """Files that hold labels, but from which they must first be exported."""
-_NO_LABELS = frozenset({"birdnet_analysis_params.csv", "gps_log.csv", "reclog.csv", "gps.csv", "config.txt"})
+_NO_LABELS = frozenset({"birdnet_analysis_params.csv", "gps_log.csv", "reclog.csv", "gps.csv"})
 _VIDEO = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
 
 
@@ -29,7 +30,7 @@ class Pairing:
     lost: set[Path] = field(default_factory=set)
     """Label files of which some or all could not be used."""
     passed_over: set[Path] = field(default_factory=set)
-    """Files that were not read as labels, but may be meant as such."""
+    """Files that gave no labels, but may have been meant to."""
 
 
 def pair_labels(audio: Sequence[Path], folders: Iterable[Path], tables: Iterable[Path], progress: Progress) -> Pairing:
@@ -57,9 +58,8 @@ def pair_labels(audio: Sequence[Path], folders: Iterable[Path], tables: Iterable
                 progress.error(str(error))
                 pairing.spoiled.update(owners)
                 pairing.lost.add(file)
-                continue
-            pairing.passed_over.add(file)
-            if file.suffix.lower() != ".txt":  # A stray .txt file is most likely notes, or a recorder's settings.
+            elif file.suffix.lower() != ".txt" or isinstance(error, UnknownHeaderError):  # Otherwise it is notes.
+                pairing.passed_over.add(file)
                 progress.warn(f"{error}. It was not used")
     for file in sorted(file for file in files if file.suffix.lower() in _NO_TEXT):
         if any(path not in pairing.labels for path in recordings.beside(file)) or not pairing.labels:
@@ -95,6 +95,8 @@ def _assign(
             pairing.labels[target][file] = sorted({*pairing.labels[target].get(file, []), *labels})
     if owners and table == {None: []} and ".birdnet." not in fold(file.name):
         progress.warn(f"{file}: it holds no labels, so all of {owners[0].name} counts as background")
+    if not owners and table == {None: []}:
+        pairing.passed_over.add(file)
     missing = [name for name in table if table[name] and not targets[name]]
     if missing == [None]:
         raise SoundpostError(f"{file}: its labels match no recording. Name it after its recording, or move it away")
@@ -108,12 +110,12 @@ def _assign(
 
 
 def _unify_spelling(pairing: Pairing) -> None:
-    """Dog, dog and DOG are one name, spelled as it most often is."""
+    """`Dog`, `dog.` and `DOG` are one name, spelled as it most often is."""
     lists = [labels for files in pairing.labels.values() for labels in files.values()]
     counts = Counter(label.name for labels in lists for label in labels)
-    spelling = {name.casefold(): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    spelling = {name_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
     for labels in lists:
-        labels[:] = sorted({label._replace(name=spelling[label.name.casefold()]) for label in labels})
+        labels[:] = sorted({label._replace(name=spelling[name_key(label.name)]) for label in labels})
 
 
 def _is_label_file(file: Path) -> bool:

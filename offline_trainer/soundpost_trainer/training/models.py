@@ -19,6 +19,7 @@ from soundpost.errors import SoundpostError
 from soundpost.model.file import load
 from soundpost.model.model import Model, Step
 from soundpost.sounds.examples import MOST_NAME_CHARACTERS, MOST_SOUNDS
+from soundpost_trainer.datasets.labels import name_key
 from soundpost_trainer.datasets.pairing import Pairing
 from soundpost_trainer.datasets.recordings import (
     BACKGROUND,
@@ -132,9 +133,9 @@ def _check_losses(pairing: Pairing, replacing: Path | None) -> None:
     outcome = f"{replacing} was left as it is" if replacing else "no model was made"
     if pairing.lost:
         raise SoundpostError(f"labels in {min(pairing.lost)} could not be used, so {outcome}")
-    if replacing and pairing.passed_over and (gone := _taught(replacing) - set(map(str.casefold, _names(pairing)))):
+    if replacing and pairing.passed_over and (gone := _taught(replacing) - set(map(name_key, _names(pairing)))):
         raise SoundpostError(
-            f"{min(pairing.passed_over)} was not read as labels, and no label is named {min(gone)!r} any more, so "
+            f"{min(pairing.passed_over)} gave no labels, and no label is named {min(gone)!r} any more, so "
             f"{outcome}. If that is meant, give -o another name"
         )
 
@@ -142,7 +143,7 @@ def _check_losses(pairing: Pairing, replacing: Path | None) -> None:
 def _taught(model: Path) -> set[str]:
     with suppress(SoundpostError):
         if sounds := load(model).sounds:
-            return set(map(str.casefold, sounds.names))
+            return set(map(name_key, sounds.names))
     return set()
 
 

@@ -27,9 +27,10 @@ def trained(tmp_path_factory):
         (TABLE.replace("b.wav", "bb.wav"), "such as bb.wav"),
         (TABLE.replace("20,22", "2000,2200"), "past the end"),
         (TABLE.replace("onset", "onest"), "no label is named 'cat' any more"),
+        ("", "survey.csv gave no labels"),
         (TABLE + "".join(f"a.wav,1,2,bird {n}\n" for n in range(78)), "80 names, and a model holds at most 63"),
     ],
-    ids=["time", "file", "unit", "heading", "names"],
+    ids=["time", "file", "unit", "heading", "empty", "names"],
 )
 def test_a_model_is_not_replaced_by_one_that_has_lost_labels(trained, table, cause):
     folder, model, before = trained

@@ -123,6 +123,10 @@ def test_sonic_visualiser_s_instants_are_points(read, text):
     assert read(text) == {None: [(5.5, 5.5, "dog")]}
 
 
+def test_times_that_a_spreadsheet_rounded_are_not_taken_for_them(read):
+    assert read("1.897648166,12.11057081,dog\n") == {None: [(1.897648, 12.110571, "dog")]}
+
+
 def test_unsorted_rows_and_joined_tables(read):
     assert read("onset,offset\n5,6\nonset,offset\n1,2\n") == {None: [(1, 2, ""), (5, 6, "")]}
 

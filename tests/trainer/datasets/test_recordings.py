@@ -130,7 +130,7 @@ def test_folders_tell_recordings_of_one_name_apart(load, capsys):
 
 
 def test_names_differing_in_case_are_one(load, tmp_path):
-    load({"a.wav": None, "a.txt": "0\t1\tDog\n1\t2\tDog", "b.wav": None, "b.txt": "0\t1\tDOG"})
+    load({"a.wav": None, "a.txt": "0\t1\tDog\n1\t2\tDog", "b.wav": None, "b.txt": "0\t1\tDOG."})
     assert {name for recording in load_recordings([tmp_path]) for name in recording.names} == {"Dog", None}
 
 
