@@ -77,7 +77,7 @@ def maximise(x: Floats, shares: Floats, *, variance_floor: float) -> Mixture:
     return Mixture(counts / counts.sum(), means, np.maximum(variances, variance_floor))
 
 
-def seed(x: Floats, size: int, *, variance_floor: float, rng: np.random.Generator) -> Mixture:
+def seed(x: Floats, size: int, *, variance_floor: float, rng: "np.random.Generator") -> Mixture:
     """A start for EM, by k-means++ seeding. It has fewer components if `x` has fewer distinct rows."""
     distances = ((x - x[rng.integers(len(x))]) ** 2).sum(axis=1)[:, None]
     while distances.shape[1] < size and (nearest := distances.min(axis=1)).any():
@@ -86,7 +86,7 @@ def seed(x: Floats, size: int, *, variance_floor: float, rng: np.random.Generato
     return maximise(x, np.eye(distances.shape[1])[distances.argmin(axis=1)], variance_floor=variance_floor)
 
 
-def fit(x: Floats, size: int, *, variance_floor: float, rng: np.random.Generator, iterations: int = 50) -> Mixture:
+def fit(x: Floats, size: int, *, variance_floor: float, rng: "np.random.Generator", iterations: int = 50) -> Mixture:
     """Plain EM on rows (n, d), until the mean log-likelihood stops rising."""
     mixture, last = seed(x, size, variance_floor=variance_floor, rng=rng), -np.inf
     for _ in range(iterations):
