@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from soundpost.arrays import Floats, Rows
+from soundpost.errors import SoundpostError
 from soundpost.features import layout
 
 EXAMPLE_S: Final = 4
@@ -75,3 +76,13 @@ class Sounds(Struct, frozen=True, eq=False):
     @property
     def ignored(self) -> list[str]:
         return sorted(sound.name for sound in self.taught if sound.name and sound.ignored)
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(name.split())
+
+
+def checked_name(typed: str) -> str:
+    if not 0 < len(name := tidy_name(typed)) <= MOST_NAME_CHARACTERS or not name.isprintable():
+        raise SoundpostError(f"give the sound a name, of 1 to {MOST_NAME_CHARACTERS} printable characters")
+    return name

@@ -15,13 +15,13 @@ from soundpost.gmm.mixture import Mixture
 from soundpost.gmm.vectors import VARIANCE_FLOOR
 from soundpost.model.model import Model, Step
 from soundpost.model.site import Site
-from soundpost.sounds.examples import MOST_SOUNDS, Sound, Sounds, Summary
+from soundpost.sounds.examples import MOST_SOUNDS, Sound, Sounds, Summary, checked_name
 from soundpost_trainer.adaptation.cmgmm import MOST_FOREGROUND_COMPONENTS, combine
 from soundpost_trainer.adaptation.findings import Candidate
 from soundpost_trainer.adaptation.gate import examine_lesson
 from soundpost_trainer.training.grouping import check_events, group_events
 from soundpost_trainer.training.site import KEPT_FOREGROUND
-from soundpost_trainer.training.sounds import checked_name, varied
+from soundpost_trainer.training.sounds import varied
 
 UNLABELLED_WEIGHT: Final = 0.5
 STEPS: Final = 3

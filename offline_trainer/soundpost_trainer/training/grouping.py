@@ -13,7 +13,7 @@ from soundpost.sounds.examples import Summary
 ALIKE: Final = 0.9
 """The mean distance up to which two groups are one. Two sounds in one group do more harm than one sound in two."""
 MOST_EVENTS: Final = 5_000
-_DESCRIBED = 20
+_DESCRIBED, _TONE_BANDS = 20, 4
 _TONAL_DB, _BURSTS_DB = 2.5, 15.0
 
 
@@ -47,7 +47,7 @@ def describe(events: Sequence[Summary], duration_s: float) -> str:
     depth_db = np.median((loudest[:, layout.PEAK] - loudest[:, layout.FLOOR]) @ shares)
     length = "brief " if duration_s <= 2 else "long " if duration_s >= 10 else ""
     tonal, bursts = bool(tonality >= _TONAL_DB), bool(depth_db >= _BURSTS_DB)
-    kind = (("noise", "bursts"), ("tone", "calls"))[tonal][bursts]
+    kind = (("noise", "bursts"), ("tone" if high - low <= _TONE_BANDS else "drone", "calls"))[tonal][bursts]
     scale, unit = (1000, "kHz") if layout.BAND_CENTRES_HZ[high] >= 1000 else (1, "Hz")
     ends = dict.fromkeys(f"{float(f'{hz:.2g}') / scale:g}" for hz in layout.BAND_CENTRES_HZ[[low, high]])
     return f"{length}{kind} at {'-'.join(ends)} {unit}"

@@ -7,12 +7,20 @@ import numpy as np
 from soundpost.arrays import Rows
 from soundpost.background.profile import profile_of, spectrum
 from soundpost.detection.events import PAUSE_S, SUMMARY_ROWS
-from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.rows import is_silent
 from soundpost.model.site import Site
 from soundpost.sounds.embedding import distances, embed_events
-from soundpost.sounds.examples import MOST_EXAMPLES, MOST_NAME_CHARACTERS, MOST_SOUNDS, Sound, Sounds, Summary
+from soundpost.sounds.examples import (
+    MOST_EXAMPLES,
+    MOST_NAME_CHARACTERS,
+    MOST_SOUNDS,
+    Sound,
+    Sounds,
+    Summary,
+    tidy_name,
+)
+from soundpost.sounds.examples import checked_name as checked_name
 from soundpost_trainer.datasets.recordings import FOREGROUND, Recording
 
 AROUND_S = 150
@@ -31,16 +39,6 @@ def train_sounds(recordings: Iterable[Recording], site: Site) -> Sounds | None:
     for name in sorted(filter(None, events), key=lambda name: -len(events[name]))[MOST_SOUNDS - 1 :]:
         events.setdefault(None, []).extend(events.pop(name))
     return Sounds(tuple(Sound.of(name, varied(found)) for name, found in events.items())) if events else None
-
-
-def tidy_name(name: str) -> str:
-    return " ".join(name.split())
-
-
-def checked_name(typed: str) -> str:
-    if not 0 < len(name := tidy_name(typed)) <= MOST_NAME_CHARACTERS or not name.isprintable():
-        raise SoundpostError(f"give the sound a name, of 1 to {MOST_NAME_CHARACTERS} printable characters")
-    return name
 
 
 def varied(events: Sequence[Summary], most: int = MOST_EXAMPLES) -> list[Summary]:

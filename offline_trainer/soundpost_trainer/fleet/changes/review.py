@@ -7,13 +7,13 @@ import time
 from typing import NamedTuple
 
 from soundpost.errors import SoundpostError
+from soundpost.sounds.examples import checked_name
 from soundpost_trainer.fleet.changes import applying, states, teaching, verdicts
 from soundpost_trainer.fleet.changes.kinds import KINDS
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, limits, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Sensor, Standing
-from soundpost_trainer.training.sounds import checked_name
 
 _OPEN = (*changes.UNDER_WAY, "held")
 

@@ -8,11 +8,11 @@ from soundpost.errors import SoundpostError
 from soundpost.model.file import loads
 from soundpost.model.model import Model
 from soundpost.protocol.settings import StateSettings
+from soundpost.sounds.examples import checked_name
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, limits, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, Sensor
-from soundpost_trainer.training.sounds import checked_name
 
 _KEYS: Final = {"overrun": "longest_s", "stopped": "away_s"}
 

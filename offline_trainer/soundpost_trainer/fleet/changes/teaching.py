@@ -10,7 +10,7 @@ from soundpost.arrays import Floats, Rows
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
-from soundpost.sounds.examples import Sounds, Summary
+from soundpost.sounds.examples import Sounds, Summary, checked_name, tidy_name
 from soundpost.sounds.matcher import Match, Matcher
 from soundpost_trainer.fleet.changes import applying, lessons
 from soundpost_trainer.fleet.changes.states import newest_model
@@ -19,7 +19,6 @@ from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.history import EventFeatures
 from soundpost_trainer.fleet.registry.records import Change, Event
 from soundpost_trainer.training.grouping import describe, group_events
-from soundpost_trainer.training.sounds import checked_name, tidy_name
 
 MOST_IN_A_LESSON: Final = 100
 _JUDGED = 7
