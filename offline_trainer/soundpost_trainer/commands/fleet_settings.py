@@ -20,7 +20,7 @@ from soundpost_trainer.commands.fleet_options import (
     mention_if_waiting,
     say,
 )
-from soundpost_trainer.fleet.registry import sensors, settings
+from soundpost_trainer.fleet.registry import sensors, settings, taggers
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
 
@@ -98,7 +98,7 @@ def set_settings(
             if reset:
                 settings.change(registry, sensor, **_FROM_CONFIG)
             if own_tagger:
-                settings.change(registry, sensor, tagger=None)
+                taggers.take_back(registry, sensor)
             if state:
                 choices["states"] = _edited(sensors.get(registry, sensor), state.strip(), of_state)
             if choices:

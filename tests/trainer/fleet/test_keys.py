@@ -153,9 +153,10 @@ def test_a_restore_overwrites_nothing_and_refuses_what_it_cannot_read(registry, 
     assert not any((tmp_path / "new").iterdir())
 
 
-@pytest.mark.parametrize("what", ["a page", "a model"])
+@pytest.mark.parametrize("what", ["a page", "a model", "a setting"])
 def test_a_damaged_registry_is_neither_backed_up_nor_restored(registry, pond, tmp_path, what):
     pond.publish()
+    registry.update("sensors", {"name": "pond"}, settings={"scene": "a park"})
     backup.back_up(registry, tmp_path / "good.zip")
     page = registry.value(
         "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'versions'"
@@ -163,7 +164,7 @@ def test_a_damaged_registry_is_neither_backed_up_nor_restored(registry, pond, tm
     registry.run("PRAGMA wal_checkpoint(TRUNCATE)")
     registry.close()
     data = bytearray(registry.path.read_bytes())
-    at = page if what == "a page" else data.index(pond.model("a")[-64:])
+    at = {"a page": page, "a model": data.index(pond.model("a")[-64:]), "a setting": data.index(b'"a park"')}[what]
     data[at : at + 8] = b"damaged!"
     registry.path.write_bytes(data)
     with pytest.raises(SoundpostError, match="is damaged"):

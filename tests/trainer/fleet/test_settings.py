@@ -13,7 +13,7 @@ from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import Topic
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
-from soundpost_trainer.fleet.registry import backup, keys, sensors, settings
+from soundpost_trainer.fleet.registry import backup, keys, sensors, settings, taggers
 from tests.support.fleet import Voice, tell
 
 CONFIG = """
@@ -112,3 +112,17 @@ def test_a_rule_that_would_cancel_a_released_sensors_no_clip_is_refused(registry
         settings.change(registry, "pond", rules=RemoteRules(always_notify=("dog",)))
     settings.change(registry, "pond", rules=RemoteRules(no_clip=("speech",)))
     settings.change(registry, "pond", rules=RemoteRules(always_notify=("dog",)))
+
+
+def test_a_failed_tagger_gives_way_to_the_last_that_worked_unless_that_was_taken_back(registry):
+    def offered_after(name, status):
+        tagger = taggers.publish(registry, "pond", name.encode(), name=name)
+        tell(registry, Voice().state(tagger_report=messages.LastReport(tagger.version, tagger.sha256, status)))
+        offer = sensors.get(registry, "pond").settings.tagger
+        return offer and offer.name
+
+    assert offered_after("good", "confirmed") == "good"
+    assert {offered_after(f"bad {n}", "refused") for n in range(8)} == {"good"}
+    assert len(taggers.of_sensor(registry, "pond")) == 7
+    taggers.take_back(registry, "pond")
+    assert offered_after("bad", "rolled_back") is None

@@ -78,11 +78,16 @@ def restore(path: Path, data_dir: Path) -> Registry:
 
 
 def _damage(path: Path) -> str | None:
-    """What is wrong with a registry. SQLite checks its own structure, and knows nothing of what is inside a file."""
+    """What is wrong with a registry. SQLite checks its own structure, and not what is inside a value."""
     try:
         with closing(sqlite3.connect(path)) as db:
             if (found := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 return " ".join(found.split())
+            columns = """SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+                         WHERE t.type = 'table' AND c.type = 'JSON'"""
+            for table, column in db.execute(columns):
+                if db.execute(f'SELECT 1 FROM "{table}" WHERE NOT json_valid(coalesce("{column}", 0))').fetchone():
+                    return f"{table}.{column} cannot be read"
             for sha256, data in db.execute("SELECT sha256, CAST(data AS BLOB) FROM models"):
                 if hashlib.sha256(data).hexdigest() != sha256:
                     return f"the model {sha256[:12]} has changed"

@@ -31,8 +31,6 @@ class Choices(TypedDict, total=False):
     states: Mapping[str, StateSettings | None] | None
     """The states that it leaves out stay as they were."""
     scene: str | None
-    tagger: None
-    """taggers.py offers one."""
     manual_review: bool
 
 

@@ -73,6 +73,15 @@ def withdraw(registry: Registry, tagger: Tagger, reason: str) -> None:
     _end(registry, tagger, "withdrawn", reason)
 
 
+def take_back(registry: Registry, sensor: str) -> None:
+    """Leaves the sensor to the tagger of its own config. None of these comes back when a later one fails."""
+    with registry.writing():
+        sql = "UPDATE taggers SET status = 'withdrawn' WHERE sensor = ? AND status NOT IN ('refused', 'rolled_back')"
+        registry.run(sql, sensor)
+        settings.set_tagger(registry, sensor, None)
+        registry.record_action("set", sensor, "took back its tagger")
+
+
 def take_report(registry: Registry, sensor: Sensor, state: State) -> None:
     """For each new state. `sensor` is as it was before it."""
     report = state.tagger_report
@@ -84,7 +93,8 @@ def take_report(registry: Registry, sensor: Sensor, state: State) -> None:
         text = f"the tagger {tagger.name} {report.status.replace('_', ' ')}{report.reason and f': {report.reason}'}"
         history.note(registry, sensor.name, "model", text, status=report.status)
         if report.status in ("refused", "rolled_back"):
-            registry.update("sensors", {"name": sensor.name}, failure=text)
+            if sensor.settings.tagger == tagger.offer:  # Else it only gave way to what the operator did next.
+                registry.update("sensors", {"name": sensor.name}, failure=text)
             _end(registry, tagger, report.status, report.reason)
         else:
             _set_status(registry, tagger, report.status, report.reason)
