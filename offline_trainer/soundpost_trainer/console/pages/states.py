@@ -6,12 +6,12 @@ from fastapi import APIRouter, Form, Request, Response
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.settings import StateSettings
+from soundpost.sounds.examples import checked_name
 from soundpost_trainer.console import trends
 from soundpost_trainer.console.pages.settings import number_in, saved
 from soundpost_trainer.console.rendering import Fleet, Named, Notice, act, render
 from soundpost_trainer.fleet.registry import bands, settings
 from soundpost_trainer.fleet.registry.records import Sensor
-from soundpost_trainer.training.sounds import checked_name
 
 router = APIRouter(prefix="/sensors/{name}/states")
 
