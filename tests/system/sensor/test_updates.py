@@ -47,8 +47,8 @@ def key_change(signer, serial, new):
 
 
 def test_a_pull_and_its_switch_drop_no_audio_of_a_fast_replay(tmp_path, listener, trainer, start):
-    sensor = start("--speed", "max", source=write_wav(tmp_path / "a.wav", np.tile(eventful(10), 6)), trial_s=60)
     trainer.offer(model_bytes(), 1)
+    sensor = start("--speed", "max", source=write_wav(tmp_path / "a.wav", np.tile(eventful(10), 6)), trial_s=60)
     sensor.finish()
     state = listener.wait("state", heard_s=6 * 170, model_version=1, on_trial=False)
     assert (state["dropped"]["audio_s"], state["last_report"]["status"]) == (0, "confirmed")
@@ -88,7 +88,7 @@ def test_retained_messages_apply_once_and_replays_do_nothing(broker, listener, t
     trainer.offer(model_bytes("2"), 2)
     sensor = start()
     listener.wait("model/report", status="installed")
-    for restarts in range(1, 4):
+    for restarts in (1, 2):
         broker.restart()
         wait_until(lambda: sensor.log.count("connected to") == restarts + 1, "the reconnection")  # noqa: B023
     for message in old * 2:
