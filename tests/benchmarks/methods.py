@@ -9,12 +9,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import safetensors.numpy
 
 from soundpost.detection import scorer
-from soundpost.detection.network import Network
-from soundpost.detection.recurrence import Recurrence
+from soundpost.detection.network import read_weights
 from soundpost.features import layout
+from soundpost.features.rows import widen
 from soundpost.model.model import Model
 from soundpost.results import EventEnd
 from soundpost_trainer.datasets.recordings import load_recordings
@@ -25,9 +24,10 @@ JOINED_S = 5
 
 
 class Site:
-    def __init__(self, folder):
+    def __init__(self, folder, weights):
         training = load_recordings([folder / "train"])
-        self.models = {weight: Model(site=train_site(training, unlabelled_weight=weight)) for weight in (0, 0.5)}
+        sites = {weight: train_site(training, unlabelled_weight=weight) for weight in (0, 0.5)} | {None: None}
+        self.models = {weight: Model(site=site, weights=weights) for weight, site in sites.items()}
         self.rows = load_recordings([folder / "test.flac"])[0].rows
         self.labels = np.loadtxt(folder / "truth" / "test.txt", usecols=(0, 1))
         apart = self.labels[1:, 0] - self.labels[:-1, 1] >= JOINED_S
@@ -56,31 +56,16 @@ def level_gate(site):
     return said, runs(said)
 
 
-def detector(*patches, weight=0.5, every_run=False, **settings):
+def detector(*patches, weight=0.5, every_run=False, width=layout.WIDTH, **settings):
     def detect(site):
         with ExitStack() as stack:
             for replaced in patches:
                 stack.enter_context(patch.object(*replaced))
-            results = replay(site.rows, site.models.get(weight), **settings)
+            results = replay(widen(site.rows[:, :width]), site.models[weight], **settings)
         alerts = [(event.start, event.end) for event in only(EventEnd, results)]
         return flags(results), runs(flags(results)) if every_run else alerts
 
     return detect
-
-
-NOTHING_RECURS = Recurrence, "of", lambda self, values, of=Recurrence.of: of(self, values)[:1] * 3
-NO_LOOK_AHEAD = Network, "update", lambda self, x, update=Network.update: _first_verdicts(self, update(self, x))
-NO_MEMORY = (
-    Network,
-    "update",
-    lambda self, x, update=Network.update: _first_verdicts(self, update(Network(self._weights), x)),
-)
-
-
-def _first_verdicts(network, log_odds):
-    """Makes each second keep the verdict that it first got."""
-    network.first = [log_odds[0], *getattr(network, "first", [0, 0])[:2]]
-    return np.array(network.first)
 
 
 METHODS = {
@@ -91,9 +76,8 @@ METHODS = {
     "PSM": detector(method="psm"),
     "Level gate, 3 dB(A) over the 5-minute median": level_gate,
     "Default, trained, without unlabelled audio": detector(weight=0),
-    "… without habituation": detector(NOTHING_RECURS),
-    "… without the second of look-ahead": detector(NO_LOOK_AHEAD),
-    "… without that or the GRU's memory": detector(NO_MEMORY),
+    "… without CREST and ONSET, as in rows of version 1": detector(width=layout.WIDTHS[1]),
+    "… with a background that learns events too": detector((scorer, "TRUST", 0)),
     "… alerting every foreground run": detector(every_run=True),
 }
 
@@ -103,10 +87,8 @@ def main():
     parser.add_argument("sites", type=Path, nargs="+")
     parser.add_argument("--weights", type=Path, help="of another network; only the default method is then scored")
     args = parser.parse_args()
-    if args.weights:
-        weights = safetensors.numpy.load_file(args.weights)
-        scorer.shipped_weights = lambda: weights
-    sites = [Site(folder) for folder in args.sites]
+    weights = read_weights(args.weights) if args.weights else {}
+    sites = [Site(folder, weights) for folder in args.sites]
 
     def mean(detect):
         return np.mean([site.score(*detect(site)) for site in sites], axis=0)

@@ -28,6 +28,8 @@ WEIGHTS = {Mark.BACKGROUND: 1.5, Mark.KNOWN: 1.0, Mark.EDGE: 0.0, Mark.LASTING: 
 """Short events are most of the events but few of the seconds, and one sure second is enough for an alert."""
 OWN_DB, OWN_WEIGHT = 6.5, 0.4
 """A place's own sound that stands this far over its mean is as loud as an event, and less of a mistake."""
+CLIP_S = 10
+"""With no model, nothing can show this soon that such a sound is usual, and the calls in a short clip are wanted."""
 _UNDECIDED = {name: np.zeros(shape, np.float32) for name, shape in network.SHAPES.items()}
 
 
@@ -68,7 +70,8 @@ def _loss_weights(visit: Visit) -> Floats:
         weight[np.arange(SECONDS) % visit.within_s < WITHIN_AFTER_S] = 0
     else:
         weight[calm & (tenth.sum(axis=1) > usual * 10 ** (OWN_DB / 10))] = OWN_WEIGHT
-    return np.array([weight, weight * (visit.marks != Mark.KNOWN)])
+    unknowable = (visit.marks == Mark.KNOWN) | ((weight == OWN_WEIGHT) & (np.arange(SECONDS) < CLIP_S))
+    return np.array([weight, weight * ~unknowable])
 
 
 def main() -> None:

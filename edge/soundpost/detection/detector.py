@@ -105,6 +105,8 @@ class Detector:
         first.rebase(rows)
         if since_s:
             first.events.retract(first.t - since_s, first.scorer.profile)
+            while len(self._layers) > 1 and not self._layers[-1].events.open:  # Nor is it an event within another.
+                self._layers.pop()
 
     def update(self, row: Rows, *, settling: bool = False) -> list[Detection]:
         """While `settling`, the place may be switching to another known state, and a new event waits to alert."""
@@ -151,6 +153,8 @@ class Detector:
                 if not depth:
                     level_dbfs = int(row[layout.LEVEL]) * _LEVEL_STEP
                     results.append(Second(layer.t, log_odds > 0, probability(log_odds), level_dbfs, row))
+                if depth + 1 < len(verdicts) and any(inner.log_odds > 0 for inner in verdicts[depth + 1]):
+                    layer.events.share(layer.t)
                 for result in layer.track(row, log_odds):
                     if isinstance(result, EventEnd):
                         results += self._close_over(depth)

@@ -1,6 +1,7 @@
 """From verdicts on seconds to events. Calling a second foreground and raising an alert are two decisions."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -10,7 +11,7 @@ from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, spectrum
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
-from soundpost.sounds.ignore import Heard, IgnoreFilter
+from soundpost.sounds.ignore import WAIT_S, Heard, IgnoreFilter
 from soundpost.sounds.matcher import Matcher
 
 PAUSE_S: Final = 4
@@ -81,6 +82,7 @@ class EventTracker:
         self._event: _Event | None = None
         self._ignore = IgnoreFilter()
         self._matcher: Matcher | None = None
+        self._shared: deque[int] = deque(maxlen=WAIT_S + 1)
         self.settling = False
         """While it is true, a new event waits to alert."""
 
@@ -94,6 +96,10 @@ class EventTracker:
     def update(self, t: int, row: Rows, log_odds: float, background: Floats) -> list[EventStart | EventEnd]:
         """`background` is the running background's profile, and is read only if `log_odds` is over 0."""
         return [r for second in self._ignore.update(Heard(t, row, log_odds, background)) for r in self._track(second)]
+
+    def share(self, t: int) -> None:
+        """The coming second `t` also holds a sound within the open event, so it says nothing of that event's own."""
+        self._shared.append(t)
 
     def retract(self, since: int, background: Floats) -> None:
         """That has been the background since then. Of an event that is waiting, only what stands over it is left."""
@@ -120,7 +126,8 @@ class EventTracker:
             event.evidence += log_odds - CLEAR
             event.sure |= event.evidence >= SURE
             event.top_log_odds = max(event.top_log_odds, log_odds)
-            event.seconds = sorted([*event.seconds, (int(row[layout.LEVEL]), t, row)])[-SUMMARY_ROWS:]
+            if t not in self._shared or not event.seconds:
+                event.seconds = sorted([*event.seconds, (int(row[layout.LEVEL]), t, row)])[-SUMMARY_ROWS:]
         elif event is None:
             return []
         else:

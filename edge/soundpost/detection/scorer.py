@@ -30,6 +30,8 @@ That is 25 minutes at most. Without it, a recording that fades in would be one e
 LOUD_DB: Final = 12.0
 """Whatever the network says, a second is foreground if it is this far over three quarters of the running background,
 and half as far over the loud moments of the model's."""
+FULL_DBFS: Final = -6.0
+"""So is one this loud, which clips or nearly does, whatever the background."""
 _YOUNG_S, _OVER_QUIET_DB = 60, (9.0, 15.0)
 """With no model, a first minute cannot show that a loud sound is usual here, even one that fills half of it.
 How far it must be over the quietest tenth rises between these two, from a short clip to the end of that minute."""
@@ -143,6 +145,8 @@ class Scorer:
     def _is_loud(self) -> bool:
         values = self._values
         level = values[LEVEL]
+        if level > FULL_DBFS * COUNTS and not values[WITHIN]:
+            return True
         loud = level > values[_HIGH] + LOUD_DB * COUNTS
         if self._has_site:
             return loud and level > values[KNOWN_HIGHEST + LEVEL] + LOUD_DB / 2 * COUNTS

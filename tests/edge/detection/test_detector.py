@@ -58,6 +58,18 @@ def test_a_sound_within_a_longer_event_gets_its_own(model):
     ]
 
 
+def test_a_longer_event_is_described_without_the_sounds_within_it():
+    (alone,) = only(EventEnd, detect(mixed(170, (70, engine, 90, 1))))
+    assert only(EventEnd, detect(engine_with_sounds()))[-1].peak_dbfs == pytest.approx(alone.peak_dbfs, abs=1)
+
+
+def test_a_sound_that_clips_is_an_event_from_the_first_second_for_as_long_as_it_lasts():
+    rows, detector = mixed(60, (0, whistle, 60, 300)), Detector(None)
+    results = hear(detector, rows[:40])
+    detector.rebase(rows[:40], since_s=40)
+    assert events(results + hear(detector, rows[40:]) + detector.skip(60)) == [(0, 60, None)]
+
+
 @pytest.mark.parametrize("stop", ["skip", "mute"])
 def test_a_gap_ends_every_open_event_from_the_inside_out(stop):
     rows, detector = engine_with_sounds(), Detector(None)

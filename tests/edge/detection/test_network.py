@@ -98,9 +98,9 @@ def test_the_kernel_asks_the_sites_own_mixtures():
 
 def test_a_gain_changes_no_verdict():
     rows = heard(300, seed=2)[0]
-    louder = rows.copy()
-    louder[:, np.r_[layout.POWER, layout.PEAK, layout.FLOOR, layout.LEVEL]] += 20 * COUNTS
-    assert np.array_equal(log_odds(rows, None), log_odds(louder, None))
+    softer = rows.copy()
+    softer[:, np.r_[layout.POWER, layout.PEAK, layout.FLOOR, layout.LEVEL]] -= 20 * COUNTS
+    assert np.array_equal(log_odds(rows, None), log_odds(softer, None))
 
 
 @pytest.mark.parametrize("old", ["rows", "background"])
