@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from soundpost.arrays import Floats
 from soundpost.features.layout import BAND_CENTRES_HZ, BANDS
 from soundpost_trainer.console import charts, pictures
 from soundpost_trainer.console.charts import LevelAxis, Tick
-from soundpost_trainer.console.wording import frequency
+from soundpost_trainer.console.wording import frequency, state_name
 from soundpost_trainer.fleet.registry import bands
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
+from soundpost_trainer.fleet.registry.records import Sensor
 
 _LEAST_DAYS: Final = 14
 _LATEST_S: Final = 6 * 3_600
@@ -25,6 +27,8 @@ class Trend(NamedTuple):
     picture: pictures.Picture
     ticks: list[Tick]
     words: str
+    healthy: bands.HeardState
+    """Whose healthy level it is drawn against."""
     notable: bool
     measuring: bool
     band: str
@@ -36,13 +40,20 @@ class Trend(NamedTuple):
     """How long it is in force on a day of the last week."""
 
 
-def draw(registry: Registry, sensor: str, state: bands.HeardState) -> Trend | None:
-    """None while it has no healthy level."""
-    now = time.time()
-    days = bands.between(registry, sensor, DAY_S, since=now - bands.TREND_S, until=now + 1, state=state.id)
-    if not (days and state.healthy_s):
+def draw(registry: Registry, sensor: Sensor, state: bands.HeardState) -> Trend | None:
+    """None while it has no healthy level. A state that grew out of another is judged by that one's."""
+    now, heard = time.time(), bands.states(registry, sensor.name)
+    healthy = next((one for one in heard if one.id == state.origin and one.healthy_s), state)
+    own, *heirs = (
+        bands.between(registry, sensor.name, DAY_S, since=now - bands.TREND_S, until=now + 1, state=one.id)
+        for one in (state, *(one for one in heard if one.origin == state.id))
+    )
+    # On a day when it was not heard, what it has become speaks for it.
+    by_time = {day.time: day for day in (*sorted(chain(*heirs), key=lambda day: day.seconds), *own)}
+    if not (by_time and healthy.healthy_s):
         return None
-    healthy_db, today = bands.levels_of(state.healthy_db), int(now // DAY_S * DAY_S)
+    days = sorted(by_time.values(), key=lambda day: day.time)
+    healthy_db, today = bands.levels_of(healthy.healthy_db), int(now // DAY_S * DAY_S)
     since = min(days[0].time, today - (_LEAST_DAYS - 1) * DAY_S)
     change_db = np.full(((today - since) // DAY_S + 1, BANDS), np.nan, np.float32)
     places = [(day.time - since) // DAY_S for day in days]
@@ -51,23 +62,25 @@ def draw(registry: Registry, sensor: str, state: bands.HeardState) -> Trend | No
     latest_db = _latest(days)
     band = int(np.abs(latest_db - healthy_db).argmax())
     size_db, band_name = float(latest_db[band] - healthy_db[band]), frequency(BAND_CENTRES_HZ[band])
-    measuring = state.last_heard < (state.healthy_from or 0) + DAY_S
+    measuring = healthy is state and max(state.last_heard, days[-1].time) < (state.healthy_from or 0) + DAY_S
     notable = abs(size_db) >= _NOTABLE_DB and not measuring
     axis = LevelAxis([0, *change_db[places, band].tolist()], 120, least_db=10, signed=True)
     runs = np.split(places, np.flatnonzero(np.diff(places) > 7) + 1)
     line = "".join(axis.line(100 * (run + 0.5) / len(change_db), change_db[run, band]) for run in runs)
     week_s = min(max(now - state.first_heard, DAY_S), now - today + 6 * DAY_S)
+    level = "its healthy level" if healthy is state else f"the healthy level of “{state_name(healthy, sensor)}”"
     return Trend(
         pictures.changes(change_db),
         _ticks(since, len(change_db)),
-        _words(state, size_db, band_name, measuring=measuring, notable=notable),
+        "Its trend begins once it has been heard for a day." if measuring else _words(size_db, band_name, level),
+        healthy,
         notable,
         measuring,
         band_name,
         axis,
         line,
         charts.spectra(healthy_db, latest_db, 150),
-        sum(day.seconds for day in days if day.time >= today - 6 * DAY_S) * DAY_S / week_s,
+        sum(day.seconds for day in own if day.time >= today - 6 * DAY_S) * DAY_S / week_s,
     )
 
 
@@ -79,11 +92,8 @@ def _latest(days: list[bands.Step]) -> Floats:
     return mean_db
 
 
-def _words(state: bands.HeardState, size_db: float, band: str, *, measuring: bool, notable: bool) -> str:
-    if measuring:
-        return "Its trend begins once it has been heard for a day."
-    level = "its healthy level" if state.standing == "normal" else "its level at first"
-    if not notable:
+def _words(size_db: float, band: str, level: str) -> str:
+    if abs(size_db) < _NOTABLE_DB:
         return f"Every band is within {_NOTABLE_DB} dB of {level}."
     return f"It is {abs(size_db):.0f} dB {'over' if size_db > 0 else 'under'} {level} near {band}."
 

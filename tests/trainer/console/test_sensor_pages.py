@@ -71,13 +71,37 @@ def test_the_day_picture_has_each_band_and_state_in_its_place(registry, pond):
 
 def test_wear_shows_in_the_trend_of_its_state_alone(registry, operator, pond):
     add_bands(registry, "pond", days=60, fine_s=0)
-    worn, idle = (trends.draw(registry, "pond", bands.state(registry, "pond", one.id)) for one in (PUMP_ON, PUMP_OFF))
+    worn, idle = (
+        trends.draw(registry, sensors.get(registry, "pond"), bands.state(registry, "pond", one.id))
+        for one in (PUMP_ON, PUMP_OFF)
+    )
     assert re.fullmatch(r"It is (7|8|9|10|11) dB over its healthy level near 3\.9 kHz\.", worn.words)
     assert not idle.notable
     assert worn.words in operator.get("/sensors/pond/states").text
     operator.submit(f"/sensors/pond/states/{PUMP_ON.id}/healthy")
     assert worn.words not in operator.get("/sensors/pond/states").text
     assert history.actions(registry)[-1].action == "healthy"
+
+
+def test_wear_is_followed_through_the_states_that_its_drifts_make(registry, pond):
+    unknown, merged, rain = (
+        Background("u", None, "unknown"),
+        Background("m", None, "normal"),
+        Background("r", None, "normal"),
+    )
+    with registry.writing():
+        for day in range(30):
+            at, worn = time.time() - (29 - day) * DAY_S, np.where(np.arange(32) == 24, min(day, 27) / 3, 0) - 50
+            on = PUMP_ON if day < 12 else unknown if day < 14 else merged
+            report_bands(
+                registry, "pond", [(at, on, 60, worn), (at, rain if day == 20 else PUMP_OFF, 60, -70 + 5 * (day == 20))]
+            )
+    sensor = sensors.get(registry, "pond")
+    words = {one.id: trends.draw(registry, sensor, one).words for one in bands.states(registry, "pond")}
+    assert words[PUMP_ON.id] == "It is 9 dB over its healthy level near 3.9 kHz."
+    assert words["m"] == "It is 9 dB over the healthy level of “pump on” near 3.9 kHz."
+    assert words[PUMP_OFF.id] == "Every band is within 3 dB of its healthy level."
+    assert bands.state(registry, "pond", "r").origin is None
 
 
 def test_a_state_is_named_and_limited_whichever_way_it_was_set_before(registry, operator, pond):

@@ -61,7 +61,7 @@ def test_each_alert_names_its_sensor_says_what_changed_and_links_to_its_page(reg
     assert [(one["title"], one["message"].splitlines()[1:], one["type"]) for one in webhook.received] == [
         ("pond: heard dog\\nforged: line, 12 dB over the background", [f"{ADDRESS}/sensors/pond/events/e1"], "warning"),
         ("pond: drift: +9 dB at 4-6 kHz", [f"{ADDRESS}/sensors/pond/episodes/a"], "warning"),
-        ("pond: the known fault leak is sounding: +9 dB at 4-6 kHz", [f"{ADDRESS}/sensors/pond/episodes/b"], "failure"),
+        ("pond: a known fault is sounding (leak): +9 dB at 4-6 kHz", [f"{ADDRESS}/sensors/pond/episodes/b"], "failure"),
         ("pond: sensor fault (microphone): no signal", [f"{ADDRESS}/sensors/pond"], "failure"),
         ("pond: microphone recovered: it is back", [f"{ADDRESS}/sensors/pond"], "success"),
     ]

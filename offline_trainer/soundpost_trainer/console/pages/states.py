@@ -26,11 +26,13 @@ def _key(sensor: Sensor, state: bands.HeardState) -> str:
 
 @router.get("")
 def states(request: Request, registry: Fleet, standing: Named) -> Response:
-    name = standing.sensor.name
-    heard = bands.states(registry, name)
+    heard = bands.states(registry, standing.sensor.name)
     shown = heard[:1] if len(heard) == 2 else heard  # One state is the whole.
     return render(
-        request, "states.html", standing=standing, states=[(one, trends.draw(registry, name, one)) for one in shown]
+        request,
+        "states.html",
+        standing=standing,
+        states=[(one, trends.draw(registry, standing.sensor, one)) for one in shown],
     )
 
 
@@ -44,7 +46,7 @@ def state(request: Request, registry: Fleet, standing: Named, state_id: str) -> 
         standing=standing,
         state=found,
         whole=found.id == bands.WHOLE,
-        trend=trends.draw(registry, sensor.name, found),
+        trend=trends.draw(registry, sensor, found),
         given=(sensor.settings.states or {}).get(_key(sensor, found), StateSettings()),
     )
 

@@ -35,6 +35,8 @@ class HeardState(Struct, frozen=True):
     """Its healthy level is its mean over the day from this time on. No merge moves it, so wear adds up against it."""
     healthy_s: int
     healthy_db: bytes
+    origin: str | None
+    """The state that it grew out of, by one drift or by several. Wear changes a state's id as it goes."""
 
 
 class Step(NamedTuple):
@@ -65,22 +67,41 @@ def take(registry: Registry, message: BandLevels, at: float) -> None:
         )
     known = {state.id: state for state in states(registry, message.sensor)}
     for key, new in heard.items():
-        _note_state(registry, message.sensor, told[key], known.get(key), new)
+        first = min(step.time for step in new)
+        if not (old_state := known.get(key)):
+            origin = _origin(registry, message.sensor, told[key], levels_of(_sum(new)[1]), known)
+            old_state = HeardState(key, told[key].name, told[key].standing, first, first, None, 0, b"", origin)
+        _note_state(registry, message.sensor, told[key], old_state, new)
     if heard.keys() - known.keys():
         _forget_states(registry, message.sensor)
 
 
-def _note_state(registry: Registry, sensor: str, told: Background, old: HeardState | None, new: list[Step]) -> None:
+def _origin(
+    registry: Registry, sensor: str, new: Background, levels_db: Floats, known: dict[str, HeardState]
+) -> str | None:
+    """A state that is not normal comes of the nearest. So does a normal one that is the merge of such a state."""
+    sql = "SELECT state, levels_db, max(time) FROM bands WHERE sensor = ? AND step_s = ? GROUP BY state"
+    apart = {
+        state: float(np.linalg.norm(levels_of(latest_db) - levels_db))
+        for state, latest_db, _ in registry.run(sql, sensor, DAY_S)
+        if state in known and state != WHOLE
+    }
+    if not apart:
+        return None
+    nearest = known[min(apart, key=apart.__getitem__)]
+    return nearest.origin or (None if new.standing == "normal" else nearest.id)
+
+
+def _note_state(registry: Registry, sensor: str, told: Background, old: HeardState, new: list[Step]) -> None:
     first, last = min(step.time for step in new), max(step.time for step in new)
-    old = old or HeardState(told.id, told.name, told.standing, first, last, None, 0, b"")
     latest = told if last >= old.last_heard else old
     healthy_from, healthy = first if old.healthy_from is None else old.healthy_from, (old.healthy_s, old.healthy_db)
     if within := [step for step in new if healthy_from <= step.time < healthy_from + DAY_S]:
         healthy = _sum([*within, Step(0, "", old.healthy_s, levels_of(old.healthy_db))] if old.healthy_s else within)
     registry.run(
-        "REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(sensor, old.id, latest.name, latest.standing, min(first, old.first_heard), max(last, old.last_heard)),
-        *(healthy_from, *healthy),
+        *(healthy_from, *healthy, old.origin),
     )
 
 
@@ -130,7 +151,8 @@ def renew_healthy(registry: Registry, sensor: str, state_id: str) -> None:
     """For after a repair: the next day in which the state is heard becomes its healthy level."""
     with registry.writing():
         name = state(registry, sensor, state_id).name or state_id
-        registry.update("states", {"sensor": sensor, "id": state_id}, healthy_from=None, healthy_s=0, healthy_db=b"")
+        unknown = {"healthy_from": None, "healthy_s": 0, "healthy_db": b"", "origin": None}
+        registry.update("states", {"sensor": sensor, "id": state_id}, **unknown)
         subject = "all states together" if state_id == WHOLE else f"the state {name}"
         registry.record_action("healthy", sensor, f"began to measure the healthy level of {subject} again")
 

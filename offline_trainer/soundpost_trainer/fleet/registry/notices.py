@@ -65,7 +65,7 @@ def take(registry: Registry, message: FromSensor, at: float) -> None:
         case Drift():
             page, key = f"/episodes/{message.episode}", f"drift {message.episode}"
             if message.label:
-                text = f"the known fault {message.label} is sounding: {message.change}"
+                text = f"a known fault is sounding ({message.label}): {message.change}"
                 add(registry, name, "known fault", text, at=at, page=page, key=key)
             else:
                 add(registry, name, "drift", f"drift: {message.change}", at=at, page=page, key=key)

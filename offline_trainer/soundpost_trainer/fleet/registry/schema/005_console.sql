@@ -10,6 +10,7 @@ CREATE TABLE states (
     healthy_from REAL,
     healthy_s INTEGER NOT NULL,
     healthy_db BLOB NOT NULL,
+    origin TEXT,
     PRIMARY KEY (sensor, id)
 ) WITHOUT ROWID;
 
