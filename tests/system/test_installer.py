@@ -32,9 +32,9 @@ class load_config:
     state_dir = "/srv/other disk"
 """
 # What a new version does to the state as it starts.
-MIGRATE = (
-    "cd /var/lib/soundpost; echo migrated | tee outbox outbox-wal /srv/other*/db; rm -r models; touch clips/new.wav"
-)
+MIGRATE = """cd /var/lib/soundpost
+echo migrated | tee outbox outbox-wal /srv/other*/db ../soundpost-trainer/registry.db
+rm -r models; touch clips/new.wav ../soundpost-trainer/broker/new"""
 
 
 def pack(files):
@@ -78,7 +78,8 @@ class Pi:
     def insert_card(self, wheel, *options):
         self._monkeypatch.setattr(software, "wheel", lambda: wheel)
         shutil.rmtree(self.folder / "card", ignore_errors=True)
-        cards.provision(cards.flash(self.folder / "card"), "--name", "pond", "--data-dir", self.data_dir, *options)
+        options = ("--name", "pond", "--data-dir", self.data_dir, "--keep-password", *options)
+        cards.provision(cards.flash(self.folder / "card"), *options)
         self.run(f"rm -rf /boot/firmware && cp -r {self.folder}/card /boot/firmware")
         self.run("bash /boot/firmware/soundpost/first-boot.sh arm")
 
@@ -93,7 +94,7 @@ class Pi:
     def installed(self):
         return self.run(
             "readlink /opt/soundpost/current; cd /var/lib/soundpost; find ! -name '*.wav' -printf '%p %u %m\\n' | sort;"
-            "cat /etc/soundpost/sensor.yaml '/srv/other disk/db' outbox"
+            "cat /etc/soundpost/sensor.yaml '/srv/other disk/db' ../soundpost-trainer/registry.db outbox"
         )
 
 
@@ -138,9 +139,11 @@ def test_upgrades_keep_the_state_and_a_failed_one_leaves_the_old_version(pi):
     pi.boot()
     pi.run("mkdir -p /var/lib/soundpost/{clips,models} '/srv/other disk' && cd /var/lib/soundpost && touch models/1")
     pi.run("cd /var/lib/soundpost && echo alerts | tee outbox '/srv/other disk/db' && chown -R soundpost .")
+    pi.run("cd /var/lib && mkdir -p soundpost-trainer/broker && echo history >soundpost-trainer/registry.db")
     first = pi.installed()
     pi.insert_card(small_wheel())
     assert "installed already" in pi.boot()
+    pi.run("systemctl enable soundpost-trainer@field")
 
     for wheel, reason in (
         (small_wheel(kernel="1/0"), "does not work on this machine"),
@@ -150,7 +153,7 @@ def test_upgrades_keep_the_state_and_a_failed_one_leaves_the_old_version(pi):
         assert reason in pi.boot(status=1)
         assert pi.installed() == first
         pi.run("test ! -e /opt/soundpost/incoming")
-    pi.run("test -e /var/lib/soundpost/clips/new.wav")
+    pi.run("test -e /var/lib/soundpost/clips/new.wav -a -e /var/lib/soundpost-trainer/broker/new")
     assert pi.run("tar -xOPf /opt/soundpost/failed-upgrade.tar /var/lib/soundpost/outbox") == "migrated\n"
 
     pi.insert_card(small_wheel(main="return 0"), "--preset", "equipment")
