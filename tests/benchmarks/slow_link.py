@@ -134,9 +134,12 @@ def main():
         sensor = stack.enter_context(Process(*words, prelude=ENTER_FIELD))
         timed("to start and connect", lambda: client.messages("state"))
         sensor.feed(audio[: 200 * RATE])
-        timed("to give the broker the first alerts", lambda: client.messages("state", heard_s=200, backlog=0))
+        wait_until(lambda: client.messages("health", component="microphone"), "the pause that follows", PATIENCE_S)
         stack.enter_context(Trainer(registry.data_dir, "--broker", broker.url))
-        timed(f"to fetch those {len(made())}", lambda: history.events(registry, "pond") and not missing())
+        timed(
+            f"to fetch the {len(made())} alerts from before the trainer",
+            lambda: history.events(registry, "pond") and not missing(),
+        )
         versions.publish(registry, "pond", model, name="site.model")
         timed(f"to pull a model of {len(model):,} bytes", reported(1, "installed"))
         sensor.feed(audio[200 * RATE : 800 * RATE])
