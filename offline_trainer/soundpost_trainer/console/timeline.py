@@ -140,7 +140,9 @@ def _with_bands(chart: Timeline, registry: Registry, sensor: str, window: Window
     shares = [share for _, _, share in shown]
     if (rest := heard_s[:, 0] - sum(shares)).any():
         states, shares = [*states, (None, _OTHER_COLOUR)], [*shares, rest]
-    return chart._replace(states=states, shares=pictures.shares(np.array(shares).T, [one[1] for one in states], 18))
+    return chart._replace(
+        states=states, shares=pictures.shares(np.array(shares, float).T, [one[1] for one in states], 18)
+    )
 
 
 def _coloured(states: list[bands.HeardState]) -> list[tuple[bands.HeardState, str]]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from soundpost.batch.wording import counted
-from soundpost_trainer.console.rendering import Fleet, PageNumber, for_templates, paged, render
+from soundpost_trainer.console.rendering import Fleet, Page, PageNumber, for_templates, paged, render
 from soundpost_trainer.fleet.registry import events, history, notices, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Attention, Standing
@@ -58,4 +58,4 @@ def fleet(
 def log(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
     places = paged(range(registry.value("SELECT count(*) FROM actions")), page, _A_PAGE)
     latest = history.actions(registry, limit=places.number * _A_PAGE)[::-1]
-    return render(request, "log.html", page=places._replace(rows=latest[(places.number - 1) * _A_PAGE :]))
+    return render(request, "log.html", page=Page(latest[(places.number - 1) * _A_PAGE :], places.number, places.last))
