@@ -18,7 +18,7 @@ WAIT_S: Final = 3
 _BEFORE_S = 6
 
 
-class Heard(NamedTuple):
+class ScoredSecond(NamedTuple):
     t: int
     row: Rows
     log_odds: float
@@ -27,15 +27,18 @@ class Heard(NamedTuple):
     ignored: bool = False
 
 
+Heard = ScoredSecond
+
+
 class IgnoreFilter:
     def __init__(self) -> None:
         self.matcher: Matcher | None = None
         """None if no sound is ignored. It may be changed at any time."""
-        self._waiting: deque[Heard] = deque()
+        self._waiting: deque[ScoredSecond] = deque()
         """Each one that is marked `ignored` here is still to be decided."""
         self._foreground: dict[int, Embedded] = {}
 
-    def update(self, second: Heard) -> list[Heard]:
+    def update(self, second: ScoredSecond) -> list[ScoredSecond]:
         """The seconds that are now decided, in order."""
         if self.matcher and second.log_odds > 0:
             embedded = embed_seconds(second.row[None], spectrum(second.background))
@@ -50,14 +53,14 @@ class IgnoreFilter:
             decided.append(self._decide(self._waiting.popleft()))
         return decided
 
-    def flush(self) -> list[Heard]:
+    def flush(self) -> list[ScoredSecond]:
         """The audio stops here."""
         decided = list(map(self._decide, self._waiting))
         self._waiting.clear()
         self._foreground.clear()
         return decided
 
-    def _decide(self, second: Heard) -> Heard:
+    def _decide(self, second: ScoredSecond) -> ScoredSecond:
         if not (second.ignored and self.matcher):
             return second._replace(ignored=False)
         times = [t for t in self._foreground if t >= second.t - _BEFORE_S]

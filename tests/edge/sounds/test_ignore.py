@@ -6,7 +6,7 @@ from soundpost.background.profile import profile_of
 from soundpost.features import layout
 from soundpost.features.extractor import extract
 from soundpost.sounds.examples import Sounds
-from soundpost.sounds.ignore import WAIT_S, Heard, IgnoreFilter
+from soundpost.sounds.ignore import WAIT_S, IgnoreFilter, ScoredSecond
 from soundpost.sounds.matcher import Matcher
 from soundpost_trainer.evaluation import synthesis
 from tests.support.sounds import model_knowing
@@ -24,7 +24,9 @@ def passing(sounds, *taught):
     known = model_knowing("engine", *taught).sounds.taught
     ignoring.matcher = Matcher(Sounds(tuple(replace(sound, ignored=sound.name == "engine") for sound in known)))
     out = [
-        (t, s) for t in range(40) for s in ignoring.update(Heard(t, rows[t], 5 if t in foreground else -5, background))
+        (t, s)
+        for t in range(40)
+        for s in ignoring.update(ScoredSecond(t, rows[t], 5 if t in foreground else -5, background))
     ]
     out += [(40, second) for second in ignoring.flush()]
     assert [second.t for _, second in out] == list(range(40))

@@ -10,6 +10,7 @@ from soundpost.model.file import dumps
 from soundpost.pipeline import Pipeline
 from soundpost.protocol.settings import StateSettings
 from soundpost.results import Drift, Evidence
+from soundpost_trainer.adaptation import merge
 from soundpost_trainer.evaluation.synthesis import breeze, hum
 from soundpost_trainer.fleet.changes import applying, review, states, verdicts
 from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
@@ -120,3 +121,12 @@ def test_accepting_an_overrun_of_the_operators_own_limit_widens_that(registry):
     assert (limit(), listen(registry, place(100))[0]) == (StateSettings(name="calm", longest_s=122), [])
     review.refuse(registry, "pond", held.id)
     assert limit().longest_s == 60
+
+
+@pytest.mark.parametrize("label", ["hum", None])
+def test_a_published_fault_is_never_merged_unasked_even_if_its_evidence_is_not_recognised(registry, monkeypatch, label):
+    model, voice = merge.keep_alerting(trained_model(), _sound(True)[:100], "hum"), Voice()
+    newest = versions.publish(registry, "pond", dumps(model), name="site.model")
+    monkeypatch.setattr(merge, "is_known_fault", lambda *_: False)
+    tell(registry, replace(voice.drift("a"), label=label), *voice.evidence("a", _sound(True)[100:], newest.sha256))
+    assert (said(registry), versions.head(registry, "pond")) == ({"fault"}, newest)

@@ -83,6 +83,9 @@ class Draft:
                 self.mark(change, "settled", reason)
                 return False
             model, findings = kind.apply(parent, rows, change, self.sensor)
+            if not change.consent and len(verdicts.faults_of(model)) < len(verdicts.faults_of(parent)):
+                self.mark(change, "settled", verdicts.KNOWN_FAULT)  # Only a person may take that verdict back.
+                return False
             change = replace(change, findings=tuple(replace(one, passed=bool(one.passed)) for one in findings))
             objections = [] if change.overrule else [finding.detail for finding in findings if not finding.passed]
             if objections or hold:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from soundpost.arrays import Rows
+from soundpost.background.states import State
 from soundpost.errors import SoundpostError
 from soundpost.model.model import Model
 from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
@@ -145,13 +146,19 @@ def _was_known(registry: Registry, verdict: Change, sha256: str | None) -> bool:
     return any(link.change == verdict.id for version in found for link in version.line)
 
 
+def faults_of(model: Model) -> list[State]:
+    return [state for state in model.site.states if state.fault] if model.site else []
+
+
 def known_to(model: Model, rows: Rows, change: Change) -> str:
     """Why the model must not, or need not, learn this drift unasked. Empty if it may."""
     from soundpost_trainer.adaptation import merge
 
     if change.kind != "merge" or change.consent:
         return ""
-    if merge.is_known_fault(model, rows):
+    # The sensor's word counts too: it has heard more of the sound than its evidence holds.
+    label = change.details.get("label")
+    if merge.is_known_fault(model, rows) or (label and any(state.name == label for state in faults_of(model))):
         return KNOWN_FAULT
     return ROUTINE if change.judged_by is None and merge.is_routine(model, rows) else ""
 
