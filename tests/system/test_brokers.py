@@ -164,6 +164,15 @@ def test_two_clients_with_one_id_both_name_the_cause(url):
                 wait_until(lambda one=connection: one.taken_over and "same name" in (one.error or ""))
 
 
+def test_a_broker_that_keeps_restarting_is_not_taken_for_a_second_client(tmp_path, caplog):
+    with Mosquitto(tmp_path) as server, Connection(Broker.from_url(server.url), retry_max_s=0.25) as connection:
+        for _ in range(6):
+            wait_until(lambda: connection.deliver("a", b"") is None)
+            server.restart()
+        wait_until(lambda: connection.deliver("a", b"") is None)
+    assert "same name" not in caplog.text
+
+
 def test_a_newcomer_gets_its_own_retained_messages_and_no_others(url):
     with Listener(url, filters=["pond/offer"]) as pond:
         for name in ("pond", "barn"):

@@ -28,7 +28,7 @@ _NO_CHECK_TIME: Final = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME, which `
 _PROTOCOLS: Final = (mqtt.MQTTv5, mqtt.MQTTv311)
 _ANSWER_S: Final = 15.0
 _STEADY_S: Final = 60
-_CUTS_OF_A_TAKEOVER: Final = 3
+_CUTS_OF_A_TAKEOVER: Final = 5
 _MAX_ADDRESSES: Final = 16
 _TAKEN_OVER: Final = "it keeps cutting us off, as it does when another client has the same name"
 
@@ -187,7 +187,7 @@ class Connection:
     def taken_over(self) -> bool:
         """Whether another client keeps taking our place: one with the same id, or the same user where that is the id.
 
-        Few brokers say so. The rest show it by accepting us and hanging up soon after, again and again.
+        Few brokers say so. The rest show it by hanging up on us again and again, while they never cease to listen.
         """
         return self._cuts >= _CUTS_OF_A_TAKEOVER
 
@@ -237,19 +237,21 @@ class Connection:
         delay_s = 0.25
         reported = None
         while not self._closing.is_set():
-            session = self._attempt()
+            session, lasted_s = self._attempt(), 0
             if session.ready:
+                lasted_s = self._hold(session)
                 # A connection that keeps being cut, as by a second client of this name, backs off too.
-                delay_s = 0.25 if self._hold(session) > 5 else delay_s
+                delay_s = 0.25 if lasted_s > 5 else delay_s
                 reported = reported if self.taken_over else None
-            else:
-                self._cuts = 0
+            self._cuts = self._cuts + 1 if session.hung_up and lasted_s < _STEADY_S else 0
             session.close()
             self.error = _TAKEN_OVER if self.taken_over else session.error or LOST
             self._tried.set()
             if self.error != reported and not self._closing.is_set():
                 log.warning("no connection to %s: %s; retrying", self.broker, self.error)
                 reported = self.error
+            if self._cuts and not self.taken_over:
+                continue  # At once: a broker that is restarting refuses us now, and so is not taken for a rival.
             self._hurry.wait(delay_s * random.uniform(0.7, 1))
             self._hurry.clear()
             delay_s = min(delay_s * 1.5, self._retry_max_s)
@@ -338,8 +340,6 @@ class Connection:
             if session.dates_excused and self._clock_synced():
                 session.error = "the clock is now synchronised, so the certificate's dates must be checked"
                 break
-        if lasted_s < _STEADY_S and session.hung_up:
-            self._cuts += 1
         self._up.clear()
         guarded(self._on_disconnect)
         return lasted_s

@@ -46,7 +46,7 @@ class Session:
         self._max_packet = 2 * MAX_MESSAGE_BYTES
         self._lock = threading.Lock()
         self._room = _WINDOW
-        self._sending = False
+        self._accepted = self._sending = False
         self._queued: deque[tuple[str, bytes, bool, Done]] = deque()
         self._waiting: dict[int, Done] = {}
         self._early: dict[int, str | None] = {}
@@ -107,6 +107,7 @@ class Session:
             self.may_refuse_version = reason.value == _UNSUPPORTED_VERSION
             self.fail(f"it refused us: {reason}")
             return
+        self._accepted = True
         self._max_packet = getattr(properties, "MaximumPacketSize", self._max_packet)
         self._room = min(getattr(properties, "ReceiveMaximum", _WINDOW), _WINDOW)
         self.granted_s = getattr(properties, "SessionExpiryInterval", None)
@@ -132,7 +133,7 @@ class Session:
             self.may_refuse_version = not self.answered
         elif flags.is_disconnect_packet_from_server and reason.is_failure:
             self.error = f"it disconnected us: {reason}"
-        self.hung_up = reason.value in (_SESSION_TAKEN_OVER, _UNSPECIFIED)
+        self.hung_up = self._accepted and reason.value in (_SESSION_TAKEN_OVER, _UNSPECIFIED)
         self.settled.set()
         self.ended.set()
 
