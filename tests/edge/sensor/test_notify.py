@@ -86,7 +86,7 @@ class Place:
         n = np.arange(layout.RATE)
         sounds = {"tone": np.sin(n * 1.2) * (n < 9_000), "thud": np.sin(n / 20) * np.exp(-(n % 5_000) / 400) * 4}
         room = self._rng.normal(0, 60, (2, layout.RATE))
-        rows = extract((room + [0 * n, self._rng.uniform(500, 700) * sounds[kind]]).astype(np.int16).ravel())
+        rows = extract((room + np.outer([0, self._rng.uniform(500, 700)], sounds[kind])).astype(np.int16).ravel())
         keys |= {"rows": rows[1:], "background_db": layout.decode(rows[0])[layout.POWER]}
         start = event_start(t, **keys)
         if news := not self.repeats.is_repeat(start, Rules()):
