@@ -149,7 +149,7 @@ def parts(samples, rows, model, stereo):
     runs = {
         "Features": lambda: extract(samples),
         "Detector and drift monitor": lambda: in_blocks(Pipeline(model).update_rows, rows, BLOCK_S),
-        "Mixing and resampling 48 kHz stereo": lambda: in_blocks(Converter(48_000, 2).update, stereo, 6_000),
+        "Mixing and resampling 48 kHz stereo": lambda: in_blocks(Converter(48_000).update, stereo, 48_000),
     }
     costs = cpu_us(*runs.values(), per=np.array([SECONDS, SECONDS, len(stereo) / 48_000]))
     for name, cost in zip(runs, costs, strict=True):

@@ -1,6 +1,6 @@
 """The child process that owns PortAudio, which can hang in any call. It imports little, so it is cheap to replace.
 
-It writes one line of JSON, about the stream or why there is none, and then blocks: BLOCK_HEADER and float32 frames.
+It writes one line of JSON, about the stream or why there is none, and then blocks: BLOCK_HEADER and frames.
 """
 
 import json
@@ -44,7 +44,7 @@ def _say(output: IO[bytes], **facts: object) -> None:
     output.flush()
 
 
-def _capture(output: IO[bytes], device: str | None, channel: int | None, rate: int | None) -> None:
+def _capture(output: IO[bytes], device: str | None, channel: int | None, rate: int | None, dtype: str) -> None:
     try:
         import sounddevice
     except (OSError, ImportError) as error:
@@ -70,7 +70,8 @@ def _capture(output: IO[bytes], device: str | None, channel: int | None, rate: i
                 device=chosen["index"],
                 samplerate=candidate,
                 channels=channels,
-                dtype="float32",
+                dtype=dtype,
+                dither_off=True,
                 blocksize=candidate // _PERIODS_PER_S,
                 latency=0.5,
                 callback=blocks.take,

@@ -9,8 +9,6 @@ from soundpost.audio.mixing import Frames, Gain
 from soundpost.audio.second import Piece
 from soundpost.features.layout import RATE
 
-__all__ = ["Conditioner", "Gain"]
-
 
 class Conditioner:
     """Gives whole seconds of samples and of gaps, in order. The size of the blocks does not matter."""

@@ -12,7 +12,7 @@ FULL_SCALE = 32_768
 class Converter:
     """The output does not depend on how the input is cut into blocks, and n whole seconds in give n out."""
 
-    def __init__(self, rate: int, channels: int = 0, *, gain: Gain | None = None) -> None:
+    def __init__(self, rate: int, *, gain: Gain | None = None) -> None:
         self._mixer, self._resampler = Mixer(rate, gain), Resampler(rate)
         self.chunks_per_s = rate / self._mixer.chunk_size
         self.marks = b""

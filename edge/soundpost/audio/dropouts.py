@@ -1,4 +1,4 @@
-"""Mends the short silences that a network or a sound card puts into a stream, so that their edges are no events."""
+"""Mends a stream's short silences and a sound card's start-up, so that neither is an event."""
 
 from typing import Final
 
@@ -15,6 +15,7 @@ _MARGIN: Final = 3
 """Frames beside a drop-out that go with it: its edge, and the resampler's ringing."""
 _MOST_PATCHY_S: Final = 4
 """Audio that is mostly flat for longer is a very quiet place, and mending would make a sound echo on in it."""
+_MOST_FADE_S: Final = 3
 _THUMP_PEAK_FRAMES, _THUMP_FRAMES, _THUMP_RATIO = 6, 120, 3
 
 
@@ -24,7 +25,7 @@ class Mender:
     def __init__(self) -> None:
         self.previous: Samples | None = None
         self._ends_in_fill = False
-        self._patchy_s = 0
+        self._patchy_s = self._faded_in_s = 0
 
     @property
     def is_idle(self) -> bool:
@@ -40,6 +41,9 @@ class Mender:
             if self.previous is None:
                 if flat[: _FRAMES // 2].all() and (flat.all() or not flat[-1]):  # The audio has hardly begun.
                     return 1
+                if self._faded_in_s < _MOST_FADE_S and _fades_in(frames):
+                    self._faded_in_s += 1
+                    return 1
                 treble = np.abs(np.diff(frames)).sum(axis=1)
                 flat |= _thump(swings, flat) | _thump(treble, flat)
         self._patchy_s = self._patchy_s + 1 if flat.mean() > 0.5 else 0
@@ -50,6 +54,12 @@ class Mender:
             samples = _mirrored(samples, lost) if self.previous is None else _filled(samples, lost, self.previous)
         self.previous = samples
         return samples
+
+
+def _fades_in(frames: Samples) -> bool:
+    """As a card does that unmutes slowly: a background learned from that would make the real one an event."""
+    rises = np.diff(20 * np.log10(frames.std(axis=1).reshape(5, -1).mean(axis=1) + 0.1))
+    return bool(rises.min() > 0.5 and rises.sum() > 6)
 
 
 def _thump(swings: Samples, flat: Flags) -> Flags:

@@ -10,15 +10,14 @@ from soundpost.audio.second import AudioSecond, Defect, Piece
 from soundpost.audio.silence import Silences
 from soundpost.features.layout import RATE
 
-__all__ = ["CAUSES", "CHUNKS_PER_S", "Defect", "HealthGate", "find_defect"]
-
 CAUSES: Final[dict[Defect, str]] = {
     "dead": "it gives only silence or a flicker of the lowest bits: check its wiring, channel and gain",
     "stuck": "it is stuck on one value or two: check its wiring and power",
     "clipping": "it has been clipping without a break: lower its gain",
 }
 _DEFECTS: Final[dict[int, Defect]] = {DEAD: "dead", STUCK: "stuck", CLIPPING: "clipping"}
-_SETTLED_S: Final = 120
+_RECOVERY_S, _RELAPSE_RECOVERY_S, _SETTLED_S = 2, 60, 120
+"""Healthy seconds that end a fault; that end one which came before the microphone had settled; and that settle it."""
 
 
 def find_defect(chunk: Frames) -> Defect | None:
@@ -34,9 +33,7 @@ class HealthGate:
         self.defect: Defect | None = None
         """The fault to report. It outlasts its cause, so that a loose wire is one fault and not a hundred."""
         self._clipping, self._silences = Clipping(), Silences()
-        self._clean_s = 0
-        self._recovery_s = 1
-        """Doubled by each fault, until the microphone has settled."""
+        self._clean_s, self._recovery_s = _SETTLED_S, _RECOVERY_S
 
     @property
     def held_s(self) -> int:
@@ -66,10 +63,9 @@ class HealthGate:
 
     def _report(self, seconds: int) -> None:
         defect = "clipping" if self._clipping.is_faulty else self._silences.defect
-        self._clean_s = 0 if defect else self._clean_s + seconds
         if defect and not self.defect:
-            self.defect, self._recovery_s = defect, min(2 * self._recovery_s, _SETTLED_S // 2)
+            self.defect = defect
+            self._recovery_s = _RECOVERY_S if self._clean_s >= _SETTLED_S else _RELAPSE_RECOVERY_S
+        self._clean_s = 0 if defect else self._clean_s + seconds
         if self._clean_s >= self._recovery_s:
             self.defect = None
-        if self._clean_s >= _SETTLED_S:
-            self._recovery_s = 1

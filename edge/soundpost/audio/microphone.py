@@ -12,9 +12,9 @@ from typing import Final, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from soundpost.arrays import Floats
 from soundpost.audio.capture import BLOCK_HEADER
 from soundpost.audio.devices import NoMicrophone, WrongMicrophone
+from soundpost.audio.mixing import Frames
 
 STALL_S: Final = 3.0
 _OPEN_S: Final = 10.0
@@ -33,8 +33,12 @@ class Microphone:
     rate: int
     channels: int
 
-    def __init__(self, device: str | None, *, channel: int | None = None, rate: int | None = None) -> None:
-        self._request = {"device": device, "channel": channel, "rate": rate}
+    def __init__(
+        self, device: str | None, *, channel: int | None = None, rate: int | None = None, floats: bool = True
+    ) -> None:
+        """Without `floats` it gives int16, which is cheaper, and loses nothing unless a gain follows."""
+        self._dtype = "float32" if floats else "int16"
+        self._request = {"device": device, "channel": channel, "rate": rate, "dtype": self._dtype}
 
     def __enter__(self) -> Self:
         if os.name != "posix":
@@ -74,11 +78,11 @@ class Microphone:
             if pipe:
                 pipe.close()
 
-    def read(self) -> tuple[Floats, float]:
+    def read(self) -> tuple[Frames, float]:
         """The next block, of shape (n, channels), and the seconds that were lost just before it."""
         size, lost_s = BLOCK_HEADER.unpack(self._take(BLOCK_HEADER.size).data)
-        block = self._take(size).view(np.float32).reshape(-1, self.channels)
-        return block if np.isfinite(block).all() else np.zeros_like(block), lost_s
+        block = self._take(size).view(self._dtype).reshape(-1, self.channels)
+        return block if block.dtype.kind == "i" or np.isfinite(block).all() else np.zeros_like(block), lost_s
 
     def _take(self, size: int, timeout_s: float = STALL_S) -> NDArray[np.uint8]:
         data, filled = np.empty(size, np.uint8), 0

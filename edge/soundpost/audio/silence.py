@@ -24,7 +24,7 @@ _GATE_PATIENCE_S: Final = (300, 86_400)
 """A gate's silence is a fault once it lasts four times as long as any before it, within these limits."""
 _OPEN_S: Final = 600
 """After this long without silence, there is no gate."""
-_LOUD: Final = 2**15 * 10 ** (-35 / 20)
+_LOUD, _FAINT = 2**15 * 10 ** (-35 / 20), 2**15 * 10 ** (-70 / 20)
 _UNSTEADY: Final = 10 ** (10 / 20)
 _FLOOR: Final = 5
 """Noise of -80 dBFS, in a gate's silence and under its sounds alike."""
@@ -99,14 +99,17 @@ class Silences:
 
     def _release(self, *, ended: bool) -> list[Piece]:
         returned, self._returned, self._mender = self._returned, [], Mender()
-        self.is_gated = self._is_sound(returned, ended=ended)
+        self.is_gated = self._shows_gate(returned, ended=ended)
         silence = self._take_silence()
         pieces: list[Piece] = list(map(self._over_floor, silence)) if self.is_gated else [len(silence)]
         self._longest_s, self._silent_s, self._returns = self._silent_s, 0, self._returns + 1
         return pieces + [piece for second in returned for piece in self.update(second)]
 
-    def _is_sound(self, returned: list[AudioSecond], *, ended: bool) -> bool:
-        """A sound is loud, or rises and dies away. A background that a loose wire lets through is steady."""
+    def _shows_gate(self, returned: list[AudioSecond], *, ended: bool) -> bool:
+        """A sound is loud, or rises and dies away. A background that a loose wire lets through is steady.
+
+        Audio that is hardly more than the silence shows a place too quiet for the device, which is a gate of a kind.
+        """
         live = [
             chunk[: len(chunk) // 800 * 800]
             for samples, marks in returned
@@ -116,6 +119,8 @@ class Silences:
         if len(live) <= 2:
             return ended
         levels = np.concatenate(live[1:-1]).reshape(-1, 800).std(axis=1)  # The outer two hold some of the silence.
+        if np.median(levels) < max(_FAINT, 2 * self._silence[-1].samples.std() if self._silence else 0):
+            return True
         loud, unsteady = np.median(levels) > _LOUD, levels.max() > _UNSTEADY * levels.min()
         mostly_silent = self._silent_s > _HELD_SOUND_S and self._all_silent_s > 2 * self._all_open_s
         return bool((ended and (loud or unsteady)) or (mostly_silent and (loud or (unsteady and self._returns))))

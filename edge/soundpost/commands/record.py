@@ -11,10 +11,11 @@ import soundfile
 import typer
 from tqdm import tqdm
 
-from soundpost.audio.conditioning import Gain
 from soundpost.audio.devices import NoMicrophone
-from soundpost.audio.health import CAUSES, Defect, find_defect
+from soundpost.audio.health import CAUSES, find_defect
 from soundpost.audio.microphone import Microphone
+from soundpost.audio.mixing import Gain
+from soundpost.audio.second import Defect
 from soundpost.commands import new_app
 from soundpost.commands import sensor_options as options
 from soundpost.config import MicrophoneConfig

@@ -104,7 +104,8 @@ def _feed(config: Config, source: str | None, speed: str | None) -> Feed:
         if source:
             return MicrophoneFeed(Camera(source))
         wanted = config.microphone
-        return MicrophoneFeed(Microphone(wanted.device, channel=wanted.channel, rate=wanted.rate_hz))
+        floats = wanted.gain_db > 0
+        return MicrophoneFeed(Microphone(wanted.device, channel=wanted.channel, rate=wanted.rate_hz, floats=floats))
     if source == "-":
         from soundpost.audio.stream import open_wav_stream
 

@@ -119,6 +119,19 @@ def test_a_cards_thump_is_taken_out(zeros_s, kind):
     assert (peaks_db(samples) - peaks_db(quantised(clean)[:, 0])).max() < 4
 
 
+def test_a_card_that_fades_in_is_heard_only_once_it_has():
+    clean = room(6)
+    samples, gap_s, changes = condition(clean * np.minimum(np.arange(6 * RATE) / RATE / 2, 1)[:, None] ** 2)
+    assert (gap_s, changes) == (2, [])
+    assert np.array_equal(samples, quantised(clean)[2 * RATE :, 0])
+
+
+def test_a_place_at_the_edge_of_what_a_camera_can_code_is_one_fault():
+    loudness = np.repeat(np.tile([0.1, 0.8], 10), 9 * RATE)[:, None]
+    _, _, changes = condition(np.rint(room(180, 1) * loudness) * 8 * LSB, block=RATE)
+    assert [defect for _, defect in changes] == ["dead", None]
+
+
 def knock(seconds=1.5, rms=0.02):
     return room(seconds, rms) * np.exp(-np.linspace(0, 4, int(seconds * RATE)))[:, None]
 

@@ -56,3 +56,11 @@ def test_detect_goes_on_without_a_broken_tagger(path, tmp_path):
     outcome = soundpost("detect", write_wav(tmp_path / "a.wav", tones_in_a_breeze(500)), "--tagger", path, "--json")
     assert (outcome.status, len(outcome.lines("event"))) == (1, 1)
     assert "tagger.tflite is damaged" in outcome.err
+
+
+def test_detect_can_tag_all_audio_though_it_finds_no_event(path, tmp_path):
+    audio = write_wav(tmp_path / "a.wav", tone(3_000, 5))
+    outcome = soundpost("detect", audio, "--tagger", path, "--tagger-mode", "always", "--json")
+    assert outcome.lines("event") == []
+    heard = [(line["start"], line["end"], line["tags"][0]["label"]) for line in outcome.lines("tags")]
+    assert heard == [(0, 3, "Bell"), (3, 5, "Bell")]

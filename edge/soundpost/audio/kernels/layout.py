@@ -18,8 +18,8 @@ FLAT_SWING: Final = 2
 """From peak to peak, in 16-bit steps: no more than dither."""
 
 _BY_CHANNEL = (
-    *("mark", "mean", "now_db", "treble_db", "white"),  # Of the latest chunk.
-    *("level_db", "power", "covariance", "steady", "dead", "reversed", "halvings", "revivals"),
+    *("mark", "mean", "now_db", "tilt_db"),  # Of the latest chunk.
+    *("level_db", "treble_db", "power", "covariance", "steady", "dead", "reversed", "halvings", "revivals"),
     *("weight", "old_weight"),
 )
 MIXER: Final = np.dtype([("judged", np.int64), *((name, np.int64, MOST_CHANNELS) for name in _BY_CHANNEL)])

@@ -9,6 +9,7 @@ import numpy as np
 from soundpost.audio.kernels.health import channel_mark
 from soundpost.audio.kernels.layout import CHUNKS_PER_S, CLIPPING, DEAD, STUCK
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, decibels, reference
+from soundpost.features.layout import RATE
 from soundpost.native.kernel import Memory, kernel
 from soundpost.native.lanes import as_pairs, load, offset, store, total, widen, zeros
 
@@ -26,8 +27,10 @@ _REVERSED_DB, _UPRIGHT_DB = round(20 * np.log10(0.3) * _DB), round(20 * np.log10
 """Correlations of -0.3 and 0.1."""
 
 _FAINTEST_DB, _AUDIBLE_DB = -100 * _DB, -80 * _DB
-_STEADY_DB = 2 * _DB
-"""Hiss changes by less from one chunk to the next."""
+_STEADY_DB = 3 * _DB
+"""Hiss stays this near its recent level."""
+_WHITE_DB, _WHITER_DB = 3 * _DB // 2, 2 * _DB
+"""The tilt is the power of a signal's steps over its own. That of white noise is 3 dB, and a place's is less."""
 _WHITE_CHUNKS, _STEADY_CHUNKS, _FIRST_CHUNKS = 5 * CHUNKS_PER_S, 600 * CHUNKS_PER_S, 2 * CHUNKS_PER_S
 _HALVING_DB, _HISS_UNDER_DB = 6 * _DB, 15 * _DB
 
@@ -53,7 +56,7 @@ def split(frames: Memory, size: int, channels: int, planar: Memory) -> None:
 def _sum_of_products(a: Memory, a_mean: int, b: Memory, b_mean: int, size: int) -> int:
     sums = zeros(np.int64, 8)
     for probe in range(_PROBES):
-        n = probe * (size - 9) // (_PROBES - 1)
+        n = probe * (size - 8) // (_PROBES - 1)
         sums += widen(widen(load(a, n, 8)) - a_mean) * widen(widen(load(b, n, 8)) - b_mean)
     products: int = total(sums)
     return products
@@ -61,20 +64,21 @@ def _sum_of_products(a: Memory, a_mean: int, b: Memory, b_mean: int, size: int) 
 
 @kernel
 def _measure(mixer: Memory, channel: int, samples: Memory, size: int, step: int) -> None:
+    lag = max(size * CHUNKS_PER_S // RATE, 1)  # Only what the features hear should count.
     sums, steps = zeros(np.int32, 8), zeros(np.int64, 8)
     for probe in range(_PROBES):
-        n = probe * (size - 9) // (_PROBES - 1)
+        n = probe * (size - 8 - lag) // (_PROBES - 1)
         values = widen(load(samples, n, 8))
-        change = widen(widen(load(samples, n + 1, 8)) - values)
+        change = widen(widen(load(samples, n + lag, 8)) - values)
         sums, steps = sums + values, steps + change * change
     mean = mixer.mean[channel] = total(sums) // _PROBED
     power, treble = _sum_of_products(samples, mean, samples, mean, size), total(steps)
     treble_db = decibels(treble, _FULL_SCALE)
     is_steady = mixer.judged == 1 or abs(treble_db - mixer.treble_db[channel]) < _STEADY_DB
     mixer.steady[channel] = mixer.steady[channel] + 1 if is_steady else 0
-    mixer.treble_db[channel] = treble_db
-    mixer.white[channel] = treble > power  # Neighbouring samples correlate by less than a half.
+    mixer.treble_db[channel] += (treble_db - mixer.treble_db[channel]) // min(max(mixer.steady[channel], 1), 8)
     level_db = max(decibels(power, _FULL_SCALE), _FAINTEST_DB)
+    mixer.tilt_db[channel] = treble_db - level_db
     mixer.now_db[channel] = level_db
     mixer.level_db[channel] += ((level_db << _FINER) - mixer.level_db[channel]) // step  # Loud events barely move it.
     mixer.power[channel] += (power - mixer.power[channel]) // step
@@ -97,7 +101,8 @@ def _hiss_halvings(mixer: Memory, channel: int, channels: int) -> int:
     for other in range(channels):
         if other == channel or _level_db(mixer, other) < _AUDIBLE_DB:
             continue
-        whiter = mixer.white[channel] and not mixer.white[other] and steady >= min(mixer.judged, _WHITE_CHUNKS) << doubt
+        whiter = mixer.tilt_db[channel] > max(_WHITE_DB, mixer.tilt_db[other] + _WHITER_DB)
+        whiter &= steady >= min(mixer.judged, _WHITE_CHUNKS) << doubt
         duller = mixer.steady[other] < steady and steady >= min(mixer.judged, _STEADY_CHUNKS) << doubt
         if whiter or (duller and steady >= _FIRST_CHUNKS) or (before and steady):
             over_db = max(over_db, mixer.now_db[channel] - _level_db(mixer, other))
