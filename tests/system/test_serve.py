@@ -4,6 +4,7 @@ import base64
 import re
 import sqlite3
 import stat
+import time
 from contextlib import closing
 
 import pytest
@@ -18,7 +19,7 @@ from soundpost_trainer.fleet.registry import changes, database, history, keys, s
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import inbox
 from tests.support.commands import soundpost
-from tests.support.fleet import Process, Trainer, Voice, send, serving, sha256
+from tests.support.fleet import Process, Trainer, Voice, send, serving, sha256, tell
 from tests.support.mosquitto import Listener, Mosquitto
 from tests.support.sites import heard, trained_model
 from tests.support.waiting import wait_until
@@ -105,6 +106,18 @@ def test_alerts_sent_while_the_trainer_is_off_reach_its_history(fleet, broker):
         wait_until(lambda: sensors.find(fleet, "pond") and changes.of_sensor(fleet, "pond"))
         wait_until(lambda: "drifting" in sensors.standings(fleet)[0].attention)
     assert [event.event_id for event in history.events(fleet, "pond")] == [str(n) for n in range(300)]
+
+
+def test_a_start_with_the_clock_40_days_ahead_erases_nothing(fleet, broker, monkeypatch):
+    voice, true_time = Voice(), time.time
+    tell(fleet, voice.state(), voice.event("1"))
+    monkeypatch.setattr(time, "time", lambda: true_time() + 40 * 86_400)
+    with serving(fleet, broker), Listener(broker.url, filters=()) as client:
+        send(client, voice.state())
+        wait_until(lambda: sensors.get(fleet, "pond").last_seen > true_time() + 86_400)
+        send(client, *(voice.event(str(n)) for n in range(2, 121)))  # Enough to have its history trimmed.
+        wait_until(lambda: "120" in [event.event_id for event in history.events(fleet, "pond")])
+    assert (len(history.events(fleet, "pond")), fleet.value("SELECT untrimmed < 120 FROM sensors")) == (120, 1)
 
 
 def test_nothing_is_acknowledged_until_it_is_stored(fleet, broker, monkeypatch, caplog):

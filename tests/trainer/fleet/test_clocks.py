@@ -88,8 +88,8 @@ def test_a_leap_of_the_trainers_clock_erases_nothing_and_history_still_ages(regi
 
     start, then = time.time(), datetime.now(UTC) - timedelta(days=33.5)
     tell(registry, Voice().event("1", time=then, start_time=then))
-    days = [0, leap_days, leap_days + 0.1, 0.2, 1, 2]
-    assert [events_left(day) for day in days] == [1, 1, 1, 1, 1, 0]
+    days = [leap_days, leap_days + 0.1, 0.2, leap_days, 0.3, 1, 2]
+    assert [events_left(day) for day in days] == [1, 1, 1, 1, 1, 1, 0]
 
 
 def test_after_a_long_pause_history_is_soon_as_short_as_it_should_be(registry, monkeypatch):

@@ -17,7 +17,8 @@ def credible_now(registry: Registry) -> float:
     """
     with registry.writing():
         now = time.time()
-        read, credited = registry.fact("clock read") or now, registry.fact("clock credited") or now
+        latest = registry.value("SELECT max(coalesce(last_seen, first_seen)) FROM sensors") or now
+        read, credited = registry.fact("clock read") or latest, registry.fact("clock credited") or latest
         if 0 < now - read <= _LONGEST_STEP_S:
             credited = max(credited, min(credited + 2 * (now - read), now))
         registry.set_fact("clock read", now)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker, Connection
@@ -88,6 +88,8 @@ class Service:
 
     def run(self, stop: threading.Event, *, heartbeat: Callable[[], None] = lambda: None) -> None:
         """Until `stop` is set. It raises if a part of it dies."""
+        with suppress(sqlite3.OperationalError):  # Before anything is stored by a clock that may be wrong.
+            retention.credible_now(self._registry)
         with notifying(self._registry, lambda: self.outage):
             self._serve(stop, heartbeat)
 

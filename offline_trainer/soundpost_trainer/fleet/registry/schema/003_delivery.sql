@@ -21,9 +21,3 @@ CREATE TABLE clocks (
     wall_offset_s REAL,
     UNIQUE (sensor, boot)
 );
-
--- See retention.credible_now. The first start after an upgrade may be the one with a wrong clock.
-INSERT INTO facts SELECT name, latest FROM
-    (SELECT 'clock read' AS name UNION SELECT 'clock credited'),
-    (SELECT max(coalesce(last_seen, first_seen)) AS latest FROM sensors)
-WHERE latest IS NOT NULL;
