@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import trange
 
+from soundpost.features.layout import LEVEL, STEP
 from tools.network.places import Visit, two_visits, within_events
 from tools.network.sources import Corpus, Kinds
 
@@ -29,6 +30,8 @@ def main() -> None:
             visits = two_visits(corpus, kinds, rng)
         else:
             visits = [within_events(corpus, kinds, rng) for _ in range(2)]
+        if np.mean([visit.rows[:, LEVEL] * STEP[LEVEL] < -100 for visit in visits]) > 0.01:
+            continue  # Its recording has gaps of silence, which no detector is asked to judge.
         np.savez(args.out / f"place{place:05}.npz", **dict(zip(Visit._fields, zip(*visits, strict=True), strict=True)))
 
 

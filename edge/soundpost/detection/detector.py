@@ -34,6 +34,7 @@ WITHIN_AFTER_S: Final = 5
 MOST_LAYERS: Final = 3
 _SURE = 20.0
 _RECENT_S = 16
+_ASK_FIRST_S, _ASK_EVERY_S = 10, 2
 _LEVEL_STEP = float(layout.STEP[layout.LEVEL])
 _NO_PROFILE = np.zeros((len(Q), layout.WIDTH), np.float32)
 
@@ -50,9 +51,8 @@ class _Layer:
         self.scorer = Scorer(None, within=within is not None)
         self.events = EventTracker(novelty, within=within)
         self._background: Floats = _NO_PROFILE
-        self._matcher: Matcher | None = None
-        if model:
-            self.switch(model)
+        self._ask_at = t + _ASK_FIRST_S
+        self.switch(model)
 
     def switch(self, model: Model | None) -> None:
         self._matcher = _matcher(model) if model else None
@@ -71,14 +71,20 @@ class _Layer:
     def track(self, row: Rows, log_odds: float) -> list[EventStart | EventEnd]:
         if log_odds > 0:
             self._background = self.scorer.profile
-            if (
-                self._matcher
-                and not self.scorer.keeps_out
-                and self._matcher.taught(row[None], spectrum(self._background))[0]
-            ):
-                self.scorer.keep_out()
+        results = self.events.update(self.t, row, log_odds, self._background)
+        if log_odds > 0 and not self.scorer.keeps_out and self._is_taught(row):
+            self.scorer.keep_out()
         self.t += 1
-        return self.events.update(self.t - 1, row, log_odds, self._background)
+        return results
+
+    def _is_taught(self, row: Rows) -> bool:
+        """Matching costs more than all the rest of a second's work, so a sound is not asked about every second."""
+        if (event := self.events.open) and event.label:
+            return True
+        if self._matcher is None or self.t < self._ask_at:
+            return False
+        self._ask_at = self.t + _ASK_EVERY_S
+        return bool(self._matcher.taught(row[None], spectrum(self._background))[0])
 
 
 class Detector:
@@ -86,9 +92,10 @@ class Detector:
         self.sensitivity = sensitivity
         self._method = method
         self._novelty = Novelty()
-        self._layers = [_Layer(None, self._novelty, 0)]
         self._recent: deque[Rows] = deque(maxlen=_RECENT_S)
+        self._layers: list[_Layer] = []
         self.switch(model)
+        self._layers.append(_Layer(model, self._novelty, 0))
 
     def switch(self, model: Model | None) -> None:
         """Keeps the open events and the running background."""

@@ -11,7 +11,7 @@ from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, spectrum
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
-from soundpost.sounds.ignore import WAIT_S, Heard, IgnoreFilter
+from soundpost.sounds.ignore import WAIT_S, IgnoreFilter, ScoredSecond
 from soundpost.sounds.matcher import Matcher
 
 PAUSE_S: Final = 4
@@ -95,7 +95,9 @@ class EventTracker:
 
     def update(self, t: int, row: Rows, log_odds: float, background: Floats) -> list[EventStart | EventEnd]:
         """`background` is the running background's profile, and is read only if `log_odds` is over 0."""
-        return [r for second in self._ignore.update(Heard(t, row, log_odds, background)) for r in self._track(second)]
+        return [
+            r for second in self._ignore.update(ScoredSecond(t, row, log_odds, background)) for r in self._track(second)
+        ]
 
     def share(self, t: int) -> None:
         """The coming second `t` also holds a sound within the open event, so it says nothing of that event's own."""
@@ -116,7 +118,7 @@ class EventTracker:
     def close(self) -> list[EventStart | EventEnd]:
         return [r for second in self._ignore.flush() for r in self._track(second)] + self._end()
 
-    def _track(self, second: Heard) -> list[EventStart | EventEnd]:
+    def _track(self, second: ScoredSecond) -> list[EventStart | EventEnd]:
         (t, row, log_odds, background, ignored), event = second, self._event
         # Once an event has alerted it runs its course, so that ignoring never splits one alert into several.
         if log_odds > CLEAR and (not ignored or (event and event.alert)):
@@ -161,7 +163,7 @@ class EventTracker:
             start=alert.start,
             end=float(event.end),
             excess_db=event.excess_db,
-            label=self._label(rows, alert.background_db),
+            label=alert.label if np.array_equal(rows, alert.rows) else self._label(rows, alert.background_db),
             unusualness=alert.unusualness,
             score=probability(event.top_log_odds),
             peak_dbfs=event.peak_dbfs,

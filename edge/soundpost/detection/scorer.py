@@ -70,8 +70,9 @@ class Scorer:
         return self._kept_out == self._heard - 2
 
     def keep_out(self) -> None:
-        """The second of the latest verdict is not to be learned, nor its neighbours, which may hold scraps of it."""
-        self._kept_out = self._heard - 2
+        """The second of the latest verdict is not to be learned, and nor is the rest of its sound."""
+        self._kept_out = self._sure = self._heard - 2
+        self._give_way_at = self._sure + TRUST * min(self.learned, HISTORY_S)
 
     def switch(self, site: Site | None, weights: Weights | None = None) -> None:
         """Keeps the running background."""
@@ -129,13 +130,16 @@ class Scorer:
         sure = self._evidence > YOUNG_DOUBT * max(1 - self.learned / GROWN_S, 0)
         if sure or (goes_on and log_odds > 0) or (self._loud and (goes_on or self.learned > _YOUNG_S)):
             if not goes_on:
-                self._give_way_at = second + TRUST * min(self.learned, HISTORY_S)
-            self._sure = second
-            if second < self._give_way_at:
+                self.keep_out()
+            elif second < self._give_way_at:
                 self._kept_out = second
+            self._sure = second
 
     def _catch_up(self) -> None:
-        """A second waits for the verdicts on the next ones, except while there is hardly any background."""
+        """Learns the seconds that are due, but not those beside one that is kept out, which may hold scraps of it.
+
+        A second waits for the verdicts on the next ones, except while there is hardly any background.
+        """
         while self._heard - self._decided > min(RECENT_S - 1, self.learned // 2):
             if self._decided > self._kept_out + 1 or not self.learned:
                 self._learn(self._decided)

@@ -112,13 +112,23 @@ def test_a_lasting_sound_is_one_event_until_it_is_made_the_background():
     rows, detector = pump()[0], Detector(None)
     results = hear(detector, rows[:180])
     detector.rebase(rows[120:180], since_s=80)
-    assert events(results + hear(detector, rows[180:])) == [(100, 180, None)]
+    assert events(results + hear(detector, rows[180:])) == [(100, 179, None)]
+
+
+@cache
+def taught_model():
+    site = trained_model().site
+    return Model(site=site, sounds=train_sounds([recording(*heard(400, seed=1000))], site))
 
 
 def test_a_taught_sound_is_never_made_the_background():
-    site = trained_model().site
-    detector = Detector(Model(site=site, sounds=train_sounds([recording(*heard(400, seed=1000))], site)))
+    detector = Detector(taught_model())
     rows = mixed(200, (60, engine, 140, 1))
     results = hear(detector, rows[:150])
     detector.rebase(rows[90:150], since_s=90)
     assert events(results + hear(detector, rows[150:]) + detector.skip(200)) == [(60, 200, None)]
+
+
+def test_a_taught_sound_that_comes_from_the_first_seconds_is_never_habituated():
+    rows = mixed(400, *((start, knock, 1, 0.6) for start in range(4, 390, 8)))
+    assert [start for start, _, _ in events(detect(rows, taught_model()))] == list(range(4, 390, 8))
