@@ -110,10 +110,10 @@ def entry(line: Entry) -> str:
         status = CHANGE[line.details["status"]].text.lower()
         return f"{_KIND.get(kind, 'Change')}: {status}{reason and f' ({reason})'}"
     if offer := re.match(r"(version \d+ offered) \((\w+)\)", line.text):
-        return f"{_capitalised(offer[1])} ({ORIGIN.get(offer[2], offer[2]).lower()})"
+        return f"{capitalised(offer[1])} ({ORIGIN.get(offer[2], offer[2]).lower()})"
     if line.kind == "drift":
         return f"Known fault “{label}”: {line.text}" if (label := line.details.get("label")) else f"Drift: {line.text}"
-    return _capitalised(line.text)
+    return capitalised(line.text)
 
 
 def sound(event: Event) -> str:
@@ -173,12 +173,12 @@ def running(sensor: Sensor) -> str:
     return f"v{state.model_version}" if state.model_version else "Local"
 
 
-def _capitalised(text: str) -> str:
+def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
 def sentence(text: str) -> str:
-    return _capitalised(text) + ("." if text and text[-1] not in ".!?" else "")
+    return capitalised(text) + ("." if text and text[-1] not in ".!?" else "")
 
 
 def decibels(value: float, signed: bool = False) -> str:
