@@ -132,3 +132,24 @@ def test_a_state_is_named_from_a_drifts_page(registry, operator):
     assert sensors.get(registry, "pond").settings.states["s1"].name == "pump running"
     operator.submit("/sensors/pond/changes/1/state", state="s1")
     assert sensors.get(registry, "pond").settings.states is None
+
+
+def test_a_cancelled_rollout_shows_who_is_still_on_trial_and_which_stages_were_skipped(registry, operator):
+    pond, _ = Actor(registry, "pond", model=False), Actor(registry, "shed", model=False)
+    rollouts.start(registry, dumps(Model()), [["pond"], ["shed"]], name="new.model")
+    tell(registry, pond.report(pond.head, "installed"))
+    operator.submit("/rollouts/1/cancel")
+    assert re.search(r"0 of 1 confirmed.*Still on trial at.*Stage 2.*skipped", operator.get("/models").text, re.DOTALL)
+    tell(registry, pond.report(pond.head, "confirmed"))
+    page = operator.get("/models").text
+    assert ("1 of 1 confirmed" in page, "Still on trial" in page, "Waiting for" in page) == (True, False, False)
+
+
+def test_groups_and_drifts_can_be_heard_where_clips_are_shared_and_seen_where_not(registry, operator):
+    pond = Actor(registry, "pond")
+    pond.hears("knock", clip="knock-0.wav")
+    paths = "/sensors/pond/teach", f"/sensors/pond/changes/{pond.drifts(evidence=False)}"
+    assert "Its loudest seconds" in operator.get(paths[0]).text
+    assert not any("/hear" in operator.get(path).text for path in paths)
+    pond.catches_up(shares_clips=True)
+    assert all("/hear" in operator.get(path).text for path in paths)

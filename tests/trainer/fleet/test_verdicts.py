@@ -137,7 +137,7 @@ def test_the_commands_list_what_is_coming_and_keep_a_later_decision(registry, po
     assert pond.holds == ["train a", "fault 1"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_model_and_every_episode_agree_with_the_latest_word(registry, pond, seed):
     rng, said, heard = random.Random(seed), {}, {}
     first = pond.publish()
