@@ -22,6 +22,7 @@ from paho.mqtt import client as mqtt
 
 from soundpost.model.file import dumps
 from soundpost.protocol import messages
+from soundpost.protocol.journal import Fetch, Page
 from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import FROM_TRAINER, ONLINE, RETAINED, Topic, Topics
 from soundpost_trainer.broker import mosquitto
@@ -82,6 +83,8 @@ class Simulated(Voice):
         match message := messages.decode(TOPICS.parse(packet.topic)[1], packet.payload, sensor=self.name):
             case messages.Ack(complete=True):
                 self.parts = []
+            case Fetch():  # It keeps no journal, so the trainer asks once.
+                self.send(self.make(Page, asked=message.after, after=0, through=message.after, last=0))
             case messages.Offer() if message.version > self.running.version and not self.offer:
                 self.trust.check(message)
                 self.offer, self.pulled, self.digest = message, 0, hashlib.sha256()

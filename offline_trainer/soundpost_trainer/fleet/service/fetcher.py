@@ -24,7 +24,7 @@ _SENSORS_A_TURN: Final = 100
 
 
 @dataclass
-class _Errand:
+class _Attempt:
     due: float = 0.0
     sent: Fetch | None = None
     tries: int = 0
@@ -35,7 +35,7 @@ class Fetcher:
 
     def __init__(self, registry: Registry, send: Callable[[Fetch], None]) -> None:
         self._registry, self._send = registry, send
-        self._errands: dict[str, _Errand] = {}
+        self._attempts: dict[str, _Attempt] = {}
         self._checked: dict[str, str] = {}
         """For each sensor, the boot that has answered a fetch. No other's numbers can be taken on trust."""
         self._absent: set[str] = set()
@@ -45,31 +45,31 @@ class Fetcher:
         """A broker may have lost a sensor's last will, and some send no retained message to a wildcard."""
         self._absent = set(self._registry.column("SELECT name FROM sensors WHERE online"))
         self._roll_call_ends = time.monotonic() + ROLL_CALL_S
-        self._errands, self._checked = {name: _Errand() for name in self._absent}, {}
+        self._attempts, self._checked = {name: _Attempt() for name in self._absent}, {}
 
     def heard(self, name: str, topic: Topic, *, retained: bool) -> None:
         """Once the message is stored."""
         if topic == Topic.STATUS or not retained:  # A broker that has kept a status has watched the sensor meanwhile.
             self._absent.discard(name)
-        errand = self._errands.setdefault(name, _Errand())
+        attempt = self._attempts.setdefault(name, _Attempt())
         if topic == Topic.STATUS:
-            errand.due, errand.tries = 0, 0
+            attempt.due, attempt.tries = 0, 0
         elif topic == Topic.JOURNAL and (sensor := sensors.find(self._registry, name)) and sensor.state:
             self._checked[name] = sensor.state.boot
             fetch = self._wanted(sensor)
-            if not (fetch and errand.sent and fetch.after == errand.sent.after):  # Else the page was of no use.
-                errand.due, errand.tries = 0, 0
+            if not (fetch and attempt.sent and fetch.after == attempt.sent.after):  # Else the page was of no use.
+                attempt.due, attempt.tries = 0, 0
 
     def tend(self) -> None:
         now = time.monotonic()
-        due = [name for name, errand in self._errands.items() if errand.due <= now]
+        due = [name for name, attempt in self._attempts.items() if attempt.due <= now]
         for name in due[:_SENSORS_A_TURN]:
-            errand, sensor = self._errands.pop(name), sensors.find(self._registry, name)
+            attempt, sensor = self._attempts.pop(name), sensors.find(self._registry, name)
             if sensor and (fetch := self._wanted(sensor)):
                 self._send(fetch)
-                wait_s = min(_FIRST_WAIT_S * 1.5 ** min(errand.tries, 30), _LONGEST_WAIT_S)
-                self._errands[name] = _Errand(now + wait_s, fetch, errand.tries + 1)
-                if errand.tries == _UNANSWERED and not fetch.shared_id:
+                wait_s = min(_FIRST_WAIT_S * 1.5 ** min(attempt.tries, 30), _LONGEST_WAIT_S)
+                self._attempts[name] = _Attempt(now + wait_s, fetch, attempt.tries + 1)
+                if attempt.tries == _UNANSWERED and not fetch.shared_id:
                     log.warning("%s answers no fetch: does the broker's ACL allow `fetch` and `journal`?", name)
         if self._absent and now > self._roll_call_ends:
             with self._registry.writing():
