@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from soundpost.audio.convert import Converter
+from soundpost.audio.resampling import KERNEL_RATES
 from soundpost.features.extractor import extract
 from soundpost.model.file import load, save
 from soundpost.native.library import load_all
@@ -33,13 +35,26 @@ def verdicts(rows, model):
     return found
 
 
+def converted(stereo):
+    """As if it had been recorded at each of the kernel's rates, as int16 and as floats."""
+    parts = []
+    for rate in KERNEL_RATES:
+        for frames in stereo, stereo / np.float32(50_000):
+            converter = Converter(rate)
+            parts += [converter.update(frames), converter.finish()]
+    return np.concatenate(parts)
+
+
 def record(folder):
     from soundpost_trainer.evaluation.synthesis import soundscape
     from tests.support.sites import trained_model
 
     samples, _ = soundscape(900, seed=7, hum_from_s=450)
     rows = extract(samples)
-    np.savez(folder / "audio.npz", samples=samples, rows=rows)
+    left = samples[:480_000]  # The right is first its reverse, and then hiss, so that the weights change.
+    hiss = np.random.default_rng(0).integers(-9_000, 9_000, 400_000, np.int16)
+    stereo = np.column_stack([left, np.r_[left[:80_000] // -2, hiss]])
+    np.savez(folder / "audio.npz", samples=samples, rows=rows, stereo=stereo, converted=converted(stereo))
     save(trained_model(), folder / "model")
     (folder / "verdicts.json").write_text(json.dumps(verdicts(rows, load(folder / "model"))))
 
@@ -64,9 +79,11 @@ def check(folder):
     from tests.edge.native.assembly import missing_instructions
 
     missing = missing_instructions()
-    yield expect(f"each stage compiles to NEON (missing: {', '.join(missing) or 'none'})", not missing)
+    yield expect(f"each inner loop compiles to NEON (missing: {', '.join(missing) or 'none'})", not missing)
 
     audio = np.load(folder / "audio.npz")
+    same = np.array_equal(converted(audio["stereo"]), audio["converted"])
+    yield expect("mixing and resampling give the same bits", same)
     rows = extract(audio["samples"])
     yield expect(f"{len(rows)} rows are the same bits", np.array_equal(rows, audio["rows"]))
 

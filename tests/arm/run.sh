@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the features and the detector as an emulated Cortex-A53, and compares them with this machine's.
+# Runs the audio path, the features and the detector as an emulated Cortex-A53, and compares them with this machine's.
 # Usage: tests/arm/run.sh [bookworm|trixie]. PYTHON is an interpreter that has Soundpost with its dev extra.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -22,15 +22,17 @@ trap 'rm -r "$work"' EXIT
 "$python" -m tests.arm.compare record "$work"
 
 mkdir "$work/bin"
-cat >"$work/bin/ld" <<EOF
+for tool in ld objdump; do
+    cat >"$work/bin/$tool" <<EOF
 #!/bin/sh
-exec "$arm/qemu/usr/bin/qemu-aarch64" -L "$arm/root" "$arm/root/usr/bin/ld" "\$@"
+exec "$arm/qemu/usr/bin/qemu-aarch64" -L "$arm/root" "$arm/root/usr/bin/$tool" "\$@"
 EOF
-chmod +x "$work/bin/ld"
-export PYTHONPATH=$arm/packages:edge SOUNDPOST_CACHE_DIR=$work/cache
-echo "Compiling and running under QEMU takes several minutes."
+    chmod +x "$work/bin/$tool"
+done
+export PYTHONPATH=$arm/packages:edge SOUNDPOST_CACHE_DIR=$arm/kernels
+echo "Compiling and running under QEMU takes several minutes. Kernels that have not changed are kept."
 PATH=$work/bin:$PATH "$arm/python" -m tests.arm.compare check "$work"
 
 # This machine's own linker refuses ARM code, so now the kernels load as on a board that has none.
-rm "$work"/cache/*.library
+rm "$SOUNDPOST_CACHE_DIR"/*.library
 "$arm/python" -m tests.arm.compare check-unlinked "$work"

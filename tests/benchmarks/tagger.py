@@ -20,21 +20,10 @@ import numpy as np
 
 from soundpost.features.layout import RATE
 from soundpost_trainer.evaluation.synthesis import SOUNDS, breeze, to_samples
+from tests.support.sensors import write_config
 from tests.support.sites import write_wav
 
 EVENT_S, PERIOD_S, SHORT_S = 3, 60, 120
-# The same sensor and the same tagger, which is given the audio four seconds at a time whatever the detector says.
-ON_EVERYTHING = """
-import numpy as np
-from soundpost.tagger.events import EventTagger
-waiting = [np.zeros(0, np.int16)]
-def hear(self, t, samples):
-    waiting[0] = np.concatenate([waiting[0], samples])
-    while len(waiting[0]) >= 72_000:
-        self._score(waiting[0][:72_000])
-        waiting[0] = waiting[0][64_000:]
-EventTagger.hear = hear
-"""
 
 
 def recording(folder, seconds):
@@ -52,10 +41,9 @@ def memory_mb(pid):
     return int(own.split()[1]) / 1024 + sum(map(memory_mb, children))
 
 
-def replay(audio, flags, prelude):
+def replay(audio, flags):
     """CPU seconds, memory, and the seconds of events."""
-    program = f"{prelude}\nfrom soundpost.cli import main\nmain()"
-    words = [sys.executable, "-c", program, "run", "--input", audio, "--speed", "max", "--json", *flags]
+    words = [sys.executable, "-m", "soundpost", "run", "--input", audio, "--speed", "max", "--json", *flags]
     before, peak = os.times(), 0.0
     with tempfile.TemporaryFile() as out, subprocess.Popen(words, stdout=out, stderr=subprocess.DEVNULL) as sensor:
         while sensor.poll() is None:
@@ -76,14 +64,20 @@ def main():
     parser.add_argument("model")
     parser.add_argument("--seconds", type=int, default=3_600)
     args = parser.parse_args()
-    tagger = ["--tagger", args.model]
-    ways = {"No tagger": ([], ""), "Tagger on events": (tagger, ""), "Tagger on everything": (tagger, ON_EVERYTHING)}
+    tagger = {"model": Path(args.model).absolute()}
+    ways = {
+        "No tagger": {},
+        "Tagger on events": tagger,
+        "The same, with a rule that notifies": tagger | {"notify_alarms": True},
+        "Tagger on everything": tagger | {"mode": "always"},
+    }
     print("| | CPU seconds an hour of audio | Memory, MB | Foreground |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         short, long = (recording(Path(folder), seconds) for seconds in (SHORT_S, SHORT_S + args.seconds))
-        replay(short, [], "")  # The first run ever compiles the features.
+        replay(short, [])  # The first run ever compiles the features.
         for name, way in ways.items():
-            start_s, (cpu_s, peak, events_s) = replay(short, *way)[0], replay(long, *way)
+            flags = ["--config", str(write_config(folder, tagger=way))]
+            start_s, (cpu_s, peak, events_s) = replay(short, flags)[0], replay(long, flags)
             hourly, share = (cpu_s - start_s) * 3_600 / args.seconds, events_s / (SHORT_S + args.seconds)
             print(f"| {name} | {hourly:.1f} | {peak:.0f} | {share:.1%} |", flush=True)
 

@@ -72,7 +72,7 @@ def _is_entry(member: Any, source: str) -> bool:
     return hasattr(member, "tables") and member.__module__ == source
 
 
-def optimised(source: str, cpu: str) -> tuple[llvm.ModuleRef, llvm.TargetMachine, dict[str, Signature]]:
+def _optimised(source: str) -> tuple[llvm.ModuleRef, llvm.TargetMachine, dict[str, Signature]]:
     """The entries of the module named `source` as one LLVM module, the machine it is tuned for, and their types."""
     members = vars(importlib.import_module(source))
     parts = {name: _translated(name, member) for name, member in members.items() if _is_entry(member, source)}
@@ -80,7 +80,7 @@ def optimised(source: str, cpu: str) -> tuple[llvm.ModuleRef, llvm.TargetMachine
     for other in others:
         module.link_in(other)
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small")
+    machine = target.create_target_machine(cpu=target_cpu(), opt=2, reloc="pic", codemodel="small")
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(module, passes)
     needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
@@ -90,7 +90,7 @@ def optimised(source: str, cpu: str) -> tuple[llvm.ModuleRef, llvm.TargetMachine
 
 
 def build(source: str) -> bytes:
-    module, machine, entries = optimised(source, target_cpu())
+    module, machine, entries = _optimised(source)
     files = [Path(file) for imported in list(sys.modules.values()) if (file := getattr(imported, "__file__", None))]
     ours = [file.relative_to(SOURCES).as_posix() for file in files if file.is_relative_to(SOURCES)]
     return msgspec.msgpack.encode(Compiled(machine.emit_object(module), entries, {name: digest(name) for name in ours}))

@@ -81,9 +81,16 @@ class Library:
 @cache
 def load(module: str) -> Library:
     """Takes milliseconds from the cache, and otherwise compiles: seconds on a workstation, minutes on a small board."""
-    name = f"{module}-{sys.platform}-{platform.machine()}-{target_cpu()}"
+    return Library(_cache_name(module), compiled(module))
+
+
+def compiled(module: str) -> bytes:
     key = digest("native/compiled.py")  # Another version's content could not be decoded.
-    return Library(name, cached(name, key, lambda: _compile(module), lambda content: decode(content).is_current()))
+    return cached(_cache_name(module), key, lambda: _compile(module), lambda content: decode(content).is_current())
+
+
+def _cache_name(module: str) -> str:
+    return f"{module}-{sys.platform}-{platform.machine()}-{target_cpu()}"
 
 
 def load_all() -> list[Library]:

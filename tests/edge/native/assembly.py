@@ -1,35 +1,54 @@
-"""Looks for each stage's vector instructions in the code that this machine's kernels compile to."""
+"""Looks for each inner loop's vector instructions in the code that this machine's kernels have compiled to."""
 
 import platform
 import re
+import subprocess
+import tempfile
 
-from soundpost.native.build import optimised
-from soundpost.native.compiled import target_cpu
+from soundpost.native.compiled import decode
+from soundpost.native.library import compiled
 
-# For each stage: a pattern, and how often one pass of its inner loop holds it.
-X86 = {
-    "projection": (r"vpmaddwd\s.*%ymm", 10),
-    "Gram update": (r"vpabsd\s.*%ymm", 2),
-    "butterflies": (r"vpmulld\s.*%ymm", 24),
-    "power": (r"vpmuldq\s.*%ymm", 8),
-    "A-weighting": (r"vpsrad\s+\$7, %ymm", 3),
+FEATURES, DETECTOR, AUDIO = (
+    f"soundpost.{module}" for module in ("features.kernels.second", "detection.kernels.second", "audio.kernels.entries")
+)
+# For each loop, on x86 and then on ARM: a pattern, and how often one pass holds it.
+LOOPS = {
+    FEATURES: {
+        "projection": [(r"vpmaddwd\s.*%ymm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
+        "Gram update": [(r"vpabsd\s.*%ymm", 2), (r"\babs\s+v\d+\.4s", 4)],
+        "butterflies": [(r"vpmulld\s.*%ymm", 24), (r"\b(?:mul|mla|mls)\s+v\d+\.4s", 48)],
+        "power": [(r"vpmuldq\s.*%ymm", 8), (r"(?:smull|smlal)2?\s+v\d+\.2d", 16)],
+        "A-weighting": [(r"vpsrad\s+\$0x7,%ymm", 3), (r"(?:sshr|ssra)\s+v\d+\.4s, v\d+\.4s, #7", 6)],
+    },
+    DETECTOR: {
+        "dense layers": [(r"vfmadd\w+ps\s.*%ymm", 4), (r"fmla\s+v\d+\.4s", 8)],
+        "memory": [(r"vp(?:max|min)sw\s.*%ymm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
+    },
+    AUDIO: {
+        "quantising": [(r"vcvttps2dq\s.*%ymm", 1), (r"fcvtzs\s+v\d+\.4s", 2)],
+        "extremes": [(r"vp(?:max|min)sw\s.*%ymm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
+        "mixing": [(r"vp(?:mulld|maddwd)\s.*%ymm", 4), (r"\b(?:smull2?|mul)\s+v\d+\.4s", 8)],
+        "decimation": [(r"vpmaddwd\s.*%ymm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
+    },
 }
-ARM = {
-    "projection": (r"smlal2?\s+v\d+\.4s", 40),
-    "Gram update": (r"\babs\s+v\d+\.4s", 4),
-    "butterflies": (r"\b(?:mul|mla|mls)\s+v\d+\.4s", 48),
-    "power": (r"(?:smull|smlal)2?\s+v\d+\.2d", 16),
-    "A-weighting": (r"(?:sshr|ssra)\s+v\d+\.4s, v\d+\.4s, #7", 6),
-}
+
+
+def straight_runs(module):
+    """Its disassembly, cut at each jump."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(decode(compiled(module)).code)
+        file.flush()
+        text = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", file.name], text=True)
+    return re.split(r"\t(?:j\w+|b|b\.\w+|[ct]bn?z)\s", text)
 
 
 def missing_instructions():
-    """The stages that have no such loop."""
-    wanted, cpu = (X86, "x86-64-v3") if platform.machine() == "x86_64" else (ARM, target_cpu())
-    module, machine, _ = optimised("soundpost.features.kernels.second", cpu)
-    blocks = re.split(r"\n\.?LBB", machine.emit_assembly(module))
-    return [
-        stage
-        for stage, (pattern, count) in wanted.items()
-        if not any(len(re.findall(pattern, block)) >= count for block in blocks)
-    ]
+    """The loops that are not vector code."""
+    missing = []
+    for module, loops in LOOPS.items():
+        runs = straight_runs(module)
+        for loop, wanted in loops.items():
+            pattern, count = wanted[platform.machine() != "x86_64"]
+            if not any(len(re.findall(pattern, run)) >= count for run in runs):
+                missing.append(loop)
+    return missing

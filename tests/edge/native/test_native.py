@@ -10,6 +10,7 @@ import pytest
 
 from soundpost.native.compiled import target_cpu
 from tests.edge.features.signals import GOLDEN_SHA256
+from tests.edge.native.assembly import missing_instructions
 
 PROGRAM = """
 import hashlib, json, sys
@@ -48,17 +49,19 @@ def test_processes_that_find_a_damaged_cache_all_run_without_numba_and_a_broken_
     assert (tmp_path / name).stat().st_ino == written
 
 
-def test_without_a_child_it_compiles_here_to_the_same_bits_and_to_vector_code(pytestconfig):
-    program = f"""
-import sys
+def test_without_a_child_it_compiles_here(pytestconfig):
+    program = """
+import sys, numpy
 sys.executable = "/no/such/python"
-{PROGRAM}
-from tests.edge.native.assembly import missing_instructions
-assert not missing_instructions(), missing_instructions()
+from soundpost.native.library import load
+values = numpy.ones(1, numpy.float32)
+load("tests.edge.native.examples")["soften"](values, 1)
+print(round(float(values[0]), 4), "numba" in sys.modules)
 """
     environment = os.environ | {"SOUNDPOST_CACHE_DIR": os.devnull}
-    process = subprocess.Popen(
-        [sys.executable, "-c", program], cwd=pytestconfig.rootpath, env=environment, stdout=subprocess.PIPE
-    )
-    assert outcome(process) == [GOLDEN_SHA256, ["llvmlite", "numba"]]
-    assert process.returncode == 0
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=pytestconfig.rootpath, env=environment)
+    assert printed.split() == [b"1.7616", b"True"]
+
+
+def test_the_inner_loops_are_vector_code():
+    assert missing_instructions() == []
