@@ -36,7 +36,8 @@ class Track:
 
     def read(self, size: int) -> Iterator[Floats | float]:
         """Blocks of shape (at most `size`, channels), and the seconds of each gap in the timestamps."""
-        layout, resampler, form = self._stream.layout.name, None, None
+        layout, form = self._stream.layout.name, ("", "", 0)
+        resampler: av.AudioResampler | None = None
         due_s = (self._container.start_time or 0) / av.time_base  # The picture may begin before the sound.
 
         def blocks(frame: av.AudioFrame | None) -> Iterator[Floats]:

@@ -103,7 +103,7 @@ def describe(found: FileResult, tags: tuple[Tag, ...] | None = None) -> Detected
     part, result = found.part, found.result
     match result:
         case Second():
-            t, state = result.t - part.first, result.state and result.state.id
+            t, state = result.t - part.first, result.state.id if result.state else None
             score, level_dbfs = round(float(result.score), 3), round(float(result.level_dbfs), 1)
             return DetectedSecond(part.source.name, t, bool(result.foreground), score, level_dbfs, state, part.clock(t))
         case EventEnd():

@@ -1,5 +1,7 @@
 """Pictures: one recording's spectrogram and score, or whole streams by clock time."""
 
+# mypy: allow-untyped-calls
+
 import io
 import threading
 import warnings
@@ -113,10 +115,10 @@ class _Sheet:
 
     def _paint(self, pixels: NDArray[np.uint8], shades: Floats) -> None:
         """The image inside its frame. matplotlib would colour each pixel, in floats, and take ten times as long."""
-        left, bottom, right, top = self._above.bbox.extents.round().astype(int)
+        left, bottom, right, top = map(round, self._above.bbox.extents)
         inside = pixels[len(pixels) - top + 1 : len(pixels) - bottom, left + 1 : right]
         colours = Image.fromarray(self._image.cmap(shades[::-1], bytes=True))
-        inside[:] = colours.resize(inside.shape[1::-1], Image.Resampling.NEAREST)
+        inside[:] = np.asarray(colours.resize(inside.shape[1::-1], Image.Resampling.NEAREST))
 
 
 _sheet = cache(_Sheet)

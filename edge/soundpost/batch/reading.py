@@ -85,7 +85,7 @@ def read_rows(
 ) -> Iterator[Piece]:
     """`Opened` if it opens, then its rows, and always `Closed`. `listener` hears the audio before its rows."""
     closed, maker = Closed(source, spectrogram=Spectrogram() if spectrogram else None), None
-    listeners = filter(None, [listener, closed.spectrogram and closed.spectrogram.update])
+    listeners = filter(None, [listener, closed.spectrogram.update if closed.spectrogram else None])
     try:
         with source.open() as audio:
             yield Opened(source, start_time(source.path, audio.metadata), audio.duration_s)

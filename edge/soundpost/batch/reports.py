@@ -6,7 +6,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Final, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, DetectedSecond, DetectedTags, Tag
 from soundpost.batch.reading import Closed
@@ -41,7 +41,7 @@ class Report:
 
 class JsonLines(Report):
     def add(self, found: Detected) -> Iterator[str]:
-        line = {"type": found.TYPE} | {key: getattr(found, key) for key in found.__match_args__}
+        line: dict[str, Any] = {"type": found.TYPE} | {key: getattr(found, key) for key in found.__match_args__}
         if line["time"] is None:
             del line["time"]
         if (tags := line.pop("tags", None)) is not None:

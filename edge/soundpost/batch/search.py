@@ -11,7 +11,7 @@ from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, d
 from soundpost.batch.jobs import Workers
 from soundpost.batch.overview import Overview
 from soundpost.batch.progress import Progress
-from soundpost.batch.reading import Closed, Piece, Source, read_rows, tracked
+from soundpost.batch.reading import Closed, Opened, Piece, Source, read_rows, tracked
 from soundpost.batch.reports import Change, Span, audacity_labels
 from soundpost.batch.spectrogram import Scores
 from soundpost.batch.timeline import Part, Settled, Timeline
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from soundpost.tagger.settings import TaggerConfig
 
 _SHORT_S = 10
+_TURN = 128
 _ENOUGH_STREAMS = 4
 """Workers that only make one pipeline's rows cannot keep more cores than this busy."""
 
@@ -67,14 +68,16 @@ class Search:
                         if isinstance(item, Finished):
                             progress.next_file()
                         yield item
-            elif workers.share(len(sources)) and not self.tagger:  # A tagger needs the audio beside the pipeline.
-                with closing(workers.chain(partial(read_rows, spectrogram=bool(self.plot_format)), sources)) as read:
-                    pieces = tracked(read, progress)
+            elif self.tagger:  # It needs the audio beside the pipeline.
+                for stream in streams:
+                    yield from self._of_sources(stream, progress)
+            else:
+                threads = 1 if workers.share(len(sources)) else workers.cores
+                read = partial(read_rows, spectrogram=bool(self.plot_format), threads=threads)
+                with closing(workers.chain(read, sources)) as made:
+                    pieces = tracked(made if self.plot_format else _in_turns(made), progress)
                     for stream in streams:
                         yield from self._of_pieces(_next_files(pieces, len(stream)), alone=len(stream) == 1)
-            else:
-                for stream in streams:
-                    yield from self._of_sources(stream, progress, threads=workers.cores)
 
     def pipeline(self) -> Pipeline:
         return Pipeline(self.model, method=self.method, sensitivity=self.sensitivity)
@@ -89,15 +92,13 @@ class Search:
         bulky = self.seconds or self.plot_format
         return not bulky and sum(files) / max(files) >= 0.75 * min(workers.cores, _ENOUGH_STREAMS) > 1
 
-    def _of_sources(
-        self, sources: Sequence[Source], progress: Progress | None = None, *, threads: int = 1
-    ) -> Iterator[Item]:
+    def _of_sources(self, sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Item]:
         tagger = None
         if self.tagger:
             from soundpost.batch.tagging import StreamTagger
 
             tagger = StreamTagger(self.tagger)
-        read = partial(read_rows, spectrogram=bool(self.plot_format), threads=threads)
+        read = partial(read_rows, spectrogram=bool(self.plot_format))
         pieces = (piece for source in sources for piece in (tagger.read(read, source) if tagger else read(source)))
         return self._of_pieces(
             tracked(pieces, progress) if progress else pieces, alone=len(sources) == 1, tagger=tagger
@@ -148,6 +149,19 @@ class Search:
 
             plot = draw_recording(closed.source.name, closed.spectrogram, scores, events, drifts, self.plot_format)
         return Finished(replace(closed, spectrogram=None) if closed.spectrogram else closed, labels, plot)
+
+
+def _in_turns(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Reads ahead, so that the features and the detector do not keep evicting each other from the CPU's caches."""
+    held: list[Piece] = []
+    live = False
+    for piece in pieces:
+        held.append(piece)
+        live = piece.duration_s is None if isinstance(piece, Opened) else live
+        if live or len(held) >= _TURN:
+            yield from held
+            held = []
+    yield from held
 
 
 def _next_files(pieces: Iterator[Piece], files: int) -> Iterator[Piece]:

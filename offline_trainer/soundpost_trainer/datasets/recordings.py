@@ -85,15 +85,21 @@ def read_recordings(
 ) -> Iterator[Recording]:
     """One at a time. The label files of one that cannot be used are added to `pairing.lost`."""
     before: tuple[datetime | None, float] = None, 0
+    running_on: dict[Path, list[Label]] = {}  # From each table, into the next file of a sequence.
     for started, closed, rows in whole_files(sources, workers, progress):
-        files = pairing.labels.get(closed.source.path, {})
+        files, length_s = pairing.labels.get(closed.source.path, {}), closed.duration_s
         if closed.error or not all(_fit(labels, file, closed, progress) for file, labels in files.items()):
             pairing.lost.update(file for file, labels in files.items() if labels)
             continue
+        gap, before = gap_s(*before, started), (started, length_s)
+        follows = gap is not None and abs(gap) <= SEAMLESS_S
+        files = {file: labels + running_on.get(file, []) * follows for file, labels in files.items()}
+        running_on = {
+            file: [Label(0, end - length_s, name) for _, end, name in labels if end > length_s + _END_TOLERANCE_S]
+            for file, labels in files.items()
+        }
         labels = [label for labels in files.values() for label in labels] if files else None
-        gap, before = gap_s(*before, started), (started, closed.duration_s)
-        recording = Recording.from_labels(Path(closed.source.name), rows, labels)
-        yield replace(recording, follows=gap is not None and abs(gap) <= SEAMLESS_S)
+        yield replace(Recording.from_labels(Path(closed.source.name), rows, labels), follows=follows)
 
 
 def whole_files(

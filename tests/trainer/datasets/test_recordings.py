@@ -110,7 +110,9 @@ def test_a_spreadsheet_beside_a_recording_is_not_passed_over_in_silence(load, ca
 
 
 def test_a_recording_follows_one_that_ends_where_it_begins(load, tmp_path):
-    load(dict.fromkeys(f"20250503_0300{second:02}.wav" for second in (0, 4, 30, 35)))
+    names = [f"20250503_0300{second:02}.wav" for second in (0, 4, 30, 35)]
+    table = f"file,start,end\n{names[0]},3,5\n{names[1]},3,6\n{names[2]},,"
+    assert list(load(dict.fromkeys(names) | {"all.csv": table}).values()) == ["...#", "#..#", "....", "????"]
     assert [recording.follows for recording in load_recordings([tmp_path])] == [False, True, False, True]
 
 
