@@ -1,4 +1,4 @@
-"""A camera on loopback: RTSP with G.711 audio interleaved over TCP. It plays its audio once, and then hangs."""
+"""A camera on loopback: RTSP with G.711 audio interleaved over TCP. It plays its audio once a connection, and then hangs."""
 
 import re
 import socket
@@ -11,9 +11,9 @@ _PACKET_SAMPLES = 160
 
 
 class Camera:
-    def __init__(self, alaw):
+    def __init__(self, alaw, *, connections=1):
         """`alaw` is 8 kHz A-law."""
-        self._alaw = alaw
+        self._alaw, self._connections = alaw, connections
         self._server = socket.create_server(("127.0.0.1", 0))
         self.url = f"rtsp://127.0.0.1:{self._server.getsockname()[1]}/stream"
 
@@ -25,6 +25,10 @@ class Camera:
         self._server.close()
 
     def _serve(self):
+        for _ in range(self._connections):
+            self._play()
+
+    def _play(self):
         with suppress(OSError), self._server.accept()[0] as client, client.makefile("rb") as lines:
             method = None
             while method != "PLAY":
