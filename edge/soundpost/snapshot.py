@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, convert
+from msgspec.structs import asdict
 
 from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.bank import Known
 from soundpost.background.enrolment import Enrolment
 from soundpost.background.history import Heard, rows_of
-from soundpost.background.signature import BEAT, FLOOR, POWER, RECURRING, SIZE, Norm
+from soundpost.background.signature import BEAT, FLOOR, POWER, RECURRING, SIZE, TONE, Norm, with_tones
 from soundpost.background.states import State, name_for
 from soundpost.background.tracker import Tracker
 from soundpost.drift.durations import Timer
@@ -33,6 +34,7 @@ class _State(Struct):
     """For a model's state, the fingerprint of what it was learned on top of."""
     parent: str | None = None
     windows: int = 0
+    steady_windows: int = 0
     active: bool = False
     last_heard: int = 0
     arrivals: list[int] = []
@@ -44,6 +46,7 @@ class _Timer(Struct):
     present: bool
     whole: bool
     alerted: bool
+    lateness: float
     stays_s: list[int]
     absences_s: list[int]
 
@@ -80,6 +83,7 @@ class _Snapshot(Struct):
     episode: _Episode | None
     enrolment: _Enrolment | None
     timers: dict[str, _Timer] = {}
+    wander: Floats | None = None
 
 
 def dumps(tracker: Tracker, monitor: DriftMonitor, enrolment: Enrolment | None) -> bytes:
@@ -91,28 +95,25 @@ def dumps(tracker: Tracker, monitor: DriftMonitor, enrolment: Enrolment | None) 
         tracker.current.id if tracker.current else None,
         _runs(tracker.history.seconds),
         _Episode(episode.name, episode.state, episode.rows, episode.until) if episode else None,
-        _Enrolment(enrolment.seconds, enrolment.rows, enrolment.heard, enrolment.kept, enrolment.drifted) if enrolment else None,
-        {
-            name: _Timer(timer.since, timer.present, timer.whole, timer.alerted, timer.stays_s, timer.absences_s)
-            for name, timer in monitor.timers.timers.items()
-        },
+        _Enrolment(enrolment.seconds, enrolment.rows, enrolment.heard, enrolment.kept, enrolment.drifted)
+        if enrolment
+        else None,
+        {name: convert(timer, _Timer, from_attributes=True) for name, timer in monitor.timers.timers.items()},
+        bank.wander,
     )
     return pack(stored, kind=_KIND, version=VERSION)
 
 
 def load_into(data: bytes, trained: Sequence[State], tracker: Tracker, monitor: DriftMonitor) -> Enrolment | None:
     stored = unpack(data, _Snapshot, kind=_KIND, version=VERSION, name="the saved detector state", steps=(_to_states,))
-    tracker.now = stored.now
+    tracker.now, tracker.bank.wander = stored.now, stored.wander
     tracker.history.seconds = [
         Heard(run.first + n, row, run.state, bool(event))
         for run in stored.history
         for n, (row, event) in enumerate(zip(widen(run.rows), run.events, strict=True))
     ]
     tracker.switch(trained, list(map(_known, stored.states)), stored.current)
-    monitor.timers.timers = {
-        name: Timer(timer.since, timer.present, timer.whole, timer.alerted, timer.stays_s, timer.absences_s)
-        for name, timer in stored.timers.items()
-    }
+    monitor.timers.timers = {name: Timer(**asdict(timer)) for name, timer in stored.timers.items()}
     if episode := stored.episode:
         monitor.episode = Episode(episode.name, episode.state, widen(episode.rows), episode.until)
     monitor.switched()
@@ -129,6 +130,7 @@ def _stored(known: Known) -> _State:
         known.origin,
         known.parent,
         known.windows,
+        known.steady_windows,
         known.active,
         known.last_heard,
         known.arrivals,
@@ -144,6 +146,7 @@ def _known(state: _State) -> Known:
         origin=state.origin,
         parent=state.parent,
         windows=state.windows,
+        steady_windows=state.steady_windows,
         active=state.active,
         last_heard=state.last_heard,
         arrivals=state.arrivals,
@@ -198,8 +201,8 @@ def _to_states(tree: dict[str, Any]) -> dict[str, Any]:
 def _norm_of(levels: Floats) -> Norm:
     """From version 1's floor, power and spread of each band. What it did not record may lie anywhere near."""
     floor, power, spread = levels[: 3 * layout.BANDS].reshape(3, -1)
-    mean, variance, jitter = np.ones(SIZE, np.float32), np.full(SIZE, 16, np.float32), np.zeros(SIZE, np.float32)
+    mean, jitter, variance = np.ones(TONE.start, np.float32), np.zeros(TONE.start, np.float32), np.full(SIZE, 16.0)
     mean[FLOOR], mean[POWER], mean[BEAT], mean[RECURRING] = floor, power, power + spread + 3, power + spread + 5
-    variance[FLOOR] = variance[POWER] = 0
+    variance[FLOOR] = variance[POWER] = variance[TONE] = 0
     jitter[FLOOR] = jitter[POWER] = spread
-    return Norm(mean, variance, jitter, np.zeros(SIZE, np.float32))
+    return Norm.around(with_tones(mean, jitter), variance)

@@ -16,7 +16,6 @@ def is_tagger(start: bytes) -> bool:
 def read(path: Path, labels: Path | None, rate_hz: int | None) -> bytes:
     """Byte for byte, unless labels or a rate are given. Where LiteRT is installed, the result is tried first."""
     from soundpost.sensor.updates.taggers import RATE_MEMBER
-
     from soundpost.tagger.metadata import packed_names, read_names
     from soundpost.tagger.model import MAX_BYTES
     from soundpost.tagger.process import try_tagger

@@ -6,6 +6,7 @@ from typing import Final
 
 import numpy as np
 
+from soundpost.arrays import Floats
 from soundpost.background.signature import EXPLAINED, Norm, Window, alike, without_gain
 from soundpost.background.states import State, underlying
 from soundpost.gmm.online import adapt
@@ -16,8 +17,14 @@ TRAINED_WINDOWS: Final = 60
 """What a model's state weighs against the windows that the sensor then hears of it."""
 LEARNING_WINDOWS: Final = {True: 120, False: 30}
 """A normal state stands still after 20 minutes, and any other after 5, so that a creep adds up against it."""
+RESTLESS: Final = 8, 12 * 3600
+"""So many new states within so long are no run of faults, but a place that never sounds the same twice."""
+STEADY_WINDOWS: Final = 1080
+"""A state that has kept within its own bounds for three hours in all is judged by them, even at such a place."""
 _FAMILIAR_WINDOWS = 30
 _MOST_DEVIATIONS = 2.5
+_WANDER_MARGIN = 2
+"""On the variance. A few visits show the usual gaps, and not the rare wide ones."""
 
 
 @dataclass(slots=True, eq=False)
@@ -32,6 +39,8 @@ class Known:
     """The state that it changed."""
     windows: int = 0
     """How many it has learned from at this sensor."""
+    steady_windows: int = 0
+    """Counts up to STEADY_WINDOWS for as long as its own bounds explain nine windows in ten."""
     active: bool = False
     """It has been alerted, and has not gone since."""
     last_heard: int = 0
@@ -74,12 +83,14 @@ class Known:
 class Bank:
     """An online mixture over signatures: a state that matches is adapted, and the stalest makes way for a new one."""
 
-    def __init__(self, trained: Sequence[State], kept: Sequence[Known] = ()) -> None:
+    def __init__(self, trained: Sequence[State], kept: Sequence[Known] = (), wander: Floats | None = None) -> None:
         """`kept` is what the sensor knew under another model, or before a restart."""
         before = {known.id: known for known in kept}
         self.states = [_carried_over(state, before.get(state.id)) for state in trained]
         self.covered: list[Known] = []
         """Learned states that the model now has. They come back if that is undone."""
+        self.wander = wander
+        """The variance of each column from one visit to the next, at a restless place."""
         self._norms: Norm | None = None
         for known in kept:
             if known.origin is None and not (trained and known.standing == "normal"):
@@ -92,7 +103,7 @@ class Bank:
     def norms(self) -> Norm:
         """Stacked, in the order of `states`."""
         if self._norms is None:
-            self._norms = Norm.stack([known.norm for known in self.states])
+            self._norms = Norm.stack([self._widened(known) for known in self.states])
         return self._norms
 
     def changed(self) -> None:
@@ -107,8 +118,23 @@ class Bank:
             stalest = min(learned, key=lambda one: one.last_heard)
             (self.covered if stalest in self.covered else self.states).remove(stalest)
         self.states.append(known)
+        count, within_s = RESTLESS
+        new = [one for one in learned if one.arrivals and one.arrivals[0] > known.last_heard - within_s]
+        if len(new) >= count:
+            self.wander = self._wander(new)
         self.changed()
         return known
+
+    def learn(self, known: Known, window: Window) -> None:
+        """That state has explained this window."""
+        if known.steady_windows < STEADY_WINDOWS:
+            own = self.wander is None or known.norm.surprise(window.signature)[0] < EXPLAINED
+            known.steady_windows = known.steady_windows + 1 if own else max(known.steady_windows - 9, 0)
+            if known.learn(window) or known.steady_windows == STEADY_WINDOWS:
+                self.changed()
+
+    def is_steady(self, known: Known) -> bool:
+        return self.wander is None or known.steady_windows >= STEADY_WINDOWS
 
     def parent_of(self, norm: Norm, likely: Known) -> Known:
         """The usual state that this is a change of. A tie goes to `likely`, or to the state that it changed."""
@@ -123,6 +149,20 @@ class Bank:
         faults = (fault for fault in self.states if fault.standing == "fault")
         return next((fault for fault in faults if alike(fault.norm.change, known.norm.change)), None)
 
+    def _wander(self, new: list[Known]) -> Floats:
+        """From how far each of these lies from the nearest other state."""
+        states = self.states + self.covered
+        means = np.array([known.norm.mean for known in states])
+        gaps = np.array([without_gain(known.norm.mean - means) for known in new])
+        sizes = np.where([[a is b for b in states] for a in new], np.inf, (gaps**2).sum(axis=2))
+        wander: Floats = (gaps[np.arange(len(new)), sizes.argmin(axis=1)] ** 2).mean(axis=0) * _WANDER_MARGIN
+        return wander
+
+    def _widened(self, known: Known) -> Norm:
+        if self.wander is None or self.is_steady(known):
+            return known.norm
+        return Norm(known.norm.mean, known.norm.variance + self.wander, known.norm.jitter, known.norm.change)
+
     def _cover(self, known: Known, trained: int) -> Known | None:
         sizes = [float(state.norm.surprise(known.norm.mean)[1]) for state in self.states[:trained]]
         return self.states[int(np.argmin(sizes))] if sizes and min(sizes) < EXPLAINED else None
@@ -133,5 +173,5 @@ def _carried_over(state: State, before: Known | None) -> Known:
     if before:
         known.last_heard, known.active = before.last_heard, before.active and state.fault
         if before.origin == known.origin:
-            known.norm, known.windows = before.norm, before.windows
+            known.norm, known.windows, known.steady_windows = before.norm, before.windows, before.steady_windows
     return known

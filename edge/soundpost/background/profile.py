@@ -38,14 +38,3 @@ def distances_db(profiles: Floats, profile: Floats) -> Floats:
     """The RMS difference between a profile's spectrum and that of each of several."""
     distances: Floats = np.sqrt(((spectrum(profiles) - spectrum(profile)) ** 2).mean(axis=-1))
     return distances
-
-
-def _a_weighting_db(hz: Floats) -> Floats:
-    """IEC 61672."""
-    f = hz**2
-    gain = 12194**2 * f**2 / ((f + 20.6**2) * np.sqrt((f + 107.7**2) * (f + 737.9**2)) * (f + 12194**2))
-    weighting: Floats = 20 * np.log10(gain) + 2
-    return weighting
-
-
-BAND_WEIGHTING_DB: Final = _a_weighting_db(layout.BAND_CENTRES_HZ)

@@ -25,13 +25,15 @@ FLOOR, POWER, BEAT, RECURRING = (slice(n * _B, (n + 1) * _B) for n in range(4))
 LEVELS: Final = slice(0, RECURRING.stop)
 TONALITY: Final = slice(LEVELS.stop, LEVELS.stop + 8)
 FLUX: Final = slice(TONALITY.stop, TONALITY.stop + 4)
-SIZE: Final = FLUX.stop
+TONE: Final = slice(FLUX.stop, FLUX.stop + _B)
+"""How far each band's floor stands over its neighbours'. Weather and traffic move smoothly, and leave this alone."""
+SIZE: Final = TONE.stop
 
 EXPLAINED: Final = 2.7
 """The surprise up to which a state explains a signature. Healthy machines and places nearly always stay under it."""
 GAIN_DB: Final = 3.0
 """Wind and distance sway a whole background by this much, so it counts for nothing."""
-_LEAST_SPREAD = np.r_[[0.6] * LEVELS.stop, [0.15] * (SIZE - LEVELS.stop)].astype(np.float32)
+_LEAST_SPREAD = np.r_[[0.6] * LEVELS.stop, [0.15] * (TONE.start - LEVELS.stop), [0.6] * _B].astype(np.float32)
 _JITTER_SHARE = 0.7
 """Training audio understates how far a state varies. How its seconds differ from each other tells what to expect."""
 _FALL = np.full(SIZE, -0.7, np.float32)
@@ -42,6 +44,8 @@ _STRENGTHS = 0.5, 1.25
 _SHAPE_ERROR = 0.1
 _COUNTED = 4
 """The columns that make the surprise: a tone in one band lifts its floor, power and beat, and a neighbour."""
+_TONE_JITTER = 0.6
+_NEIGHBOURS = np.clip(np.add.outer([-2, 2], np.arange(_B)), 0, _B - 1)
 _LOW, _MIDDLE = 2, 12
 """Ranks among a window's seconds. Events only add sound, and even a run of them leaves three seconds alone."""
 _COLUMNS: NDArray[np.intp] = np.r_[layout.FLOOR, layout.POWER, layout.PEAK, layout.PEAK, layout.TONALITY, layout.FLUX]
@@ -64,7 +68,17 @@ def window_of(rows: Rows) -> Window:
     x[..., : PAUSE_S - 1, RECURRING] = x[..., -(PAUSE_S - 1) :, RECURRING]
     x.sort(axis=-2)
     low = x[..., _LOW, :] * layout.STEP[_COLUMNS]
-    return Window(low, x[..., _MIDDLE, :] * layout.STEP[_COLUMNS] - low)
+    return with_tones(low, x[..., _MIDDLE, :] * layout.STEP[_COLUMNS] - low)
+
+
+def with_tones(signature: Floats, jitter: Floats) -> Window:
+    """From all columns before TONE."""
+    floor = signature[..., FLOOR]
+    tones = floor - (floor.take(_NEIGHBOURS[0], axis=-1) + floor.take(_NEIGHBOURS[1], axis=-1)) / 2
+    return Window(
+        np.concatenate([signature, tones], axis=-1),
+        np.concatenate([jitter, jitter[..., FLOOR] * _TONE_JITTER], axis=-1),
+    )
 
 
 def windows_of(rows: Rows) -> Window:
@@ -90,9 +104,13 @@ class Norm(Struct, frozen=True, dict=True, eq=False):
     def of(cls, rows: Rows) -> "Norm":
         """From medians, so that the events among the rows count for little."""
         signatures, jitters = windows_of(rows)
-        mean, nothing = np.median(signatures, axis=0), np.zeros(SIZE, np.float32)
+        mean = np.median(signatures, axis=0)
         spread = np.quantile(np.abs(without_gain(signatures - mean)), 0.68, axis=0)
-        return cls(mean, (spread**2).astype(np.float32), np.quantile(jitters, 0.3, axis=0).astype(np.float32), nothing)
+        return cls.around(Window(mean, np.quantile(jitters, 0.3, axis=0)), spread**2)
+
+    @classmethod
+    def around(cls, window: Window, variance: Floats) -> "Norm":
+        return cls(*np.array([window.signature, variance, window.jitter, np.zeros(SIZE)], np.float32))
 
     @classmethod
     def stack(cls, norms: Sequence["Norm"]) -> "Norm":

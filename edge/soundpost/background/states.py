@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, profile_of
-from soundpost.features.rows import thin
 from soundpost.background.signature import POWER, Norm, windows_of
 from soundpost.features import layout
+from soundpost.features.rows import thin
 
 MOST_STATES: Final = 48
 SAMPLE_S: Final = 60

@@ -14,6 +14,7 @@ from soundpost.background.switching import SURE_S, SwitchFilter
 from soundpost.features import layout
 
 BACKGROUND_S: Final = 300
+LASTING_S: Final = 120
 _RAMP_S = 3
 """Seconds around a switch, which belong to neither state."""
 _OVER_DB = 4.0
@@ -36,6 +37,7 @@ class Tracker:
         self.moved: Moved | None = None
         """Set when the detector's background must follow. The caller clears it."""
         self._filter: SwitchFilter | None = None
+        self._filtered: Norm | None = None
         self._unjudged_s = self._settling_s = 0
 
     @property
@@ -46,7 +48,7 @@ class Tracker:
         """To another model's states. What is sounding stays in force, with no new alert."""
         if kept is None:
             kept, current = self.bank.states + self.bank.covered, self.current.id if self.current else None
-        self.bank, self._filter = Bank(trained, kept), None
+        self.bank, self._filter = Bank(trained, kept, self.bank.wander), None
         self.current = self.bank.find(current)
         if not any(known.usual for known in self.bank.states):
             self.bank, self.current = Bank(trained), None
@@ -98,7 +100,8 @@ class Tracker:
         return rows
 
     def _accepted(self) -> SwitchFilter:
-        if self._filter is None:
+        if self._filter is None or self._filtered is not self.bank.norms:
+            self._filtered = self.bank.norms
             self._filter = SwitchFilter([known for known in self.bank.states if known.accepted])
         return self._filter
 
@@ -149,8 +152,11 @@ class Tracker:
             if sizes[here] >= EXPLAINED:
                 self.enter(states[best], seconds[-2 * STEP_S :])
         states[best].last_heard = self.now
-        if states[best].learn(window):
-            self.bank.changed()
-            self._filter = None
+        self.bank.learn(states[best], window)
+        # An event that goes on and on, though the state explains it, is one of that state's sways.
+        if any(second.event for second in seconds[-5:]):
+            lasting = self.history.latest(states[best].id, LASTING_S)
+            if sum(second.event for second in lasting) >= 0.9 * LASTING_S:
+                self.enter(states[best], lasting)
         explained: Floats = surprises[best]
         return explained

@@ -10,10 +10,10 @@ import msgspec
 import typer
 
 from soundpost.background.profile import Q
-from soundpost.batch.wording import counted, hms, printable
 from soundpost.background.states import State
-from soundpost.drift.durations import usual_limits
+from soundpost.batch.wording import counted, hms, printable
 from soundpost.commands import new_app
+from soundpost.drift.durations import usual_limits
 from soundpost.features import layout
 from soundpost.features.dictionary import gabor_dictionary
 from soundpost.model.file import FORMAT_VERSION, FeatureSettings, load

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, Protocol
 
-from soundpost.background.bank import Known
+from soundpost.background.bank import Bank, Known
 from soundpost.background.signature import POWER
 from soundpost.background.states import Durations
 
@@ -14,6 +14,9 @@ MOST_CYCLE_S: Final = 6 * 3600
 """What comes once a day hangs on the weather and the weekday, and only an operator knows when it is late."""
 _REGULAR = 2.0
 """The longest may be this many times the lower quartile."""
+_LEAST_S = 20
+_MOST_LATE = 3
+"""A late stay or absence is not learned. When so many of the last ones were late, though, the state is not regular."""
 _MARGIN, _SLACK_S = 1.5, 30
 _ROUTINE_SLACK_S = 1800
 
@@ -45,6 +48,8 @@ class Timer:
     whole: bool = False
     """Whether its start was heard, and nothing unknown has hidden the place since."""
     alerted: bool = False
+    lateness: float = 0.0
+    """Rises by one with each alert, and falls as stays and absences end in time."""
     stays_s: list[int] = field(default_factory=list)
     absences_s: list[int] = field(default_factory=list)
 
@@ -52,7 +57,9 @@ class Timer:
 def usual_limits(stays_s: Sequence[int], absences_s: Sequence[int]) -> tuple[int | None, int | None]:
     """For a stay and for an absence, where they are regular. One alone may be so by chance, and needs more cycles."""
     regular = [
-        len(times) >= LEAST_CYCLES and max(times) <= min(_REGULAR * sorted(times)[len(times) // 4], MOST_CYCLE_S)
+        len(times) >= LEAST_CYCLES
+        and (low := sorted(times)[len(times) // 4]) >= _LEAST_S
+        and max(times) <= min(_REGULAR * low, MOST_CYCLE_S)
         for times in (stays_s, absences_s)
     ]
     longest, away = (
@@ -77,10 +84,10 @@ class Timers:
         """Whether it comes and goes regularly."""
         return None not in usual_limits(*self._times(known))
 
-    def update(self, states: Sequence[Known], current: Known, at: int, *, hidden: bool = False) -> None:
+    def update(self, bank: Bank, current: Known, at: int, *, hidden: bool = False) -> None:
         """Call it when the state in force or any limit changes. `hidden` says that an unknown state has been here."""
         # A variant that a person has accepted is the same machine running.
-        here = current.id, current.parent if current.standing == "normal" else None
+        states, here = bank.states, (current.id, current.parent if current.standing == "normal" else None)
         self.timers = {known.id: self.timers.get(known.id) or Timer(at, known.id in here) for known in states}
         for known in states:
             timer, present = self.timers[known.id], known.id in here
@@ -88,12 +95,14 @@ class Timers:
                 timer.since, timer.present, timer.whole = at, present, False
                 timer.alerted &= not present
             elif present != timer.present:
-                if timer.whole and not timer.alerted:
+                timer.lateness = timer.lateness + 1 if timer.alerted else max(timer.lateness - 2 / KEPT, 0)
+                if timer.whole and (not timer.alerted or timer.lateness > _MOST_LATE):
                     times = timer.stays_s if timer.present else timer.absences_s
                     times[:] = [*times, at - timer.since][-KEPT:]
                 timer.since, timer.present, timer.whole, timer.alerted = at, present, True, False
         quietest = min(states, key=lambda known: float(known.norm.mean[POWER].mean()))
-        lates = [self._late(known, learned=known is not quietest) for known in states if known.usual and current.usual]
+        timed = [known for known in states if known.usual and current.usual]
+        lates = [self._late(known, learned=bank.is_steady(known), quietest=known is quietest) for known in timed]
         self._due = [(self.timers[late.state.id].since + late.limit_s, late) for late in lates if late]
 
     def late(self, now: int) -> Late | None:
@@ -109,18 +118,17 @@ class Timers:
         timer, trained = self.timers.get(known.id) or Timer(0), _durations(known)
         return [*trained.stays_s, *timer.stays_s][-KEPT:], [*trained.absences_s, *timer.absences_s][-KEPT:]
 
-    def _late(self, known: Known, *, learned: bool) -> Late | None:
-        """`learned` is False for the quietest state, whose long stay is told as another's absence."""
+    def _late(self, known: Known, *, learned: bool, quietest: bool) -> Late | None:
+        """Only a steady state has `learned` limits. A long stay of the `quietest` is told as another's absence."""
         timer, accepted = self.timers[known.id], _durations(known)
-        longest, away = usual_limits(*self._times(known)) if learned else (None, None)
-        if known.standing == "routine":
+        longest, away = usual_limits(*self._times(known)) if learned and not quietest else (None, None)
+        if learned and known.standing == "routine":
             longest, away = 2 * known.longest_visit_s + _ROUTINE_SLACK_S, None
+        longest, away = longest and max(longest, accepted.longest_s), away and max(away, accepted.away_s)
         for settings in filter(None, map(self.settings.get, (self.name(known) or "", known.id))):
             longest, away = settings.longest_s or longest, settings.away_s or away
-        limit, widened = (longest, accepted.longest_s) if timer.present else (away, accepted.away_s)
-        if limit is None or timer.alerted:
-            return None
-        return Late("overrun" if timer.present else "stopped", known, 0, max(limit, widened))
+        limit = longest if timer.present else away
+        return Late("overrun" if timer.present else "stopped", known, 0, limit) if limit and not timer.alerted else None
 
 
 def _durations(known: Known) -> Durations:

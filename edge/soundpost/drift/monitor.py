@@ -68,7 +68,7 @@ class DriftMonitor:
         self._timed, self.in_force = current, None
         if current:
             hidden = before is not None and before is not current and not before.usual
-            self.timers.update(bank.states, current, self._tracker.now - since_s, hidden=hidden)
+            self.timers.update(bank, current, self._tracker.now - since_s, hidden=hidden)
             fault = bank.fault_like(current)
             self.in_force = InForce(current.id, self.timers.name(fault or current), (fault or current).standing)
 
@@ -117,15 +117,17 @@ class DriftMonitor:
         norm = Norm.of(rows)
         parent = bank.parent_of(norm, current)
         norm = norm.against(parent.norm)
-        if self.episode and self.episode.state == current.id and alike(norm.change, current.norm.change):
+        episode = self.episode
+        if episode and episode.state == current.id and not current.trained and alike(norm.change, current.norm.change):
             # The same change is still arriving: one alert, and the evidence of where it settles.
-            if not current.trained:
-                current.norm, current.windows = norm, 0
-                bank.changed()
-                self.episode.rows, self.episode.until = rows, tracker.now
-                self._enter(current, seconds)
-                return []
-        known = self._returning(norm) or bank.add(Known(name_for(rows), norm, "unknown", parent=parent.id))
+            current.norm, current.windows = norm, 0
+            bank.changed()
+            episode.rows, episode.until = rows, tracker.now
+            self._enter(current, seconds)
+            return []
+        known = self._returning(norm) or bank.add(
+            Known(name_for(rows), norm, "unknown", parent=parent.id, last_heard=tracker.now)
+        )
         results = list[Drift | Evidence](self.finish())
         self._promote(known, rows, parent)
         known.arrivals = [*known.arrivals[:1], seconds[0].at]
@@ -146,7 +148,7 @@ class DriftMonitor:
             kind="recurring" if said.recurring else "change",
             peak_hz=said.peak_hz,
             state=parent.id,
-            label=self.timers.name(fault) if fault else None,
+            label=(self.timers.name(fault) or "unnamed") if fault else None,
         )
         return [*results, drift]
 

@@ -23,7 +23,7 @@ def describe(before: Norm, after: Norm) -> Description:
     largest = {part.start: np.abs(sizes[part]).max() for part in (FLOOR, POWER)}
     peaks = max(BEAT, RECURRING, key=lambda part: sizes[part].max())
     if sizes[peaks].max() > 2 * largest[FLOOR.start] and change[peaks].max() > 2 * np.abs(change[FLOOR]).max():
-        words, peak_hz = _bands(change[peaks], sizes[peaks])
+        words, peak_hz = _bands(np.maximum(change[peaks], 0), sizes[peaks])
         return Description(f"a sound that keeps coming: {words}", peak_hz, True)
     if np.abs(change[POWER]).max() >= 1.5:
         return Description(*_bands(change[POWER], sizes[POWER]), False)
@@ -58,13 +58,13 @@ def _bands(change: Floats, sizes: Floats) -> tuple[str, float | None]:
         wide = high - low >= 0.8 * BANDS
         if not (phrases or wide):
             peak_hz = float(round(BAND_CENTRES_HZ[peak]))
-        where = "across the spectrum" if wide else f"at {_span(low, high)}"
+        where = "across the spectrum" if wide else f"at {span(low, high)}"
         phrases.append(f"{np.median(change[low : high + 1]):+.0f} dB {where}")
         left[max(low - 2, 0) : high + 3] = 0  # Its skirts belong to it, and are no second change.
     return ", ".join(phrases), peak_hz
 
 
-def _span(low: int, high: int) -> str:
+def span(low: int, high: int) -> str:
     scale, unit = (1000, "kHz") if BAND_CENTRES_HZ[high] >= 1000 else (1, "Hz")
     ends = dict.fromkeys(f"{float(f'{hz:.2g}') / scale:g}" for hz in BAND_CENTRES_HZ[[low, high]])
     return f"{'-'.join(ends)} {unit}"

@@ -7,7 +7,18 @@ from msgspec.structs import replace
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, distances_db, profile_of
-from soundpost.background.signature import BEAT, EXPLAINED, FLOOR, FLUX, POWER, RECURRING, SIZE, TONALITY, Norm
+from soundpost.background.signature import (
+    BEAT,
+    EXPLAINED,
+    FLOOR,
+    FLUX,
+    POWER,
+    RECURRING,
+    TONALITY,
+    TONE,
+    Norm,
+    with_tones,
+)
 from soundpost.background.states import SAMPLE_S, State, name_for, state_of, underlying
 from soundpost.features import layout
 from soundpost.features.rows import thin, widen
@@ -40,7 +51,7 @@ def _normal_states(profiles: Floats, sample: Rows) -> list[State]:
 
 def _norm_of(profile: Floats) -> Norm:
     """The level reached every few seconds is about the median of the peaks, and one that recurs is about their top."""
-    mean, jitter = np.zeros((2, SIZE), np.float32)
+    mean, jitter = np.zeros((2, TONE.start), np.float32)
     for part, columns, rank in [
         (FLOOR, layout.FLOOR, Q.LOWEST),
         (POWER, layout.POWER, Q.LOWEST),
@@ -50,7 +61,8 @@ def _norm_of(profile: Floats) -> Norm:
         (FLUX, layout.FLUX, Q.LOWEST),
     ]:
         mean[part], jitter[part] = profile[rank, columns], (profile[Q.MIDDLE] - profile[Q.LOWEST])[columns]
-    return Norm(mean, jitter**2 / 4, jitter, np.zeros(SIZE, np.float32))
+    window = with_tones(mean, jitter)
+    return Norm.around(window, window.jitter**2 / 4)
 
 
 def _fault_states(sample: Rows, normal: list[State]) -> list[State]:

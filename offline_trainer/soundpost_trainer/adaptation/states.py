@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from soundpost.arrays import Rows
-from soundpost.background.signature import EXPLAINED, SIZE, Norm, alike, without_gain
+from soundpost.background.signature import EXPLAINED, Norm, Window, alike, without_gain
 from soundpost.background.states import MOST_STATES, State, underlying
 from soundpost.drift.durations import usual_limits
 from soundpost.gmm.mixture import Mixture
@@ -78,8 +78,7 @@ def _widened(state: State, other: State) -> State:
         np.array([a.mean, a.mean + without_gain(b.mean - a.mean)]),
         np.array([a.variance, b.variance]) + 1e-6,
     )
-    variance = reduce(pair, 1).variances[0].astype(np.float32)
-    norm = Norm((a.mean + b.mean) / 2, variance, np.maximum(a.jitter, b.jitter), np.zeros(SIZE, np.float32))
+    norm = Norm.around(Window((a.mean + b.mean) / 2, np.maximum(a.jitter, b.jitter)), reduce(pair, 1).variances[0])
     rows = np.vstack([state.rows[::2], other.rows[::2]])
     return replace(state, norm=norm, profile=(state.profile + other.profile) / 2, rows=rows)
 

@@ -1,7 +1,7 @@
 """Finds a place's states in its recordings, and how long each usually lasts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -124,7 +124,7 @@ def _lasts(members: Flags, piece: Labels) -> bool:
     return (
         max(stop - start for start, stop in _spans(members)) >= LASTING
         or (whole.sum() > 1 and members.sum() >= LASTING)
-        or (None not in usual_limits(times.stays_s, times.absences_s) and min(times.stays_s) > STRETCH_S)
+        or None not in usual_limits(times.stays_s, times.absences_s)
     )
 
 
@@ -167,7 +167,7 @@ def _runs(recording: int, labels: Labels, seconds: int) -> Iterator[Run]:
             edges = (
                 np.linspace(start, stop, -(-(stop - start) // RUN_S) + 1).astype(int).tolist() if stop > start else []
             )
-            yield from (Run(recording, a, b, state) for a, b in zip(edges, edges[1:], strict=False))
+            yield from (Run(recording, a, b, state) for a, b in pairwise(edges))
 
 
 def sample(runs: Sequence[Run], most_s: int) -> list[Run]:

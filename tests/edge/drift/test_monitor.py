@@ -2,9 +2,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-
 from soundpost.drift.habits import Habits
 from soundpost.drift.signature import SIZE
+
 from soundpost.features.layout import RATE
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd, Evidence
