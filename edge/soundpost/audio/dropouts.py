@@ -3,6 +3,7 @@
 from typing import Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from soundpost.arrays import Flags, Samples
 from soundpost.audio.kernels.layout import CLIPPING, FLAT, FLAT_SWING
@@ -56,7 +57,7 @@ class Mender:
         return samples
 
 
-def _fades_in(frames: Samples) -> bool:
+def _fades_in(frames: NDArray[np.int32]) -> bool:
     """As a card does that unmutes slowly: a background learned from that would make the real one an event."""
     rises = np.diff(20 * np.log10(frames.std(axis=1).reshape(5, -1).mean(axis=1) + 0.1))
     return bool(rises.min() > 0.5 and rises.sum() > 6)

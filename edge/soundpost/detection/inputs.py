@@ -154,7 +154,7 @@ def _table() -> tuple[int, NDArray[np.float64]]:
     bands = [[np.broadcast_to(field, layout.BANDS) for field in (*item, n)] for n, (some, _) in groups for item in some]
     whole = [(*item, n) for n, (_, some) in groups for item in some]
     whole += [(*_Input(ZERO), 0)] * (-len(whole) % 16)
-    return len(bands), np.vstack([np.transpose(bands, (2, 0, 1)).reshape(-1, 5), whole]).T
+    return len(bands), np.vstack([np.transpose(bands, (2, 0, 1)).reshape(-1, 5), np.array(whole)]).T
 
 
 BAND_INPUTS, (_VALUE, _LESS, _OFFSET, _UNIT, _GROUP) = _table()
