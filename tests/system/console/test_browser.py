@@ -112,7 +112,7 @@ def test_pages_fit_a_phone_and_work_by_keyboard_and_without_scripts(registry, br
         page.goto(f"{address}/sensors/pump-house/teach")
         tab_to(page, "Name of the sound")
         page.keyboard.type("loose hatch\n")
-        expect(page.locator("#lessons")).to_contain_text("It names loose hatch")
+        expect(page.locator("#sounds")).to_contain_text("loose hatch")
 
 
 def test_it_works_behind_the_documented_proxy(registry, browser, tmp_path):
