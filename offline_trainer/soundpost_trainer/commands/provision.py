@@ -29,7 +29,10 @@ def provision(
     boot: Annotated[
         Path | None, typer.Argument(metavar="BOOT_FOLDER", help="The card's small partition, named bootfs.")
     ] = None,
-    name: Annotated[str | None, _option("NAME", "The sensor's name. With none, only the software is written.")] = None,
+    # Typer would spell the option as its metavar, --NAME.
+    name: Annotated[
+        str | None, _option("NAME", "The sensor's name. With none, only the software is written.", "--name")
+    ] = None,
     data_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", envvar="SOUNDPOST_DATA_DIR", help="The trainer's folder.")
     ] = None,
