@@ -48,6 +48,8 @@ def test_a_failed_model_stops_being_the_head_and_is_never_offered_again(registry
     tell(registry, pond.state(**running, last_report=LastReport(2, bad.sha256, status, "worse")))
     assert (pond.head.version, pond.status(merge)) == (1, "failed")
     assert "update failed" in sensors.standings(registry)[0].attention
+    if report_is_lost:  # The trainer then fetches it from the journal.
+        pond.says(status, bad, "worse")
     assert sum("worse" in entry.text for entry in history.entries(registry, "pond") if entry.kind == "model") == 1
     pond.hear(2)
     assert (pond.head.version, pond.holds) == (3, ["train a", "merge 2"])
