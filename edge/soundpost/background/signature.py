@@ -37,8 +37,9 @@ _LEAST_SPREAD = np.r_[[0.6] * LEVELS.stop, [0.15] * (TONE.start - LEVELS.stop), 
 _JITTER_SHARE = 0.7
 """Training audio understates how far a state varies. How its seconds differ from each other tells what to expect."""
 _FALL = np.full(SIZE, -0.7, np.float32)
-"""Lulls are commoner than faults that take sound away, and a sound that stops recurring is no news."""
-_FALL[RECURRING] = 0
+"""Lulls are commoner than faults that take sound away. A sound that stops recurring is no news, and any loud event
+can mask a texture."""
+_FALL[RECURRING] = _FALL[TONALITY] = _FALL[FLUX] = 0
 _STRENGTHS = 0.5, 1.25
 """A change is the same one from half its size until it has grown by a quarter, and clearly worse after that."""
 _SHAPE_ERROR = 0.1

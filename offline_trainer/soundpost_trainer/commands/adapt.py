@@ -19,7 +19,7 @@ from soundpost.model.file import load, save
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, Evidence
-from soundpost_trainer.adaptation.merge import merge_evidence
+from soundpost_trainer.adaptation.merge import is_known_fault, merge_evidence
 from soundpost_trainer.commands.recording_options import Output
 
 app = new_app()
@@ -49,7 +49,7 @@ def adapt(
                 item.closed.report(progress)
                 heard_s += item.part.seconds
             elif isinstance(item.result, Drift):
-                drifts += 1
+                drifts += item.result.kind in ("change", "recurring")  # The others have no sound to merge.
                 at = hms(item.result.t - item.part.first)
                 progress.result(f"{printable(item.part.source.name)}: drift at {at}: {item.result.change}")
             elif isinstance(item.result, Evidence):
@@ -76,6 +76,9 @@ def _by_second(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 
 def _merge(model: Model, evidence: Evidence, progress: Progress) -> Model | None:
+    if is_known_fault(model, evidence.rows):
+        progress.result("  Not merged: the model knows this sound as a fault.")
+        return None
     try:
         merge = merge_evidence(model, evidence.rows)
     except SoundpostError as error:

@@ -65,19 +65,24 @@ def test_the_objective_never_falls(case, weight):
     scale = np.array([1, 1, 1, 0.1, 0.01])
     foreground, background = blobs(rng, 80, 2) * scale, blobs(rng, 200) * scale
     unlabelled = np.vstack([blobs(rng, 300), blobs(rng, 20, 40)]) * scale
-    classes = fit_classes(foreground, background, unlabelled, unlabelled_weight=0)
-    objectives = np.array([objective for _, objective in steps(classes, foreground, background, unlabelled, weight)])
+    labelled = Weighted(foreground), Weighted(background)
+    classes = fit_classes(*labelled, Weighted(unlabelled, 0))
+    objectives = np.array([objective for _, objective in steps(classes, *labelled, Weighted(unlabelled, weight))])
     assert objectives[-1] > objectives[0]
     assert np.diff(objectives).min() > -1e-7
 
 
-def test_rows_improbable_under_both_classes_become_foreground():
+def test_unlabelled_rows_correct_what_a_few_labels_got_wrong():
     rng = np.random.default_rng(0)
-    foreground, background = rng.normal(5, 1, (200, 4)), rng.normal(0, 1, (200, 4))
-    strange = rng.normal(-20, 1, (60, 4))
-    for weight, expected in (0, False), (0.5, True):
-        classes = fit_classes(foreground, background, strange, unlabelled_weight=weight)
-        assert ((classes.log_odds(strange) > 0) == expected).all()
+    foreground, background = rng.normal(1, 1, (2000, 8)), rng.normal(0, 1, (2000, 8))
+    labelled, unlabelled = (Weighted(foreground[:3]), Weighted(background[:3])), np.vstack([foreground, background])
+    right = [
+        (
+            (fit_classes(*labelled, Weighted(unlabelled, weight)).log_odds(unlabelled) > 0) == (np.arange(4000) < 2000)
+        ).mean()
+        for weight in (0, 0.5)
+    ]
+    assert right[1] > max(right[0] + 0.02, 0.91)  # No classifier can pass 0.92 by much.
 
 
 def test_identical_rows_give_one_sound_component():

@@ -70,7 +70,9 @@ def test_a_model_from_a_trainer_that_computes_otherwise_is_refused(monkeypatch, 
 def test_numbers_that_are_not_finite_are_refused():
     site = trained_model().site
     with pytest.raises(SoundpostError, match="not finite"):
-        file.loads(file.dumps(Model(site=replace(site, profiles=site.profiles * np.nan))))
+        file.loads(
+            file.dumps(Model(site=replace(site, states=(replace(site.states[0], profile=site.profiles[0] * np.nan),))))
+        )
 
 
 def test_the_lineage_keeps_its_origin_and_stays_bounded():

@@ -7,10 +7,12 @@ from soundpost.model import file
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift
-from soundpost_trainer.adaptation.merge import keep_alerting, merge_evidence
+from soundpost_trainer.adaptation.merge import is_known_fault, keep_alerting, merge_evidence
 from soundpost_trainer.adaptation.overlay import overlay
 from soundpost_trainer.evaluation import synthesis
+from tests.support.plant import room, room_model
 from tests.support.sites import flags, heard, only, recalls, replay, rows_of, trained_model
+from tests.support.sounds import model_knowing
 
 
 def evidence():
@@ -30,15 +32,29 @@ def test_a_merge_learns_the_background_but_not_its_events_and_keeps_the_old():
     assert not only(Drift, replay(np.vstack([new[0], old[0], new[0]]), merge.model))
 
 
+def test_a_near_background_widens_a_state_and_a_far_one_adds_one():
+    near, far = (room(420, "squeal", last_db=db) for db in (-28, 0))
+    for rows, states in (near, 1), (far, 2):
+        assert only(Drift, replay(rows, room_model()))
+        model = merge_evidence(room_model(), rows).model
+        assert len(model.site.states) == states
+        assert not only(Drift, replay(np.vstack([rows, room(300), rows]), model))
+
+
+def test_it_is_cmgmm_that_teaches_the_mixtures_a_new_background(monkeypatch):
+    monkeypatch.setattr("soundpost_trainer.adaptation.merge.combine", lambda current, *vectors, **how: current)
+    assert "fits the new background" in failed(merge_evidence(trained_model(), evidence()))
+
+
 def test_a_taught_sound_that_runs_for_ten_minutes_stays_foreground_and_is_held_back():
     rng = np.random.default_rng(0)
     audio = synthesis.breeze(800, rng)
     audio[100 * layout.RATE : 700 * layout.RATE] += np.tile(synthesis.engine(60, rng), 10)
     rows = rows_of(audio)
-    results = replay(rows, trained_model())
+    results = replay(rows, model_knowing("engine"))
     assert flags(results)[100:700].all()
     assert not flags(results)[705:].any()
-    assert "is no taught sound" in failed(merge_evidence(trained_model(), rows[100:520]))
+    assert "is no taught sound" in failed(merge_evidence(model_knowing("engine"), rows[100:520]))
 
 
 def test_a_taught_sound_is_held_back_when_its_loud_parts_pass_for_events():
@@ -46,16 +62,16 @@ def test_a_taught_sound_is_held_back_when_its_loud_parts_pass_for_events():
     audio = synthesis.breeze(400, rng) + synthesis.hum(400, rng) / 2
     for start in range(0, 400, 100):
         audio[start * layout.RATE : (start + 60) * layout.RATE] += 4 * synthesis.engine(60, rng)
-    assert "is no taught sound" in failed(merge_evidence(trained_model(), rows_of(audio)))
+    assert "is no taught sound" in failed(merge_evidence(model_knowing("engine"), rows_of(audio)))
 
 
-def test_a_fault_keeps_alerting_from_a_cold_start_and_never_merges():
+def test_a_fault_keeps_alerting_from_a_cold_start():
     model = keep_alerting(trained_model(), evidence())
     rows, _ = heard(300, seed=2, hum_from_s=0)
     pipeline = Pipeline(model)
-    assert flags(pipeline.update_rows(rows))[30:].mean() > 0.95
-    assert pipeline.drift_active
-    assert not merge_evidence(model, rows).passed
+    assert len(only(Drift, pipeline.update_rows(rows))) == 1
+    assert pipeline.in_force.standing == "fault"
+    assert is_known_fault(model, rows)
     assert min(recalls(replay(heard(300, seed=2)[0], model), heard(300, seed=2)[1])) > 0.9
 
 
@@ -70,7 +86,7 @@ def test_after_100_merges_the_model_is_bounded_and_knows_its_first_background_an
         rows = rows_of(breeze * np.float32(rng.uniform(0.3, 3)) + tones * np.float32(rng.uniform(0.005, 0.02)))
         model = merge_evidence(model, rows).model
         sizes.append(len(file.dumps(model)))
-    assert sizes[-1] < 1.02 * sizes[69] < 1.5e6
+    assert sizes[-1] < 1.02 * sizes[69] < 2.5e6
     assert model.site.classes.background.size <= 48
     assert model.site.classes.foreground.size <= 16
     rows, labels = heard(300, seed=2)

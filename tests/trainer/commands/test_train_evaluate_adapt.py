@@ -6,9 +6,10 @@ import pytest
 
 from soundpost.model.file import load, save
 from soundpost_trainer.adaptation.merge import keep_alerting
-from soundpost_trainer.evaluation.synthesis import soundscape
+from soundpost_trainer.evaluation.synthesis import breeze, engine, soundscape
 from tests.support.commands import soundpost
 from tests.support.sites import heard, trained_model, write_wav
+from tests.support.sounds import model_knowing
 
 
 def labelled(path, seconds, seed):
@@ -126,11 +127,20 @@ def test_adapt_without_drift_writes_the_model_unchanged(site, model, tmp_path):
     assert "No drift" in done.out
 
 
-def test_adapt_says_when_the_gate_holds_a_merge_back(leak, model, tmp_path):
+def test_adapt_never_merges_a_known_fault(leak, model, tmp_path):
     save(keep_alerting(trained_model(), heard(120, seed=6, events=False, hum_from_s=0)[0]), model)
     done = soundpost("adapt", model, leak, "-o", tmp_path / "same")
     assert (done.status, (tmp_path / "same").read_bytes()) == (0, model.read_bytes())
-    assert "FAIL" in done.out
+    assert "knows this sound as a fault" in done.out
+
+
+def test_adapt_says_when_the_gate_holds_a_merge_back(model, tmp_path):
+    rng = np.random.default_rng(0)
+    save(model_knowing("engine"), model)
+    sawing = write_wav(tmp_path / "saw.wav", breeze(300, rng) + np.tile(engine(60, rng), 5))
+    done = soundpost("adapt", model, sawing, "-o", tmp_path / "same")
+    assert (done.status, (tmp_path / "same").read_bytes()) == (0, model.read_bytes())
+    assert "FAIL  is no taught sound" in done.out
     assert "held back" in done.out
 
 
