@@ -22,7 +22,7 @@ from paho.mqtt import client as mqtt
 
 from soundpost.model.file import dumps
 from soundpost.protocol import messages
-from soundpost.protocol.journal import Fetch, Page
+from soundpost.protocol.journal import Fetch, JournalPage
 from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import FROM_TRAINER, ONLINE, RETAINED, Topic, Topics
 from soundpost_trainer.broker import mosquitto
@@ -84,7 +84,7 @@ class Simulated(Voice):
             case messages.Ack(complete=True):
                 self.parts = []
             case Fetch():  # It keeps no journal, so the trainer asks once.
-                self.send(self.make(Page, asked=message.after, after=0, through=message.after, last=0))
+                self.send(self.make(JournalPage, asked=message.after, after=0, through=message.after, last=0))
             case messages.Offer() if message.version > self.running.version and not self.offer:
                 self.trust.check(message)
                 self.offer, self.pulled, self.digest = message, 0, hashlib.sha256()
@@ -196,7 +196,7 @@ def main():
         crowd.run_until(lambda: registry.value(stored) == sent, 60)
 
         waits = [sensor.delivered_at - began for sensor in drifting if sensor.delivered_at]
-        listing_began, listed = time.process_time(), len(sensors.standings(registry))
+        listing_began, listed = time.process_time(), len(sensors.summaries(registry))
         listing_s, peak_mb = time.process_time() - listing_began, usage(trainer.process.pid)[0]
         print(f"merges delivered    {len(waits)} of {len(drifting)}, of {len(model) / 1e6:.1f} MB each")
         print(f"held, then accepted {registry.value('SELECT count(*) FROM changes WHERE overrule')}")

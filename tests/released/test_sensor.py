@@ -47,4 +47,4 @@ def test_an_upgraded_sensor_loses_nothing(tmp_path, name, folder, unsent):
     assert len({message["id"] for message in waiting} & delivered) == unsent
     # With no tagger, pond's signed `no_clip: speech` can match nothing, which that release did not say.
     assert {fault["component"] for fault in client.messages("health", ok=False)} <= {"rules"}
-    assert "needs upgrade" not in sensors.standings(registry, name)[0].attention
+    assert "needs upgrade" not in sensors.summaries(registry, name)[0].attention

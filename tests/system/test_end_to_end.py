@@ -139,7 +139,7 @@ def test_a_copied_card_gets_no_model_and_both_sides_say_why_but_a_replacement_do
         wait_until(lambda: sensors.find(fleet, "pond") and sensors.get(fleet, "pond").last_seen)
         shutil.copytree(tmp_path / "card", tmp_path / "copy")
         copy = start(broker.url, "copy")
-        wait_until(lambda: "shared id" in sensors.standings(fleet)[0].attention)
+        wait_until(lambda: "shared id" in sensors.summaries(fleet)[0].attention)
         versions.publish(fleet, "pond", dumps(trained_model()), name="site.model")
         for sensor in (first, copy):
             sensor.wait_log("the same id, pond")

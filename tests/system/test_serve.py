@@ -104,7 +104,7 @@ def test_alerts_sent_while_the_trainer_is_off_reach_its_history(fleet, broker):
     broker.restart()
     with serving(fleet, broker):
         wait_until(lambda: sensors.find(fleet, "pond") and changes.of_sensor(fleet, "pond"))
-        wait_until(lambda: "drifting" in sensors.standings(fleet)[0].attention)
+        wait_until(lambda: "drifting" in sensors.summaries(fleet)[0].attention)
     assert [event.event_id for event in history.events(fleet, "pond")] == [str(n) for n in range(300)]
 
 

@@ -96,5 +96,5 @@ def test_a_sensor_without_litert_or_room_refuses_with_the_reason(site, tmp_path)
         with site.sensor(prelude) as sensor:
             assert cause in site.becomes(version, "refused").reason
             sensor.stop()
-    assert "update failed" in sensors.standings(site.registry)[0].attention
+    assert "update failed" in sensors.summaries(site.registry)[0].attention
     assert site.client.messages("model/request") == []

@@ -23,7 +23,7 @@ from soundpost.detection.detector import MethodName
 from soundpost.errors import SoundpostError
 from soundpost.protocol import messages
 from soundpost.sensor.feed import Feed, MicrophoneFeed, RecordingFeed
-from soundpost.sensor.service import Sensor
+from soundpost.sensor.service import SensorService
 
 log = logging.getLogger(__name__)
 app = new_app()
@@ -84,7 +84,7 @@ def run(
         if not (config.broker.url or config.state_dir) and isinstance(feed, RecordingFeed) and source != "-":
             # One trial replay must not colour the next.
             config = replace(config, state_dir=Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        sensor = Sensor(config, feed, observers=observers, model_optional=model is None)
+        sensor = SensorService(config, feed, observers=observers, model_optional=model is None)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: sensor.stop())
         heard = {None: "the microphone", "-": "stdin"}.get(source, source)

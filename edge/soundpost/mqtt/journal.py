@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from soundpost.mqtt.stamps import Stamp
 from soundpost.protocol import messages
-from soundpost.protocol.journal import MOST_ENTRIES, Entry, EntryKind, Fetch, Page, Place
+from soundpost.protocol.journal import MOST_ENTRIES, EntryKind, Fetch, JournalEntry, JournalPage, Position
 from soundpost.storage.store import Store
 
 PAGE_BYTES: Final = 48_000
@@ -81,32 +81,34 @@ class Journal:
         self._unsaved.pop(number, None)
         del self._index[number]
 
-    def page(self, fetch: Fetch, stamp: Stamp, *, sent_through: int) -> Page:
+    def page(self, fetch: Fetch, stamp: Stamp, *, sent_through: int) -> JournalPage:
         after, until = self._last_in_common(fetch.after), fetch.until or sent_through
-        through = fetch.after if after == fetch.after.number else self._place(after)
-        entries: list[Entry] = []
+        through = fetch.after if after == fetch.after.number else self._position(after)
+        entries: list[JournalEntry] = []
         size = 0
         for number in (number for number in self._index if number > after):
             if through.number >= until or size > PAGE_BYTES or len(entries) == MOST_ENTRIES:
                 break
             if payload := self.read(number):
-                entries.append(Entry(number, self.kind(number), msgspec.Raw(payload)))
+                entries.append(JournalEntry(number, self.kind(number), msgspec.Raw(payload)))
                 size += len(payload)
-            through = self._place(number)
+            through = self._position(number)
         else:  # Whatever came after these has been dropped.
-            through = Place(max(through.number, min(until, self.last)), through.boot)
-        return Page(**stamp, asked=fetch.after, after=after, through=through, last=sent_through, entries=tuple(entries))
+            through = Position(max(through.number, min(until, self.last)), through.boot)
+        return JournalPage(
+            **stamp, asked=fetch.after, after=after, through=through, last=sent_through, entries=tuple(entries)
+        )
 
-    def _last_in_common(self, theirs: Place) -> int:
+    def _last_in_common(self, theirs: Position) -> int:
         """The trainer may have entries that never reached our disk, and whose numbers we have given again."""
-        if self._place(theirs.number) == theirs:
+        if self._position(theirs.number) == theirs:
             return theirs.number
         of_that_boot = (number for number in reversed(self._index) if self._index[number].boot == theirs.boot)
         before_all = next(iter(self._index), self.last + 1) - 1
         return min(theirs.number, next(of_that_boot, before_all))
 
-    def _place(self, number: int) -> Place:
-        return Place(number, self._index[number].boot if number in self._index else None)
+    def _position(self, number: int) -> Position:
+        return Position(number, self._index[number].boot if number in self._index else None)
 
     def _key(self, number: int) -> str:
         return f"journal/{number:016}/{'/'.join(self._index[number])}"

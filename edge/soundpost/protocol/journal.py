@@ -12,7 +12,7 @@ MOST_ENTRIES: Final = 250
 EntryKind: TypeAlias = Literal["event", "drift", "health", "model/report", "bands"]
 
 
-class Place(Struct, frozen=True):
+class Position(Struct, frozen=True):
     """An entry of the journal. A card that lost its last writes uses their numbers again, but never their boot."""
 
     number: Annotated[Count, doc("Entries count from 1.")] = 0
@@ -23,22 +23,22 @@ class Fetch(Message, frozen=True, kw_only=True):
     """Asks for the entries that follow one. The sensor always answers, so it also shows that the sensor is there."""
 
     device: Annotated[Id, doc("Any other device ignores it.")]
-    after: Annotated[Place, doc("The trainer lacks nothing up to here.")] = Place()
+    after: Annotated[Position, doc("The trainer lacks nothing up to here.")] = Position()
     until: Annotated[Count | None, doc("It has the entries that follow this one; null if it has none.")] = None
     shared_id: Annotated[bool, doc("The trainer hears two devices under this sensor's id.")] = False
 
 
-class Entry(Struct, frozen=True):
+class JournalEntry(Struct, frozen=True):
     number: Count
     kind: Annotated[EntryKind, doc("The topic that it was sent on, or `bands`, which is only ever fetched.")]
     message: Raw
 
 
-class Page(FromSensor, frozen=True, kw_only=True):
+class JournalPage(FromSensor, frozen=True, kw_only=True):
     """Answers a fetch with all that the journal still holds from `after` to `through`."""
 
-    asked: Annotated[Place, doc("The fetch's `after`.")]
+    asked: Annotated[Position, doc("The fetch's `after`.")]
     after: Annotated[Count, doc("Lower than was asked if the journal has another entry in that place, or none yet.")]
-    through: Place
+    through: Position
     last: Annotated[Count, doc("As `journal` in `state`.")]
-    entries: Annotated[tuple[Entry, ...], Meta(max_length=MOST_ENTRIES)] = ()
+    entries: Annotated[tuple[JournalEntry, ...], Meta(max_length=MOST_ENTRIES)] = ()

@@ -25,7 +25,7 @@ from soundpost.protocol.fields import (
     Text,
     Version,
 )
-from soundpost.protocol.journal import Fetch, Page
+from soundpost.protocol.journal import Fetch, JournalPage
 from soundpost.protocol.settings import RemoteSettings
 from soundpost.protocol.settings import Rules as Rules
 from soundpost.protocol.signed import Keys, Signed
@@ -241,7 +241,7 @@ TYPES: Final[dict[Topic, Any]] = {
     Topic.REQUEST: Request,
     Topic.REPORT: Report,
     Topic.PROBE: Probe,
-    Topic.JOURNAL: Page,
+    Topic.JOURNAL: JournalPage,
     Topic.FETCH: Fetch,
     Topic.CLIP_PART: ClipPart,
     Topic.CLIP_ORDER: ClipOrder,

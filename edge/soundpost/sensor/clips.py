@@ -20,7 +20,7 @@ _RESERVE_BYTES: Final = 64 * 2**20
 """Left free for the outbox and for models."""
 
 
-class Clip(NamedTuple):
+class _Kept(NamedTuple):
     number: int
     """The clock cannot say which is oldest."""
     path: Path
@@ -31,12 +31,12 @@ class Clips:
     def __init__(self, config: ClipsConfig, folder: Path, sensor: str, on_drop: Callable[[], None]) -> None:
         self._folder, self._sensor, self._on_drop = folder, sensor, on_drop
         self._quota = int(config.quota_mb * 1e6)
-        self._kept: deque[Clip] = deque()
+        self._kept: deque[_Kept] = deque()
         own = rf"{sensor}\.(\d{{9}})\.(?:[0-9a-f]{{16}}-\d+|[\w.:-]+\.(?:before|after))\.wav"
         with suppress(OSError):
             for path in sorted(folder.iterdir()):
                 if match := re.fullmatch(own, path.name):
-                    self._kept.append(Clip(int(match[1]), path, path.stat().st_size))
+                    self._kept.append(_Kept(int(match[1]), path, path.stat().st_size))
                 elif re.fullmatch(rf"\.{own}\.\w+\.partial", path.name):
                     path.unlink()
         self.next_number = self._kept[-1].number + 1 if self._kept else 1
@@ -51,14 +51,14 @@ class Clips:
         if len(data) > self._quota or not self._make_room(len(data)):
             self._on_drop()
             return None
-        clip = Clip(self.next_number, self._folder / self._name(self.next_number, subject, take), len(data))
+        clip = _Kept(self.next_number, self._folder / self._name(self.next_number, subject, take), len(data))
         self.next_number += 1
         write_atomically(clip.path, data, mode=0o600)
         self._kept.append(clip)
         self._used += clip.size
         return clip.path.name
 
-    def find(self, subject: str, take: Take) -> Clip | None:
+    def find(self, subject: str, take: Take) -> _Kept | None:
         named = (clip for clip in reversed(self._kept) if clip.path.name == self._name(clip.number, subject, take))
         return next(named, None)
 

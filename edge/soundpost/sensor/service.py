@@ -30,7 +30,7 @@ from soundpost.sensor.status import Status
 from soundpost.sensor.tagging import Tagging
 from soundpost.sensor.updates.active import ActiveModel
 from soundpost.sensor.updates.folder import Loaded, ModelFolder, load_local
-from soundpost.sensor.updates.offers import Updates
+from soundpost.sensor.updates.offers import ModelUpdates
 from soundpost.sensor.updates.taggers import TaggerUpdates
 from soundpost.sensor.uplink import Uplink
 from soundpost.sensor.watchdog import Watchdog
@@ -49,7 +49,7 @@ _AUDIO_RECOVERY_S: Final = 10.0
 HUNG_S = 60.0
 
 
-class Sensor:
+class SensorService:
     """Build it and `run` it on one thread. Only `stop` may be called from elsewhere, or from a signal handler.
 
     With `model_optional`, a damaged `config.model` is a fault to report and not a reason to stay deaf.
@@ -66,11 +66,11 @@ class Sensor:
         broker, anchor, folder = config.broker.resolve(), configured_trust(config), config.folder
         load_all()  # The first time, this compiles for longer than any watchdog would wait.
         local, local_damage = _local_model(config, optional=model_optional)
-        self._config, self._inbox, self._watchdog = config, Handoff(), Watchdog()
+        self._config, self._handoff, self._watchdog = config, Handoff(), Watchdog()
         self._store = store = _open_store(config)
         stamp = Stamper(config.name, Clock(config.clock_synced_file), store, device_id(store, folder))
         self.boot = stamp.boot
-        self._uplink = uplink = Uplink(config, broker, store, stamp, self._inbox)
+        self._uplink = uplink = Uplink(config, broker, store, stamp, self._handoff)
         uplink.observers += observers
         self._faults = uplink.faults
         self._disk = Disk(folder, store, uplink.faults)
@@ -81,7 +81,7 @@ class Sensor:
             uplink.faults.report("model", f"{local_damage}; the sensor runs without a model")
         elif not active.damaged:
             uplink.faults.clear("model", "the model loads")
-        self._updates = updates = Updates(models, active, settings, stamp, uplink, self._disk)
+        self._updates = updates = ModelUpdates(models, active, settings, stamp, uplink, self._disk)
         self._taggers = taggers = TaggerUpdates(config, settings, store, stamp, uplink, self._disk)
 
         pipeline, recorder = self._restored_pipeline(), Recorder(config, store, uplink, settings, self._taught)
@@ -109,7 +109,7 @@ class Sensor:
 
     def stop(self) -> None:
         self._stopping = True
-        self._inbox.post(self._analysis.stop)
+        self._handoff.post(self._analysis.stop)
 
     def run(self) -> None:
         """Returns when the input ends or after `stop`. If any part dies, it raises, and the status is `offline`."""
@@ -138,13 +138,13 @@ class Sensor:
 
     def _listeners(self, pipeline: Pipeline, feed: Feed) -> tuple[Tagging, Analysis]:
         """Audio goes through the analysis and then the tagging, each on its own thread, and comes to `_take`."""
-        config, batches = self._config, Lane(self._inbox, depth=8)
+        config, batches = self._config, Lane(self._handoff, depth=8)
         tagging = Tagging(
             self._taggers.config,
             clip_s=config.clips.max_s if config.clips.kept else 0,
             live=feed.pace >= 1,
             on_batch=lambda batch: batches.post(partial(self._take, batch)),
-            on_end=lambda error: self._inbox.post(partial(self._input_ended, error)),
+            on_end=lambda error: self._handoff.post(partial(self._input_ended, error)),
             rules=lambda: self._settings.rules,
         )
         return tagging, Analysis(
@@ -197,7 +197,7 @@ class Sensor:
 
     def _step(self, wait_s: float = _TICK_S) -> None:
         began = time.monotonic()
-        self._inbox.run(wait_s)
+        self._handoff.run(wait_s)
         self._silent_s += min(time.monotonic() - began, wait_s)  # A pause of the whole process is not a hang.
         if not self._error:
             self._updates.advance()

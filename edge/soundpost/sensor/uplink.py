@@ -33,12 +33,12 @@ _SHARED_ID_RECOVERY_S: Final = 120.0
 class Uplink:
     """All but the connection's callbacks runs on the service's thread. With no broker, nothing is queued."""
 
-    def __init__(self, config: Config, broker: Broker | None, store: Store, stamp: Stamper, inbox: Handoff) -> None:
-        self._name, self._topics, self._inbox = stamp.sensor, Topics(config.broker.prefix), inbox
+    def __init__(self, config: Config, broker: Broker | None, store: Store, stamp: Stamper, handoff: Handoff) -> None:
+        self._name, self._topics, self._handoff = stamp.sensor, Topics(config.broker.prefix), handoff
         self._device = stamp.device
         # The trainer repeats its word at each `state`.
         self._shared_id_recovery_s = _SHARED_ID_RECOVERY_S + config.level_interval_s
-        self._lane = Lane(inbox, depth=32)
+        self._lane = Lane(handoff, depth=32)
         self._refused: set[Topic] = set()
         self._overflowed = False
         self._sent_at = float("-inf")
@@ -78,8 +78,8 @@ class Uplink:
                 client_id=f"{self._topics.prefix.replace('/', '-')}-{self._name}",
                 subscriptions=paths,
                 on_message=self._arrived,
-                on_connect=lambda: inbox.post(self._connected),
-                on_disconnect=lambda: inbox.post(self._disconnected),
+                on_connect=lambda: handoff.post(self._connected),
+                on_disconnect=lambda: handoff.post(self._disconnected),
                 will=(self._topics.of(self._name, Topic.STATUS), OFFLINE),
                 keepalive_s=config.broker.keepalive_s,
                 retry_max_s=config.broker.retry_max_s,
@@ -122,7 +122,7 @@ class Uplink:
                 self._topics.of(self._name, topic),
                 payload,
                 retain=topic in RETAINED,
-                done=lambda failure: self._inbox.post(partial(self._answered, topic, done, failure)),
+                done=lambda failure: self._handoff.post(partial(self._answered, topic, done, failure)),
             )
 
     def check(self) -> None:
@@ -202,7 +202,7 @@ class Uplink:
 
     def _arrived(self, path: str, payload: bytes) -> None:
         if not self._lane.post(partial(self._handle, path, payload), timeout_s=5):
-            self._inbox.post(partial(self.drops.add, "inbound"))
+            self._handoff.post(partial(self.drops.add, "inbound"))
 
     def _handle(self, path: str, payload: bytes) -> None:
         if self._discovery and self.connection:

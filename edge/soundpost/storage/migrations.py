@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from soundpost.errors import SoundpostError
 
-Step: TypeAlias = Callable[[Any], Any]
+Migration: TypeAlias = Callable[[Any], Any]
 """Takes a plain tree of one version, which it may change, and gives that of the next. The first takes version 1."""
 
 
@@ -21,7 +21,7 @@ class TooNew(SoundpostError):
         )
 
 
-def migrate_tree(tree: Any, found: int, steps: Sequence[Step]) -> Any:
+def migrate_tree(tree: Any, found: int, steps: Sequence[Migration]) -> Any:
     """Raises ValueError if the tree is not what its version says."""
     try:
         for step in steps[found - 1 :]:

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from soundpost.errors import SoundpostError
-from soundpost.storage.migrations import Step, TooNew, migrate_tree
+from soundpost.storage.migrations import Migration, TooNew, migrate_tree
 
 T = TypeVar("T")
 Tensors: TypeAlias = dict[str, np.ndarray[Any, Any]]
@@ -33,7 +33,7 @@ def pack(tree: object, *, kind: str, version: int) -> bytes:
     return safetensors.numpy.save(tensors, metadata={_KEY: msgspec.json.encode(envelope).decode()})
 
 
-def unpack(data: bytes, into: type[T], *, kind: str, version: int, name: str, steps: Sequence[Step] = ()) -> T:
+def unpack(data: bytes, into: type[T], *, kind: str, version: int, name: str, steps: Sequence[Migration] = ()) -> T:
     """Raises SoundpostError, with `name` as its subject, unless `data` is a whole `kind` of this version or before.
 
     `steps` lead from version 1 to `version`, on a tree of dicts, lists and arrays.

@@ -23,7 +23,7 @@ def show(data_dir: DataDir) -> None:
     """Show the keys, and the sensors that do not yet trust the signing key."""
     registry = Registry(data_dir)
     public, recovery = keys.signing_key(registry).public, keys.recovery_key(registry)
-    fleet = [standing.sensor for standing in sensors.standings(registry)]
+    fleet = [standing.sensor for standing in sensors.summaries(registry)]
     behind = [sensor.name for sensor in fleet if not (sensor.state and public in sensor.state.trusted_keys)]
     print(
         f"Signing key:  {fingerprint(public)}, trusted by {len(fleet) - len(behind)} of {counted(len(fleet), 'sensor')}"
@@ -73,4 +73,4 @@ def back_up(file: File, data_dir: DataDir) -> None:
 def restore(file: File, data_dir: DataDir) -> None:
     """Bring a backup back, into a new or empty DIR."""
     registry = backup.restore(file, data_dir)
-    print(f"Restored {counted(len(sensors.standings(registry)), 'sensor')} and the keys into {data_dir}")
+    print(f"Restored {counted(len(sensors.summaries(registry)), 'sensor')} and the keys into {data_dir}")

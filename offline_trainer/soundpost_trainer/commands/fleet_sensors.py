@@ -24,7 +24,7 @@ from soundpost_trainer.commands.fleet_options import (
 )
 from soundpost_trainer.fleet.registry import changes, history, limits, retirement, sensors, taggers, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Standing
+from soundpost_trainer.fleet.registry.records import SensorSummary
 
 app = new_app()
 
@@ -36,7 +36,7 @@ Limit = Annotated[int, typer.Option(min=0, help="Only the latest; 0 for all.")]
 def list_sensors(data_dir: DataDir, as_json: Json = False) -> None:
     """List the sensors with their health and versions, those that need attention first."""
     registry = Registry(data_dir)
-    lines = [_summary(standing) for standing in sensors.standings(registry)]
+    lines = [_facts(summary) for summary in sensors.summaries(registry)]
     if as_json:
         for line in lines:
             print_json(line)
@@ -55,12 +55,12 @@ def list_sensors(data_dir: DataDir, as_json: Json = False) -> None:
     mention_if_idle(registry)
 
 
-def _summary(standing: Standing) -> dict[str, Any]:
-    sensor, state = standing.sensor, standing.sensor.state
+def _facts(summary: SensorSummary) -> dict[str, Any]:
+    sensor, state = summary.sensor, summary.sensor.state
     return {
         "sensor": sensor.name,
-        "attention": standing.attention,
-        "causes": [cause for reason in standing.attention if (cause := sensors.cause(standing, reason))],
+        "attention": summary.attention,
+        "causes": [cause for reason in summary.attention if (cause := sensors.cause(summary, reason))],
         "online": sensor.online,
         "last_seen": moment(sensor.last_seen),
         "microphone": state and state.microphone,
@@ -70,8 +70,8 @@ def _summary(standing: Standing) -> dict[str, Any]:
         "failure": sensor.failure,
         "drift_active": state and state.drift_active,
         "needs_review": state and state.needs_review,
-        "to_review": standing.to_review,
-        "waiting": standing.waiting,
+        "to_review": summary.to_review,
+        "waiting": summary.waiting,
         "review": "manual" if sensor.manual_review else "automatic",
         "settings_sent": sensor.settings_version,
         "settings_in_force": state and state.settings_version,
@@ -88,7 +88,7 @@ def _summary(standing: Standing) -> dict[str, Any]:
         "last_refusal": sensor.refusal,
         "history_dropped": sensor.dropped,
         "messages_lost": sensor.lost,
-        "messages_to_fetch": standing.behind,
+        "messages_to_fetch": summary.behind,
     }
 
 
@@ -98,13 +98,13 @@ def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
     from soundpost_trainer.fleet.changes import review  # Slow to import, and `list` must not wait for it.
 
     registry = Registry(data_dir)
-    (standing,) = sensors.standings(registry, sensor)
-    summary, states = _summary(standing), heard_states(registry, standing.sensor)
+    (summary,) = sensors.summaries(registry, sensor)
+    facts, states = _facts(summary), heard_states(registry, summary.sensor)
     listed, made = versions.of_sensor(registry, sensor), changes.of_sensor(registry, sensor)
     offered = taggers.of_sensor(registry, sensor)
     if as_json:
-        return print_json(summary | {"versions": listed, "taggers": offered, "changes": made, "heard_states": states})
-    for key, value in summary.items():
+        return print_json(facts | {"versions": listed, "taggers": offered, "changes": made, "heard_states": states})
+    for key, value in facts.items():
         if value not in (None, "", (), [], {}):
             items = value if isinstance(value, list | tuple) else [value]
             text = ", ".join(item if isinstance(item, str) else msgspec.json.encode(item).decode() for item in items)

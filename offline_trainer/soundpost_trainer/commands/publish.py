@@ -49,7 +49,7 @@ def publish(
     before = versions.head(registry, sensor)
     version = versions.publish(registry, sensor, data, name=file.name, trial=trial)
     print_offer(registry, version)
-    if before and before.line:
+    if before and before.applied:
         say(
             f"It replaces version {before.version} and all that was learned there. "
             f"`soundpost fleet rollback {sensor}` brings that back."

@@ -14,11 +14,11 @@ from soundpost_trainer.fleet.registry import sensors, versions
 from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
 from soundpost_trainer.provisioning import card, hooks, identity, offline, profiles, setups, software
 from soundpost_trainer.provisioning.identity import Fleet, Order
-from soundpost_trainer.provisioning.plan import FOLDER, Plan
+from soundpost_trainer.provisioning.plan import FOLDER, CardChanges
 from soundpost_trainer.provisioning.setups import Setup
 
 
-class Sensor(NamedTuple):
+class CompletedOrder(NamedTuple):
     """An order, completed with what the trainer knows of that sensor."""
 
     order: Order
@@ -42,7 +42,7 @@ class Job:
     tell: Callable[[str], None]
     open_registry: Callable[[Path], Registry]
 
-    def complete(self, order: Order, boot: Path | None) -> Sensor:
+    def complete(self, order: Order, boot: Path | None) -> CompletedOrder:
         earlier, notes = self._earlier_setup(order)
         setup = replace(
             earlier,
@@ -51,9 +51,9 @@ class Job:
             settings=earlier.settings | order.settings,
         ).with_tagger(order.tagger, order.tagger_labels)
         if not (boot and self._replaces_a_card(order, boot)):
-            return Sensor(order, setup, None, notes)
+            return CompletedOrder(order, setup, None, notes)
         notes.append(f"{order.name} gets a new password, which cuts off its old card. A spare takes --keep-password.")
-        return Sensor(order, setup, mosquitto.new_password(), notes)
+        return CompletedOrder(order, setup, mosquitto.new_password(), notes)
 
     def _earlier_setup(self, order: Order) -> tuple[Setup, list[str]]:
         data_dir, name = self.fleet.data_dir, order.name
@@ -85,10 +85,10 @@ class Job:
         on_card = card.read(boot, f"{FOLDER}/config/{identity.PASSWORD_FILE}").strip()
         return account is not None and on_card != account.broker.password
 
-    def config_files(self, sensor: Sensor) -> dict[str, bytes]:
+    def config_files(self, sensor: CompletedOrder) -> dict[str, bytes]:
         return identity.config_files(sensor.order, sensor.setup, self.fleet, sensor.new_password)
 
-    def plan(self, boot: Path, sensor: Sensor | None) -> Plan:
+    def plan(self, boot: Path, sensor: CompletedOrder | None) -> CardChanges:
         """Checks everything, and changes neither card nor fleet. With no sensor, there is only the software."""
         suite = self.suite if self.bundle else card.check(boot, self.suite)
         ours = boot / FOLDER
@@ -106,11 +106,11 @@ class Job:
             if suite is None:
                 raise SoundpostError("--offline needs to know the Pi's system: give --os bookworm or --os trixie")
             payload |= offline.files(suite, self.mirror, self.tell)
-        plan = Plan.of(boot, payload, edits)
+        plan = CardChanges.of(boot, payload, edits)
         plan.check_room()
         return plan
 
-    def run(self, boot: Path, sensor: Sensor | None) -> Plan:
+    def run(self, boot: Path, sensor: CompletedOrder | None) -> CardChanges:
         plan, data_dir = self.plan(boot, sensor), self.fleet.data_dir
         if not (sensor and data_dir):
             plan.apply()

@@ -22,7 +22,7 @@ _SPARE_BYTES: Final = 4 << 20  # For the first boot's log and edits.
 
 
 @dataclass(frozen=True)
-class Plan:
+class CardChanges:
     boot: Path
     writes: dict[str, bytes]
     removals: list[str]

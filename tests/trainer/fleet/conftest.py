@@ -23,7 +23,7 @@ def toy_kinds(monkeypatch):
 
 
 class Pond(Voice):
-    """A sensor and its line at the trainer."""
+    """A sensor and its models at the trainer."""
 
     def __init__(self, registry, name="pond"):
         super().__init__(name)

@@ -74,7 +74,7 @@ def test_only_a_live_message_says_when_a_sensor_was_last_seen(registry):
         intake.take(registry, "pond", Topic.STATE, messages.encode(state), retained=True)
     assert sensors.get(registry, "pond").last_seen is None
     intake.take(registry, "pond", Topic.STATE, messages.encode(voice.state()), now=time.time() + 40 * DAY_S)
-    assert sensors.standings(registry)[0].attention == ("offline",)
+    assert sensors.summaries(registry)[0].attention == ("offline",)
     tell(registry, voice.state())
     assert sensors.get(registry, "pond").last_seen == pytest.approx(time.time(), abs=600)
 

@@ -53,7 +53,7 @@ def test_of_two_sensors_with_one_id_only_the_first_has_the_models(registry, serv
     turns = [(first, 0), (second, 1), (first, 2), (second, 7), (first, 8), (second, 9)]
     assert [served(*turn) for turn in turns] == [True, False, False, False, True, False]
     tell(registry, second.event("1"), second.health("disk", False))
-    (standing,) = sensors.standings(registry)
+    (standing,) = sensors.summaries(registry)
     assert (standing.attention[0], standing.sensor.state.device, standing.sensor.faults) == ("shared id", "card", {})
     assert "same id" in sensors.cause(standing, "shared id")
     told = [entry.kind for entry in history.timeline(registry, "pond")]
@@ -67,7 +67,7 @@ def test_two_that_cannot_be_told_apart_get_no_model_until_one_has_gone(registry,
     one, other = Voice(device=device), Voice(device=device)
     assert [served(one, 0), served(other, 1)] == [True, True]  # So far, a restart.
     assert [served(one, 2), served(other, 8)] == [False, False]
-    assert sensors.standings(registry)[0].attention[0] == "shared id"
+    assert sensors.summaries(registry)[0].attention[0] == "shared id"
     assert served(other, 300)
 
 
@@ -84,9 +84,9 @@ def test_a_sensor_that_is_not_heard_after_the_trainer_connects_is_offline(regist
     roll_call.heard("kept", Topic.STATUS, retained=True)
     roll_call.tend()
     assert sorted(fetch.sensor for fetch in asked) == ["gone", "kept"]
-    assert [one.sensor.name for one in sensors.standings(registry) if one.attention == ("offline",)] == ["gone"]
+    assert [one.sensor.name for one in sensors.summaries(registry) if one.attention == ("offline",)] == ["gone"]
     tell(registry, Voice("gone").state())
-    assert not any(one.attention for one in sensors.standings(registry))
+    assert not any(one.attention for one in sensors.summaries(registry))
 
 
 def test_a_known_fault_that_is_sounding_comes_after_a_deaf_sensor_and_has_its_name(registry):
@@ -94,15 +94,15 @@ def test_a_known_fault_that_is_sounding_comes_after_a_deaf_sensor_and_has_its_na
     states = {"a": {"revision": 1}, "b": {"faults": ("disk",)}, "c": {}, "d": fault, "e": {"microphone": "dead"}}
     tell(registry, *(Voice(name).state(**state) for name, state in states.items()))
     intake.take(registry, "c", Topic.STATUS, b"offline")
-    standings = sensors.standings(registry)
-    assert [one.attention for one in standings] == [
+    summaries = sensors.summaries(registry)
+    assert [one.attention for one in summaries] == [
         ("deaf",),
         ("known fault",),
         ("offline",),
         ("fault",),
         ("needs upgrade",),
     ]
-    assert sensors.cause(standings[1], "known fault") == "The known fault bearing is sounding."
+    assert sensors.cause(summaries[1], "known fault") == "The known fault bearing is sounding."
 
 
 def test_the_history_keeps_nested_events_and_what_kind_a_drift_is(registry):

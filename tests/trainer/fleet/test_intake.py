@@ -129,7 +129,7 @@ def test_sensors_that_need_attention_come_first(registry):
     intake.take(registry, "d", Topic.STATUS, b"offline")
     stale = Voice("f").state(time=datetime.now(UTC) - timedelta(hours=1))
     intake.take(registry, "f", Topic.STATE, messages.encode(stale), retained=True)
-    assert [(one.sensor.name, *one.attention) for one in sensors.standings(registry)] == [
+    assert [(one.sensor.name, *one.attention) for one in sensors.summaries(registry)] == [
         ("e", "deaf"),
         ("d", "offline"),
         ("f", "offline"),
@@ -180,7 +180,7 @@ def test_mangled_messages_are_stored_or_refused_and_never_crash(registry, pond):
             sensors.get(registry, "pond")
     assert 100 < stored < 2900
     assert history.timeline(registry, "pond")
-    assert [one.sensor.name for one in sensors.standings(registry)] == ["pond"]
+    assert [one.sensor.name for one in sensors.summaries(registry)] == ["pond"]
 
 
 def test_the_inbox_refuses_a_flood_but_not_a_backlog_or_a_neighbour():
@@ -219,9 +219,9 @@ def test_history_is_bounded_in_number_and_age(registry, pond, monkeypatch):
     sensors.add(registry, "pond")
     tell(registry, Voice("stranger").state())
     retention.sweep(registry, time.time() + limits.HISTORY_S - 3600)
-    assert (len(history.events(registry, "pond")), len(sensors.standings(registry))) == (50, 2)
+    assert (len(history.events(registry, "pond")), len(sensors.summaries(registry))) == (50, 2)
     retention.sweep(registry, time.time() + limits.HISTORY_S + 3600)
-    assert (history.timeline(registry, "pond"), len(sensors.standings(registry))) == ([], 1)
+    assert (history.timeline(registry, "pond"), len(sensors.summaries(registry))) == ([], 1)
 
 
 def test_model_files_are_bounded_and_an_undo_still_works(registry, pond, monkeypatch):

@@ -15,7 +15,7 @@ from soundpost.mqtt.outbox import Outbox
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
 from soundpost.protocol.bands import BandLevels, Stretch
-from soundpost.protocol.journal import Entry, Fetch
+from soundpost.protocol.journal import Fetch, JournalEntry
 from soundpost.protocol.topics import Topic
 from soundpost.storage.store import Store
 from soundpost_trainer.fleet.registry import bands, history, sensors
@@ -79,7 +79,7 @@ class Link:
         self.restart_trainer()
         self.alert()
         self.talk()
-        (standing,) = sensors.standings(self.registry)
+        (standing,) = sensors.summaries(self.registry)
         assert (standing.behind, standing.sensor.refused) == (0, 0)
         return self.registry.column("SELECT key FROM entries WHERE kind = 'health'"), standing.sensor.lost
 
@@ -102,7 +102,7 @@ def test_only_what_the_broker_dropped_is_fetched(link):
     link.alert(3)
     link.copies = lambda topic: 1
     link.alert(50)
-    assert sensors.standings(link.registry)[0].behind == 3
+    assert sensors.summaries(link.registry)[0].behind == 3
     stored, lost = link.settle()
     assert (sorted(stored), lost, link.fetched) == (sorted(link.made), 0, 3 + 1)
 
@@ -164,7 +164,7 @@ def test_an_entry_that_cannot_be_read_is_counted_and_holds_up_no_other(link):
     link.alert(3)
     page = link.outbox.journal.page(Fetch(sensor="pond", device="card"), link.stamp(), sent_through=3)
     forged = msgspec.Raw(messages.encode(Voice("other").drift("e")))
-    entries = (Entry(1, "event", msgspec.Raw(b"[]")), Entry(2, "drift", forged), page.entries[2])
+    entries = (JournalEntry(1, "event", msgspec.Raw(b"[]")), JournalEntry(2, "drift", forged), page.entries[2])
     tell(link.registry, msgspec.structs.replace(page, entries=entries))
     sensor = sensors.get(link.registry, "pond")
     assert (sensor.lost, sensor.refused, sensor.devices.find("card").progress.through.number) == (2, 2, 3)

@@ -18,7 +18,7 @@ def test_versions_count_from_one_and_keep_the_file_as_it_is(registry, pond):
 def test_a_damaged_model_is_not_published(registry, pond):
     with pytest.raises(SoundpostError, match=r"cut\.model"):
         versions.publish(registry, "pond", pond.model("a")[:-1], name="cut.model")
-    assert sensors.standings(registry) == []
+    assert sensors.summaries(registry) == []
 
 
 def test_versions_are_numbered_above_what_the_sensor_has_tried(registry, pond):
@@ -47,7 +47,7 @@ def test_a_failed_model_stops_being_the_head_and_is_never_offered_again(registry
         pond.says(status, reason="worse")
     tell(registry, pond.state(**running, last_report=LastReport(2, bad.sha256, status, "worse")))
     assert (pond.head.version, pond.status(merge)) == (1, "failed")
-    assert "update failed" in sensors.standings(registry)[0].attention
+    assert "update failed" in sensors.summaries(registry)[0].attention
     if report_is_lost:  # The trainer then fetches it from the journal.
         pond.says(status, bad, "worse")
     assert sum("worse" in entry.text for entry in history.entries(registry, "pond") if entry.kind == "model") == 1

@@ -19,7 +19,7 @@ _REMEMBERED_REFUSALS: Final = 16
 _REFUSALS_AN_HOUR: Final = 30
 
 
-class Updates:
+class ModelUpdates:
     def __init__(
         self,
         models: ModelFolder,

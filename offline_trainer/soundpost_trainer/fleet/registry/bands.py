@@ -39,7 +39,7 @@ class HeardState(Struct, frozen=True):
     """The state that it grew out of, by one drift or by several. Wear changes a state's id as it goes."""
 
 
-class Step(NamedTuple):
+class LevelStep(NamedTuple):
     time: int
     state: str
     """Empty if none was known."""
@@ -50,12 +50,14 @@ class Step(NamedTuple):
 def take(registry: Registry, message: BandLevels, at: float) -> None:
     """`at` is the message's time on the trainer's clock."""
     told = {state.id: state for state in (*message.states, Background(WHOLE, None, "normal"))}
-    heard: dict[str, list[Step]] = defaultdict(list)
-    steps: dict[tuple[int, int, str], list[Step]] = defaultdict(list)
+    heard: dict[str, list[LevelStep]] = defaultdict(list)
+    steps: dict[tuple[int, int, str], list[LevelStep]] = defaultdict(list)
     for stretch in message.stretches:
         began = int(at - min(max(stretch.ago_s, 0), DAY_S))
         state = stretch.state if stretch.state and stretch.state in told else ""
-        one = Step(began, state, stretch.seconds, (np.frombuffer(stretch.levels, "<i2") * STEP_DB).astype(np.float32))
+        one = LevelStep(
+            began, state, stretch.seconds, (np.frombuffer(stretch.levels, "<i2") * STEP_DB).astype(np.float32)
+        )
         for step_s, key in (*((step_s, state) for step_s in KEPT_S), (DAY_S, WHOLE)):
             steps[step_s, began // step_s * step_s, key].append(one)
         for key in filter(None, (state, WHOLE)):
@@ -92,12 +94,14 @@ def _origin(
     return nearest.origin or (None if new.standing == "normal" else nearest.id)
 
 
-def _note_state(registry: Registry, sensor: str, told: Background, old: HeardState, new: list[Step]) -> None:
+def _note_state(registry: Registry, sensor: str, told: Background, old: HeardState, new: list[LevelStep]) -> None:
     first, last = min(step.time for step in new), max(step.time for step in new)
     latest = told if last >= old.last_heard else old
     healthy_from, healthy = first if old.healthy_from is None else old.healthy_from, (old.healthy_s, old.healthy_db)
     if within := [step for step in new if healthy_from <= step.time < healthy_from + DAY_S]:
-        healthy = _sum([*within, Step(0, "", old.healthy_s, levels_of(old.healthy_db))] if old.healthy_s else within)
+        healthy = _sum(
+            [*within, LevelStep(0, "", old.healthy_s, levels_of(old.healthy_db))] if old.healthy_s else within
+        )
     registry.run(
         "REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(sensor, old.id, latest.name, latest.standing, min(first, old.first_heard), max(last, old.last_heard)),
@@ -114,7 +118,7 @@ def _forget_states(registry: Registry, sensor: str) -> None:
         registry.run("DELETE FROM bands WHERE sensor = ? AND step_s = ? AND state = ?", sensor, DAY_S, state)
 
 
-def _sum(steps: list[Step]) -> tuple[int, bytes]:
+def _sum(steps: list[LevelStep]) -> tuple[int, bytes]:
     """The mean is of decibels, so that a loud hour does not speak for a day."""
     seconds = [step.seconds for step in steps]
     mean_db = np.average([step.levels_db for step in steps], axis=0, weights=seconds)
@@ -139,12 +143,12 @@ def state(registry: Registry, sensor: str, state_id: str) -> HeardState:
 
 def between(
     registry: Registry, sensor: str, step_s: int, *, since: float, until: float, state: str | None = None
-) -> list[Step]:
+) -> list[LevelStep]:
     """Oldest first. `step_s` is a key of KEPT_S."""
     sql = """SELECT time, state, seconds, levels_db FROM bands
              WHERE sensor = ? AND step_s = ? AND time >= ? AND time < ? AND state = coalesce(?, state) ORDER BY time"""
     found = registry.run(sql, sensor, step_s, since, until, state)
-    return [Step(time, state, seconds, levels_of(levels)) for time, state, seconds, levels in found]
+    return [LevelStep(time, state, seconds, levels_of(levels)) for time, state, seconds, levels in found]
 
 
 def renew_healthy(registry: Registry, sensor: str, state_id: str) -> None:
@@ -166,3 +170,6 @@ def sweep(registry: Registry, now: float) -> None:
                 sql = "SELECT time FROM bands WHERE sensor = ? AND step_s = ? ORDER BY time DESC LIMIT 1 OFFSET ?"
                 oldest = max(now - kept_s, registry.value(sql, sensor, step_s, most) or 0)
                 registry.run("DELETE FROM bands WHERE sensor = ? AND step_s = ? AND time <= ?", sensor, step_s, oldest)
+
+
+Step = LevelStep  # OLD NAME

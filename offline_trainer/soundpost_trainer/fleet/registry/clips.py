@@ -26,7 +26,7 @@ _LONGEST_RESEND_S: Final = 600
 _SELECT: Final = "SELECT id, sensor, subject, take, status, reason, size, sha256, length(data) AS held FROM clips"
 
 
-class Clip(Struct, frozen=True):
+class SharedClip(Struct, frozen=True):
     id: int
     sensor: str
     subject: str
@@ -39,8 +39,8 @@ class Clip(Struct, frozen=True):
     held: int
 
 
-def find(registry: Registry, sensor: str, subject: str, take: Take) -> Clip | None:
-    return registry.one(Clip, f"{_SELECT} WHERE sensor = ? AND subject = ? AND take = ?", sensor, subject, take)
+def find(registry: Registry, sensor: str, subject: str, take: Take) -> SharedClip | None:
+    return registry.one(SharedClip, f"{_SELECT} WHERE sensor = ? AND subject = ? AND take = ?", sensor, subject, take)
 
 
 def ask(registry: Registry, name: str, subject: str, takes: Iterable[Take], *, about: str) -> None:
@@ -97,7 +97,7 @@ def take(registry: Registry, part: ClipPart) -> None:
             registry.update("clips", {"id": clip.id}, status="here" if whole else "wanted", **progress)
 
 
-def _fail(registry: Registry, clip: Clip, reason: str) -> None:
+def _fail(registry: Registry, clip: SharedClip, reason: str) -> None:
     registry.update("clips", {"id": clip.id}, status="failed", reason=reason, data=b"")
 
 
@@ -125,3 +125,6 @@ def read(registry: Registry, sensor: str, number: int) -> bytes:
 
 def sweep(registry: Registry, now: float) -> None:
     registry.run("DELETE FROM clips WHERE asked < ?", now - KEPT_S)
+
+
+Clip = SharedClip  # OLD NAME

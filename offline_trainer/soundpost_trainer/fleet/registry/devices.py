@@ -9,7 +9,7 @@ from typing import Final
 from msgspec import Struct, field
 
 from soundpost_trainer.fleet.registry.limits import DAY_S
-from soundpost_trainer.fleet.registry.progress import Progress
+from soundpost_trainer.fleet.registry.progress import JournalProgress
 
 RETURN_S: Final = 5.0
 """A new device waits this long for the old one to come back, before it is given a model."""
@@ -29,7 +29,7 @@ class Device(Struct):
     heard: float = 0.0
     second: bool = False
     """It has run at the same time as a device that had the id before it."""
-    progress: Progress = field(default_factory=Progress)
+    progress: JournalProgress = field(default_factory=JournalProgress)
     bands_seq: int = -1
     """Of the latest band levels that were stored."""
 

@@ -13,7 +13,7 @@ _NAME: Final = "coalesce(label, json_extract(tags, '$[0]'), '')"
 _WHERE: Final = f"sensor = ?1 AND time >= ?2 AND time < ?3 AND (?4 IS NULL OR {_NAME} = ?4) AND notify >= ?5"
 
 
-class Search(NamedTuple):
+class EventFilter(NamedTuple):
     sensor: str
     since: float
     until: float
@@ -22,17 +22,17 @@ class Search(NamedTuple):
     notified: bool = False
 
 
-def count(registry: Registry, search: Search) -> int:
+def count(registry: Registry, search: EventFilter) -> int:
     return int(registry.value(f"SELECT count(*) FROM events WHERE {_WHERE}", *search))
 
 
-def latest(registry: Registry, search: Search, *, skip: int, limit: int) -> list[Event]:
+def latest(registry: Registry, search: EventFilter, *, skip: int, limit: int) -> list[Event]:
     """Newest first."""
     sql = f"{_SELECT} WHERE {_WHERE} ORDER BY time DESC, id DESC LIMIT ?6 OFFSET ?7"
     return registry.all(Event, sql, *search, limit, skip)
 
 
-def names(registry: Registry, search: Search) -> dict[str, int]:
+def names(registry: Registry, search: EventFilter) -> dict[str, int]:
     """The commonest names, whatever name the search has, with their counts."""
     sql = f"SELECT {_NAME}, count(*) FROM events WHERE {_WHERE} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_NAMES}"
     return dict(registry.run(sql, *search._replace(name=None)))
@@ -54,3 +54,6 @@ def overlapping(registry: Registry, event: Event) -> list[Event]:
     sql = f"""{_SELECT} WHERE sensor = ?1 AND event_id = ?2
              UNION ALL {_SELECT} WHERE sensor = ?1 AND time >= ?3 AND within = ?4 ORDER BY time LIMIT 50"""
     return registry.all(Event, sql, event.sensor, event.within, event.time - 1, event.event_id)
+
+
+Search = EventFilter  # OLD NAME

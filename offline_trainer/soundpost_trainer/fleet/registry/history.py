@@ -11,7 +11,7 @@ from soundpost.protocol.fields import MAX_COUNT, unpack_rows
 from soundpost_trainer.fleet.registry import limits, sensors
 from soundpost_trainer.fleet.registry.clocks import Reading
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Action, Entry, Event, Level
+from soundpost_trainer.fleet.registry.records import Action, Event, HistoryEntry, Level
 
 _IN_SPAN = "sensor = ? AND time >= ? AND time < ?"
 COLUMNS = '*, reading IS NOT NULL AS "time_uncertain [BOOL]"'
@@ -36,7 +36,7 @@ def note(
     reading: Reading | None = None,
     **details: Any,
 ) -> bool:
-    """Adds a line to a sensor's history. False if one with this `key` is there already."""
+    """Adds an entry to a sensor's history. False if one with this `key` is there already."""
     at = time.time() if at is None else at
     columns = {"time": at, "kind": kind, "text": text, "details": details, "key": key, "reading": reading}
     added = registry.insert("entries", sensor=sensor, **columns)
@@ -72,10 +72,10 @@ def has_level(registry: Registry, sensor: str, at: float) -> bool:
 
 def entries(
     registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf, limit: int = -1
-) -> list[Entry]:
+) -> list[HistoryEntry]:
     """Drifts, health, status, models and changes: the latest `limit`, oldest first."""
     sql = f"SELECT {COLUMNS} FROM entries WHERE {_IN_SPAN} ORDER BY time DESC, id DESC LIMIT ?"
-    return registry.all(Entry, sql, sensor, since, until, limit)[::-1]
+    return registry.all(HistoryEntry, sql, sensor, since, until, limit)[::-1]
 
 
 def events(
@@ -114,16 +114,18 @@ def actions(registry: Registry, sensor: str | None = None, *, limit: int = -1) -
 
 def timeline(
     registry: Registry, sensor: str, *, since: float = 0, until: float = math.inf, limit: int = -1
-) -> list[Entry]:
+) -> list[HistoryEntry]:
     """Entries, events and operator actions in one list: the latest `limit`, oldest first."""
     sensors.get(registry, sensor)
     found = entries(registry, sensor, since=since, until=until, limit=limit)
     for event in events(registry, sensor, since=since, until=until, limit=limit):
         details = {name: getattr(event, name) for name in _EVENT_DETAILS}
-        found.append(Entry(event.time, "event", _describe(event), details, event.time_uncertain))
+        found.append(HistoryEntry(event.time, "event", _describe(event), details, event.time_uncertain))
     for action in actions(registry, sensor, limit=limit if until == math.inf else -1):
         if since <= action.time < until:
-            found.append(Entry(action.time, "action", action.text, {"action": action.action, "actor": action.actor}))
+            found.append(
+                HistoryEntry(action.time, "action", action.text, {"action": action.action, "actor": action.actor})
+            )
     found.sort(key=lambda entry: entry.time)
     return found if limit < 0 else found[max(len(found) - limit, 0) :]
 

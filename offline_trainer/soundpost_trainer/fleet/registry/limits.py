@@ -13,7 +13,7 @@ PARTS_S = 7 * DAY_S
 """Parts of evidence that never became whole. They were never acknowledged, so the sensor still has them."""
 
 UNDO_DEPTH = 20
-"""The latest changes of a line that can be undone. Each costs one model file."""
+"""The latest changes to a model that can be undone. Each costs one model file."""
 VERSIONS_WITH_FILES = 10
 RECORDS = 200
 """A sensor's versions, and likewise its settled changes, that stay on record."""

@@ -4,22 +4,22 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from soundpost.protocol.journal import Page, Place
+from soundpost.protocol.journal import JournalPage, Position
 
 _MOST_RUNS: Final = 64
 """The entries of any further run are fetched again, which stores nothing twice."""
 
 
-class Run(NamedTuple):
+class EntryRange(NamedTuple):
     first: int
     last: int
     boot: str
 
 
-class Progress(Struct):
-    through: Place = Place()
+class JournalProgress(Struct):
+    through: Position = Position()
     """Each entry up to here is stored, or is counted as lost."""
-    ahead: list[Run] = []
+    ahead: list[EntryRange] = []
     """The later entries that are stored, in order. The broker brought them."""
     last: int = 0
     """The last entry that the sensor has told of."""
@@ -38,8 +38,8 @@ class Progress(Struct):
         """For an entry that the broker has brought."""
         if not self._lacking(max(number - 1, self.through.number), number, set()):
             return
-        runs: list[Run] = []
-        for run in sorted([*self.ahead, Run(number, number, boot)]):
+        runs: list[EntryRange] = []
+        for run in sorted([*self.ahead, EntryRange(number, number, boot)]):
             if runs and (runs[-1].last + 1, runs[-1].boot) == (run.first, run.boot):
                 runs[-1] = runs[-1]._replace(last=run.last)
             else:
@@ -47,7 +47,7 @@ class Progress(Struct):
         self.ahead = runs[:_MOST_RUNS]
         self._join()
 
-    def add_page(self, page: Page) -> int:
+    def add_page(self, page: JournalPage) -> int:
         """For the answer to a fetch from `through`. Gives the number of entries that it shows to be lost."""
         fetched = {entry.number for entry in page.entries}
         lost = self._lacking(max(page.after, self.through.number), page.through.number, fetched)
@@ -62,7 +62,7 @@ class Progress(Struct):
         while self.ahead:
             run, (number, boot) = self.ahead[0], (self.through.number, self.through.boot)
             if run.first <= number + 1 and (run.boot == boot or not number):
-                self.through = Place(max(run.last, number), run.boot)
+                self.through = Position(max(run.last, number), run.boot)
             elif run.first > number:
                 return
             del self.ahead[0]

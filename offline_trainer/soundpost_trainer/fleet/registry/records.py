@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from soundpost.protocol.messages import State
 from soundpost_trainer.adaptation.findings import Finding as Finding
@@ -18,7 +18,7 @@ ChangeStatus: TypeAlias = Literal[
     "undone",
     "refused",
     "failed",  # The sensor refused or rolled back the model that had it.
-    "replaced",  # A published model began a new line.
+    "replaced",  # By a published model.
     "unusable",
     "settled",  # It needs no model of its own: a verdict on its sound covers it, or an enrolment found it routine.
 ]
@@ -70,7 +70,7 @@ class Sensor(Struct, frozen=True):
     dropped: int
     """How many rows of its history were dropped for their number, before their time."""
     revision: int
-    """Rises whenever its line of changes, or what that depends on, changes."""
+    """Rises whenever its versions, or what a new one depends on, change."""
     lost: int
     """How many of its messages never arrived, and were no longer in its journal."""
     devices: Devices
@@ -80,7 +80,7 @@ class Sensor(Struct, frozen=True):
         return self.settings.manual_review or (self.state is not None and self.state.review == "manual")
 
 
-class Standing(Struct, frozen=True):
+class SensorSummary(Struct, frozen=True):
     sensor: Sensor
     attention: tuple[Attention, ...]
     to_review: int
@@ -94,7 +94,7 @@ class Standing(Struct, frozen=True):
         return device.progress.behind if device else 0
 
 
-class Link(Struct, frozen=True, array_like=True):
+class AppliedChange(Struct, frozen=True, array_like=True):
     change: int
     parent_sha256: str | None
 
@@ -110,14 +110,18 @@ class Version(Struct, frozen=True):
     copy_of: int | None
     trial: bool
     """False if a person ordered it, so that the sensor must not prefer the model before it."""
-    line: tuple[Link, ...]
-    """The changes in it since its line began, oldest first."""
     unreviewed: tuple[str, ...]
     status: VersionStatus
     reason: str
     created: float
     kept: bool
     """Whether its file is kept, so that it can be rolled back to."""
+    applied: tuple[AppliedChange, ...] = field(name="line")
+    """The changes made to the published or enrolled model that it comes from, oldest first."""
+
+    @property
+    def line(self) -> tuple[AppliedChange, ...]:  # OLD NAME
+        return self.applied
 
 
 class Change(Struct, frozen=True):
@@ -162,9 +166,7 @@ class Event(Struct, frozen=True):
     """The sensor's clock was not set, and nothing has shown how wrong it was."""
 
 
-class Entry(Struct, frozen=True):
-    """A line of a sensor's history."""
-
+class HistoryEntry(Struct, frozen=True):
     time: float
     kind: Literal["event", "drift", "health", "status", "model", "change", "action", "gap"]
     text: str
@@ -204,3 +206,8 @@ class Action(Struct, frozen=True):
     action: str
     text: str
     change: int | None = None
+
+
+Standing = SensorSummary  # OLD NAME
+Link = AppliedChange  # OLD NAME
+Entry = HistoryEntry  # OLD NAME

@@ -66,9 +66,9 @@ def _needed(registry: Registry, sensor: Sensor) -> tuple[set[str], set[int]]:
     listed = versions.of_sensor(registry, sensor.name)
     in_use = (sensor.head, sensor.state and sensor.state.model_version)
     kept = listed[-limits.VERSIONS_WITH_FILES :] + [version for version in listed if version.version in in_use]
-    links = {link for version in kept for link in version.line[-limits.UNDO_DEPTH :]}
-    files = {version.sha256 for version in kept} | {link.parent_sha256 for link in links if link.parent_sha256}
-    return files, {link.change for link in links}
+    applied = {one for version in kept for one in version.applied[-limits.UNDO_DEPTH :]}
+    files = {version.sha256 for version in kept} | {one.parent_sha256 for one in applied if one.parent_sha256}
+    return files, {one.change for one in applied}
 
 
 def _trim(registry: Registry, sensor: Sensor, now: float) -> None:
@@ -82,11 +82,11 @@ def _trim(registry: Registry, sensor: Sensor, now: float) -> None:
         dropped = _keep_latest(registry, "events", "time", name, allowance.events)
         dropped += _keep_latest(registry, "entries", "time", name, allowance.entries)
         _keep_latest(registry, "event_features", "event", name, allowance.events_with_features)
-        _trim_line(registry, sensors.find(registry, name) or sensor, now)
+        _trim_versions(registry, sensors.find(registry, name) or sensor, now)
         registry.run("UPDATE sensors SET dropped = dropped + ?, untrimmed = 0 WHERE name = ?", dropped, name)
 
 
-def _trim_line(registry: Registry, sensor: Sensor, now: float) -> None:
+def _trim_versions(registry: Registry, sensor: Sensor, now: float) -> None:
     name, undoable = sensor.name, _needed(registry, sensor)[1]
     _keep_latest(registry, "versions", "version", name, limits.RECORDS, f"version != {sensor.head or 0}")
     settled = f"status NOT IN {changes.OPEN} AND id NOT IN ({', '.join(map(str, undoable))})"

@@ -8,7 +8,7 @@ from soundpost.protocol.messages import REVISION
 from soundpost.protocol.topics import check_name
 from soundpost_trainer.fleet.registry import limits, retirement
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Attention, Sensor, Standing
+from soundpost_trainer.fleet.registry.records import Attention, Sensor, SensorSummary
 
 _URGENCY: tuple[Attention, ...] = get_args(Attention)
 _SILENT_S = 600
@@ -74,7 +74,7 @@ def dismiss_failure(registry: Registry, name: str) -> None:
 
 
 def touch(registry: Registry, name: str) -> None:
-    """Makes work on its line that is under way start again, since what it read has changed."""
+    """Makes work on its model that is under way start again, since what it read has changed."""
     registry.run("UPDATE sensors SET revision = revision + 1 WHERE name = ?", name)
 
 
@@ -93,7 +93,7 @@ def allowance(sensor: Sensor) -> limits.Allowance:
     return limits.MEMBER if sensor.named or sensor.head else limits.STRANGER
 
 
-def standings(registry: Registry, name: str | None = None) -> list[Standing]:
+def summaries(registry: Registry, name: str | None = None) -> list[SensorSummary]:
     """Every sensor, or the one named: the most urgent first, then by name."""
     if name is not None:
         get(registry, name)
@@ -111,13 +111,13 @@ def standings(registry: Registry, name: str | None = None) -> list[Standing]:
     for sensor in registry.all(Sensor, "SELECT * FROM sensors WHERE name = coalesce(?, name)", name):
         held, waiting = counts.get(sensor.name, (0, 0))
         to_review = held + len(set(unreviewed.get(sensor.name, ())) - set(sensor.settings.accepted))
-        found.append(Standing(sensor, _attention(sensor, to_review, waiting, now), to_review, waiting))
+        found.append(SensorSummary(sensor, _attention(sensor, to_review, waiting, now), to_review, waiting))
     return sorted(found, key=lambda one: (min(map(_URGENCY.index, one.attention), default=99), one.sensor.name))
 
 
-def cause(standing: Standing, attention: Attention) -> str | None:
+def cause(summary: SensorSummary, attention: Attention) -> str | None:
     """A sentence, for the reasons that need more than their name."""
-    state = standing.sensor.state
+    state = summary.sensor.state
     match attention:
         case "known fault" if state and state.background and state.background.name:
             return f"The known fault {state.background.name} is sounding."
@@ -155,3 +155,6 @@ def _attention(sensor: Sensor, to_review: int, waiting: int, now: float) -> tupl
         "needs upgrade": state and state.revision < REVISION,
     }
     return tuple(reason for reason in _URGENCY if applies[reason])
+
+
+standings = summaries  # OLD NAME

@@ -7,17 +7,17 @@ from soundpost_trainer.fleet.registry.database import Registry
 MOST_LABELS: Final = 64
 
 
-class Tally(NamedTuple):
+class EventCount(NamedTuple):
     time: float
     events: int
     notified: int
 
 
-def events_by_time(registry: Registry, sensor: str, *, since: float, until: float, step_s: int) -> list[Tally]:
+def events_by_time(registry: Registry, sensor: str, *, since: float, until: float, step_s: int) -> list[EventCount]:
     """One for each step from `since` that has an event."""
     sql = """SELECT CAST((time - ?2) / ?4 AS INTEGER) * ?4 + ?2, count(*), sum(notify) FROM events
              WHERE sensor = ?1 AND time >= ?2 AND time < ?3 GROUP BY 1 ORDER BY 1"""
-    return [Tally(*row) for row in registry.run(sql, sensor, since, until, step_s)]
+    return [EventCount(*row) for row in registry.run(sql, sensor, since, until, step_s)]
 
 
 def events_by_label(registry: Registry, sensor: str, *, since: float) -> dict[str, int]:
@@ -28,3 +28,6 @@ def events_by_label(registry: Registry, sensor: str, *, since: float) -> dict[st
         key = label if label and len(counts) <= MOST_LABELS else ""
         counts[key] = counts.get(key, 0) + count
     return counts
+
+
+Tally = EventCount  # OLD NAME

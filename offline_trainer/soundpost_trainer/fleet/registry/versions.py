@@ -8,7 +8,7 @@ from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import ModelStatus, Offer, Request, State
 from soundpost_trainer.fleet.registry import changes, history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import ChangeStatus, Link, Sensor, Version, VersionStatus
+from soundpost_trainer.fleet.registry.records import AppliedChange, ChangeStatus, Sensor, Version, VersionStatus
 
 _SELECT = 'SELECT *, sha256 IN (SELECT sha256 FROM models) AS "kept [BOOL]" FROM versions WHERE sensor = ?'
 _SOUND = "status IN ('offered', 'installed', 'confirmed')"
@@ -111,7 +111,8 @@ def add(
     note: str,
     trial: bool,
     unreviewed: Sequence[str],
-    line: Sequence[Link] = (),
+    applied: Sequence[AppliedChange] = (),
+    line: Sequence[AppliedChange] = (),  # OLD NAME
     copy_of: int | None = None,
     leaving: ChangeStatus | None = "replaced",
 ) -> Version:
@@ -124,7 +125,7 @@ def add(
             raise SoundpostError(f"{sensor} claims to have tried version {tried}; a key recovery resets its count")
         number = max(highest, tried) + 1
         data = read_file(registry, sha256)
-        columns = {"origin": origin, "note": note, "trial": trial, "line": line, "unreviewed": unreviewed}
+        columns = {"origin": origin, "note": note, "trial": trial, "line": applied or line, "unreviewed": unreviewed}
         columns |= {"sha256": sha256, "size": len(data), "copy_of": copy_of, "created": time.time()}
         columns["format"] = format_of(data)
         registry.insert("versions", sensor=sensor, version=number, **columns)
@@ -148,7 +149,7 @@ def _choose_head(registry: Registry, sensor: str, leaving: ChangeStatus | None, 
         return
     registry.update("sensors", {"name": sensor}, head=number, unsent=True)
     sensors.touch(registry, sensor)
-    before, after = ({link.change for link in one.line} if one else set() for one in (old, head(registry, sensor)))
+    before, after = ({made.change for made in one.applied} if one else set() for one in (old, head(registry, sensor)))
     applied = set(registry.column("SELECT id FROM changes WHERE sensor = ? AND status = 'applied'", sensor))
     if leaving:
         changes.mark_all(registry, sensor, (before - after) & applied, leaving, reason)
@@ -160,7 +161,7 @@ def _set_status(registry: Registry, version: Version, status: VersionStatus, rea
 
 
 def publish(registry: Registry, sensor: str, data: bytes, *, name: str, trial: bool = True) -> Version:
-    """Begins a new line for the sensor with this model file, byte for byte."""
+    """Offers this model file, byte for byte. Later changes build on it."""
     from soundpost.model.file import loads  # Slow to import, and few commands need it.
 
     unreviewed = loads(data, name).unreviewed
@@ -200,7 +201,7 @@ def _copy(registry: Registry, old: Version, *, origin: str, note: str, trial: bo
         note=note,
         trial=trial,
         unreviewed=old.unreviewed,
-        line=old.line,
+        applied=old.applied,
         copy_of=old.copy_of or old.version,
         leaving="undone",
     )

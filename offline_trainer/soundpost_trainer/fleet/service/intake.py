@@ -12,7 +12,7 @@ from soundpost.features import layout
 from soundpost.protocol import messages
 from soundpost.protocol.bands import BandLevels
 from soundpost.protocol.clips import ClipPart
-from soundpost.protocol.journal import Entry, Page
+from soundpost.protocol.journal import JournalEntry, JournalPage
 from soundpost.protocol.messages import Chunk, Evidence, FromSensor, Message, Request, State
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
 from soundpost_trainer.fleet.registry import (
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 STORAGE_FAULTS = (sqlite3.OperationalError, sqlite3.DatabaseError)
 """These very types, not their subclasses, are no message's doing: it is tried again."""
 _SEEN_STEP_S = 5
-_LIVE = (State, Request, Page, ClipPart)
+_LIVE = (State, Request, JournalPage, ClipPart)
 """These wait neither on the sensor nor, unless they are retained, at the broker."""
 
 
@@ -113,7 +113,7 @@ def _dispatch(
                 return [_chunk(registry, sensor, message)]
         case ClipPart():
             clips.take(registry, message)
-        case Page():
+        case JournalPage():
             _page(registry, sensor, message, now)
         case _:
             alerts.take(registry, message, moment, is_second=is_second)
@@ -122,7 +122,7 @@ def _dispatch(
     return []
 
 
-def _page(registry: Registry, sensor: Sensor, page: Page, now: float) -> None:
+def _page(registry: Registry, sensor: Sensor, page: JournalPage, now: float) -> None:
     device = sensor.devices.get(page.device)
     if page.asked != device.progress.through:  # It answers an earlier fetch.
         return
@@ -140,7 +140,9 @@ def _page(registry: Registry, sensor: Sensor, page: Page, now: float) -> None:
         history.note_gap(registry, sensor.name, lost, at=min(times, default=now))
 
 
-def _entry(registry: Registry, sensor: Sensor, device: Device, page: Page, entry: Entry, now: float) -> float:
+def _entry(
+    registry: Registry, sensor: Sensor, device: Device, page: JournalPage, entry: JournalEntry, now: float
+) -> float:
     """Gives its time."""
     message = _decode_entry(entry, sensor.name)
     moment = clocks.place(registry, message, now, live=False)
@@ -155,7 +157,7 @@ def _entry(registry: Registry, sensor: Sensor, device: Device, page: Page, entry
     return moment.time
 
 
-def _decode_entry(entry: Entry, name: str) -> FromSensor:
+def _decode_entry(entry: JournalEntry, name: str) -> FromSensor:
     try:
         kind = BandLevels if entry.kind == "bands" else messages.TYPES[Topic(entry.kind)]
         message: FromSensor = msgspec.json.decode(entry.message, type=kind)
