@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy import fft
+from scipy import fft, signal
 
 from soundpost.arrays import Floats
 from soundpost.features.layout import RATE
@@ -126,6 +126,26 @@ def typing(rng: Rng) -> Floats:
     return _unit(filtered(out, colour(rng, 8)))
 
 
+def jingle(rng: Rng) -> Floats:
+    """Keys, coins or shards: small things that ring, and bounce."""
+    out = np.zeros(int(log_uniform(rng, 0.25, 1.2) * RATE), np.float32)
+    t, pitches_hz = np.arange(2400, dtype=np.float32) / RATE, rng.uniform(log_uniform(rng, 1000, 5000), 7700, 10)
+    for late in rng.random(rng.integers(2, 14)) ** 2:
+        ring = sum(np.sin(2 * np.pi * hz * t) for hz in rng.choice(pitches_hz, 3)) + rng.standard_normal(len(t))
+        at = int(late * (len(out) - len(t)))
+        out[at : at + len(t)] += ring * np.exp(-t / log_uniform(rng, 0.005, 0.04) - 2 * late)
+    return _unit(out)
+
+
+def thud(rng: Rng) -> Floats:
+    """A step, a knuckle on wood or a door: a few low resonances, and a click."""
+    decay_s, lowest_hz = log_uniform(rng, 0.01, 0.08), log_uniform(rng, 60, 400)
+    t = np.arange(int(5 * decay_s * RATE), dtype=np.float32) / RATE
+    modes = [1, *rng.uniform(1.3, 7, 6)]
+    body = sum(np.sin(2 * np.pi * lowest_hz * n * t) * np.exp(-t * np.sqrt(n) / decay_s) / n for n in modes)
+    return _unit(body + _unit(noise(len(t), rng)) * np.exp(-3 * t / decay_s) * log_uniform(rng, 0.05, 0.8))
+
+
 def rustle(rng: Rng) -> Floats:
     """Paper, clothes or a chair."""
     length = int(log_uniform(rng, 0.2, 2) * RATE)
@@ -181,6 +201,14 @@ def ambience(seconds: float, rng: Rng) -> Floats:
         voices = [call(rng) if rng.random() < 0.5 else impact(rng) for _ in range(rng.integers(1, 8))]
         audio += scattered(voices, length, log_uniform(rng, 0.3, 2), 3, rng) * log_uniform(rng, 0.05, 0.8)
     return audio
+
+
+def crowd(seconds: float, rng: Rng) -> Floats:
+    """Several people who talk at once in one room, over its ventilation."""
+    length, response = int(seconds * RATE), room(rng)
+    phrases = [signal.fftconvolve(talk(rng), response) for _ in range(24)]
+    voices = np.sum([scattered(phrases, length, 1, 4, rng) for _ in range(rng.integers(2, 12))], axis=0)
+    return _unit(voices) + np.resize(_unit(noise(length // 3, rng, depth_db=5)), length) * log_uniform(rng, 0.3, 3)
 
 
 def songs(rng: Rng) -> list[Floats]:

@@ -1,6 +1,5 @@
 """Mixes places whose truth is known."""
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -97,17 +96,25 @@ def _lasting(kind: list[Floats], seconds: float, rng: Rng) -> Sound:
     return Sound(samples, np.ones(ticks), np.ones(ticks, bool))
 
 
-def _bustle(kinds: Kinds, rng: Rng) -> Callable[[int], Floats] | None:
-    """The place's own sounds, which come and go all the time. Given a length, it makes that much at unit level."""
-    choice = rng.random()
-    if choice < 0.45:
-        return None
-    families = activity(kinds, rng) if choice < 0.86 else [(invented.songs if choice < 0.94 else invented.passes)(rng)]
-    sounds = [sound for family in families for sound in family * rng.integers(1, 4)]
-    gap_s, spread_db = log_uniform(rng, 0.15, 5), rng.uniform(2, 6)
-    level = np.sqrt(weighted_power(invented.scattered(sounds, 40 * RATE, gap_s, spread_db, rng)).mean())
-    sounds = [(sound / level).astype(np.float32) for sound in sounds]
-    return lambda length: invented.scattered(sounds, length, gap_s, spread_db, rng)
+def _bustle(kinds: Kinds, rng: Rng) -> list[list[Floats]]:
+    """The families of a place's own sounds, which come and go all the time. A calm place has none."""
+    match rng.choice(["calm", "room", "station", "wood", "road"], p=[0.4, 0.38, 0.1, 0.07, 0.05]):
+        case "room":
+            return activity(kinds, rng)
+        case "station":
+            return [*activity(kinds, rng), [at_unit_level(sound) for sound in invented.passes(rng)[:3]]]
+        case "wood":
+            return [invented.songs(rng)]
+        case "road":
+            return [invented.passes(rng)]
+    return []
+
+
+def _on_one_visit(families: list[list[Floats]], variants: int, rng: Rng) -> list[Floats]:
+    """No two visits have quite the same sounds, and on some a whole family stays away."""
+    present = [family for family in families if rng.random() < 0.8] or families
+    chosen = [pick(family, rng) for family in present for _ in range(rng.integers(2, 7) * variants)]
+    return [faster(sound, rng.normal(0, 0.1)) for sound in chosen]
 
 
 def _backgrounds(corpus: Corpus, kinds: Kinds, rng: Rng) -> list[Floats]:
@@ -116,24 +123,34 @@ def _backgrounds(corpus: Corpus, kinds: Kinds, rng: Rng) -> list[Floats]:
     A recording is too short to fill a visit. Some places repeat it exactly, as a machine does. In the others each
     piece has another pitch and the bustle is always new, so that the network cannot count on exact repeats.
     """
-    exact, bustle = rng.random() < 0.55, _bustle(kinds, rng)
-    seconds = log_uniform(rng, 30, 100)
-    bed = ambience(corpus, seconds, rng)
-    if bustle and rng.random() < 0.35:
+    exact, families = rng.random() < 0.6, _bustle(kinds, rng)
+    seconds = log_uniform(rng, 24, 150)
+    if families and rng.random() < 0.4:
         bed = at_unit_level(invented.noise(int(seconds * RATE), rng, depth_db=5))
-    elif rng.random() < 0.2:
-        bed = at_unit_level(bed + np.resize(ambience(corpus, seconds, rng), len(bed)) * log_uniform(rng, 0.3, 1.5))
-    share = log_uniform(rng, 0.04, 0.9) if bustle else 0
-    calm, lively = np.float32(np.sqrt([1 - share, share]))
+    else:
+        bed = ambience(corpus, seconds, rng)
+        if rng.random() < 0.2:
+            other = np.resize(ambience(corpus, seconds, rng), len(bed))
+            bed = at_unit_level(bed + other * log_uniform(rng, 0.3, 1.5))
+    share = log_uniform(rng, 0.05, 0.9) if families else 0
+    bed *= np.float32(np.sqrt(1 - share))
+    gap_s, spread_db, busier = log_uniform(rng, 0.15, 7), rng.uniform(2, 7), rng.uniform(-0.7, 0.7)
+
+    def bustle(length: int, power: float) -> Floats | float:
+        if not families:
+            return 0.0
+        audio = invented.scattered(_on_one_visit(families, 1 if exact else 3, rng), length, gap_s, spread_db, rng)
+        return audio * np.float32(np.sqrt(power / weighted_power(audio[: 120 * RATE]).mean()))
+
     backgrounds = []
-    for half in np.array_split(bed * calm, 2) if len(bed) > 10 * RATE else [bed * calm] * 2:
+    halves = np.array_split(bed, 2) if len(bed) > 10 * RATE else [bed] * 2
+    for half, power in zip(halves, (share * (1 + busier), share * (1 - busier)), strict=True):
         if exact:
             material = np.resize(half, int(seconds * RATE / 2))
-            audio = _shuffled([material + bustle(len(material)) * lively if bustle else material], SECONDS, rng)
+            audio = _shuffled([material + bustle(len(material), power)], SECONDS, rng)
         else:
             audio = _shuffled([half, half[::-1], *(faster(half, x) for x in rng.normal(0, 0.12, 4))], SECONDS, rng)
-            if bustle:
-                audio += bustle(len(audio)) * lively
+            audio += bustle(len(audio), power)
         ticks = audio.reshape(-1, TICK)
         wander_db = invented.wander(len(ticks), rng.uniform(60, 200) / TICK, rng) * rng.uniform(0, 4)
         ticks *= 10 ** (wander_db[:, None] / 20)

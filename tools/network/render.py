@@ -32,7 +32,8 @@ def main() -> None:
             visits = [within_events(corpus, kinds, rng) for _ in range(2)]
         if np.mean([visit.rows[:, LEVEL] * STEP[LEVEL] < -100 for visit in visits]) > 0.01:
             continue  # Its recording has gaps of silence, which no detector is asked to judge.
-        np.savez(args.out / f"place{place:05}.npz", **dict(zip(Visit._fields, zip(*visits, strict=True), strict=True)))
+        fields = {name: [getattr(visit, name) for visit in visits] for name in Visit._fields}
+        np.savez(args.out / f"place{place:05}.npz", allow_pickle=False, **fields)
 
 
 if __name__ == "__main__":

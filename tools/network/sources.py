@@ -23,6 +23,10 @@ _A_WEIGHTING = signal.zpk2sos(*signal.bilinear_zpk(np.zeros(4), _POLES, 1.25, RA
 _LASTING_S = 5.5
 """A recording of a sound that is longer than this can be a lasting event."""
 _KINDS = 60
+_INVENTED_EVENTS = [
+    *2 * [invented.call, invented.impact, invented.thud],
+    *[invented.burst, invented.talk, invented.jingle, invented.typing, invented.rustle],
+]
 
 Group = list[Path]
 """Files that sound alike."""
@@ -98,8 +102,8 @@ def disguise(rng: Rng) -> Callable[[Floats], Floats]:
 
 def ambience(corpus: Corpus, seconds: float, rng: Rng) -> Floats:
     """At unit level. A short recording gives fewer seconds."""
-    if rng.random() < 0.08:
-        return at_unit_level(invented.ambience(seconds, rng))
+    if rng.random() < 0.14:
+        return at_unit_level(pick([invented.ambience, invented.crowd], rng)(seconds, rng))
     group = pick(corpus.ambiences, rng)
     first = rng.integers(len(group))
     sound = np.concatenate([load(path) for path in group[first : first + (5 if len(group) > 50 else 1)]])
@@ -130,17 +134,15 @@ class Sound(NamedTuple):
 def _short_kind(corpus: Corpus, rng: Rng) -> list[Sound]:
     """Eight sounds of one kind: single ones, or runs such as footsteps and knocking."""
     runs = rng.random() < 0.3
-    if rng.random() < 0.75:
+    if rng.random() < 0.68:
         group, disguised = pick(corpus.short, rng), disguise(rng)
         sounds = [disguised(excerpt(load(pick(group, rng)), rng.uniform(2, 6), rng)) for _ in range(8)]
     else:
-        make = pick(
-            [invented.call, invented.call, invented.impact, invented.impact, invented.burst, invented.talk], rng
-        )
+        make = pick(_INVENTED_EVENTS, rng)
         sounds = [make(rng) for _ in range(3)]
         sounds = [faster(sounds[n % 3], rng.normal(0, 0.15)) for n in range(8)]
     sounds = [invented.repeated(s, rng.uniform(0.3, 4), rng) if runs and len(s) < RATE else s for s in sounds]
-    room = invented.room(rng) if rng.random() < 0.25 else None
+    room = invented.room(rng) if rng.random() < 0.3 else None
     return [Sound.of(sound if room is None else signal.fftconvolve(sound, room)) for sound in sounds]
 
 
@@ -175,14 +177,14 @@ class Kinds:
 
 def activity(kinds: Kinds, rng: Rng) -> list[list[Floats]]:
     """What the people in one room do all day, heard through that room: talk, typing, steps, doors and paper."""
-    makers = [invented.talk, invented.talk, invented.typing, invented.rustle, invented.impact]
+    makers = [invented.talk, invented.talk, invented.typing, invented.rustle, invented.impact, invented.thud]
     families = []
     for _ in range(rng.integers(3, 8)):
         if rng.random() < 0.5:
             make = pick(makers, rng)
-            family = [at_unit_level(make(rng)) for _ in range(5)]
+            family = [at_unit_level(make(rng)) for _ in range(8)]
         else:
-            family = [sound.samples[: 3 * RATE] for sound in pick(kinds.short, rng)[:5]]
+            family = [sound.samples[: 3 * RATE] for sound in pick(kinds.short, rng)]
         room = invented.room(rng) * np.float32(log_uniform(rng, 0.4, 1))
         families.append([signal.fftconvolve(sound, room) for sound in family])
     return families
