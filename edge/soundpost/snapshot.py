@@ -8,9 +8,9 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict
 
 from soundpost.arrays import Flags, Floats, Rows
-from soundpost.background.bank import Known
+from soundpost.background.bank import KnownState
 from soundpost.background.enrolment import Enrolment
-from soundpost.background.history import Heard, rows_of
+from soundpost.background.history import HeardSecond, rows_of
 from soundpost.background.signature import BEAT, FLOOR, POWER, RECURRING, SIZE, TONE, Norm, with_tones
 from soundpost.background.states import State, name_for
 from soundpost.background.tracker import Tracker
@@ -108,7 +108,7 @@ def load_into(data: bytes, trained: Sequence[State], tracker: Tracker, monitor: 
     stored = unpack(data, _Snapshot, kind=_KIND, version=VERSION, name="the saved detector state", steps=(_to_states,))
     tracker.now, tracker.bank.wander = stored.now, stored.wander
     tracker.history.seconds = [
-        Heard(run.first + n, row, run.state, bool(event))
+        HeardSecond(run.first + n, row, run.state, bool(event))
         for run in stored.history
         for n, (row, event) in enumerate(zip(widen(run.rows), run.events, strict=True))
     ]
@@ -121,7 +121,7 @@ def load_into(data: bytes, trained: Sequence[State], tracker: Tracker, monitor: 
     return Enrolment(sample.seconds, widen(sample.rows), sample.heard, sample.kept, sample.drifted) if sample else None
 
 
-def _stored(known: Known) -> _State:
+def _stored(known: KnownState) -> _State:
     norm = known.norm
     return _State(
         known.id,
@@ -138,8 +138,8 @@ def _stored(known: Known) -> _State:
     )
 
 
-def _known(state: _State) -> Known:
-    return Known(
+def _known(state: _State) -> KnownState:
+    return KnownState(
         state.id,
         Norm(*state.norm),
         state.standing,
@@ -154,8 +154,8 @@ def _known(state: _State) -> Known:
     )
 
 
-def _runs(seconds: list[Heard]) -> list[_Run]:
-    runs: list[list[Heard]] = []
+def _runs(seconds: list[HeardSecond]) -> list[_Run]:
+    runs: list[list[HeardSecond]] = []
     for second in seconds:
         if runs and (runs[-1][-1].state, runs[-1][-1].at + 1) == (second.state, second.at):
             runs[-1].append(second)
@@ -175,14 +175,14 @@ def _to_states(tree: dict[str, Any]) -> dict[str, Any]:
         norm = Norm.of(background if monitor["active"] else widen(reference["rows"]))
         home = _norm_of(monitor["home"]) if monitor["active"] else norm
         current = first = name_for(monitor["home"])
-        states.append(_stored(Known(first, home, "normal", windows=len(reference["blocks"]), last_heard=now)))
+        states.append(_stored(KnownState(first, home, "normal", windows=len(reference["blocks"]), last_heard=now)))
         if monitor["active"]:
             current = name_for(background)
             states.append(
-                _stored(Known(current, norm.against(home), "unknown", parent=first, active=True, last_heard=now))
+                _stored(KnownState(current, norm.against(home), "unknown", parent=first, active=True, last_heard=now))
             )
         for habit in monitor["habits"]["habits"]:
-            heard = Known(name_for(habit["signature"]), _norm_of(habit["signature"]).against(home), "unknown")
+            heard = KnownState(name_for(habit["signature"]), _norm_of(habit["signature"]).against(home), "unknown")
             heard.parent, heard.last_heard, heard.arrivals = first, habit["last_s"], [habit["first_s"], habit["last_s"]]
             states.append(_stored(heard))
     if (collecting := monitor["collecting"]) and current:

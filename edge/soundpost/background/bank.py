@@ -28,7 +28,7 @@ _WANDER_MARGIN = 2
 
 
 @dataclass(slots=True, eq=False)
-class Known:
+class KnownState:
     id: str
     norm: Norm
     standing: Standing
@@ -83,11 +83,11 @@ class Known:
 class Bank:
     """An online mixture over signatures: a state that matches is adapted, and the stalest makes way for a new one."""
 
-    def __init__(self, trained: Sequence[State], kept: Sequence[Known] = (), wander: Floats | None = None) -> None:
+    def __init__(self, trained: Sequence[State], kept: Sequence[KnownState] = (), wander: Floats | None = None) -> None:
         """`kept` is what the sensor knew under another model, or before a restart."""
         before = {known.id: known for known in kept}
         self.states = [_carried_over(state, before.get(state.id)) for state in trained]
-        self.covered: list[Known] = []
+        self.covered: list[KnownState] = []
         """Learned states that the model now has. They come back if that is undone."""
         self.wander = wander
         """The variance of each column from one visit to the next, at a restless place."""
@@ -109,10 +109,10 @@ class Bank:
     def changed(self) -> None:
         self._norms = None
 
-    def find(self, state_id: str | None) -> Known | None:
+    def find(self, state_id: str | None) -> KnownState | None:
         return next((known for known in self.states if known.id == state_id), None)
 
-    def add(self, known: Known) -> Known:
+    def add(self, known: KnownState) -> KnownState:
         learned = [one for one in self.states + self.covered if not one.trained and one.standing != "normal"]
         if len(learned) >= MOST_LEARNED:
             stalest = min(learned, key=lambda one: one.last_heard)
@@ -125,7 +125,7 @@ class Bank:
         self.changed()
         return known
 
-    def learn(self, known: Known, window: Window) -> None:
+    def learn(self, known: KnownState, window: Window) -> None:
         """That state has explained this window."""
         if known.steady_windows < STEADY_WINDOWS:
             own = self.wander is None or known.norm.surprise(window.signature)[0] < EXPLAINED
@@ -133,23 +133,23 @@ class Bank:
             if known.learn(window) or known.steady_windows == STEADY_WINDOWS:
                 self.changed()
 
-    def is_steady(self, known: Known) -> bool:
+    def is_steady(self, known: KnownState) -> bool:
         return self.wander is None or known.steady_windows >= STEADY_WINDOWS
 
-    def parent_of(self, norm: Norm, likely: Known) -> Known:
+    def parent_of(self, norm: Norm, likely: KnownState) -> KnownState:
         """The usual state that this is a change of. A tie goes to `likely`, or to the state that it changed."""
         likely = likely if likely.usual else self.find(likely.parent) or likely
         costs = underlying(norm, self.norms) * [0.7 if known is likely else 1 for known in self.states]
         return self.states[np.where([known.usual for known in self.states], costs, np.inf).argmin()]
 
-    def fault_like(self, known: Known) -> Known | None:
+    def fault_like(self, known: KnownState) -> KnownState | None:
         """The known fault that this is, at whatever strength."""
         if known.standing == "fault" or known.trained:
             return known if known.standing == "fault" else None
         faults = (fault for fault in self.states if fault.standing == "fault")
         return next((fault for fault in faults if alike(fault.norm.change, known.norm.change)), None)
 
-    def _wander(self, new: list[Known]) -> Floats:
+    def _wander(self, new: list[KnownState]) -> Floats:
         """From how far each of these lies from the nearest other state."""
         states = self.states + self.covered
         means = np.array([known.norm.mean for known in states])
@@ -158,18 +158,20 @@ class Bank:
         wander: Floats = (gaps[np.arange(len(new)), sizes.argmin(axis=1)] ** 2).mean(axis=0) * _WANDER_MARGIN
         return wander
 
-    def _widened(self, known: Known) -> Norm:
+    def _widened(self, known: KnownState) -> Norm:
         if self.wander is None or self.is_steady(known):
             return known.norm
         return Norm(known.norm.mean, known.norm.variance + self.wander, known.norm.jitter, known.norm.change)
 
-    def _cover(self, known: Known, trained: int) -> Known | None:
+    def _cover(self, known: KnownState, trained: int) -> KnownState | None:
         sizes = [float(state.norm.surprise(known.norm.mean)[1]) for state in self.states[:trained]]
         return self.states[int(np.argmin(sizes))] if sizes and min(sizes) < EXPLAINED else None
 
 
-def _carried_over(state: State, before: Known | None) -> Known:
-    known = Known(state.id, state.norm, "fault" if state.fault else "normal", state, state.fingerprint, state.parent)
+def _carried_over(state: State, before: KnownState | None) -> KnownState:
+    known = KnownState(
+        state.id, state.norm, "fault" if state.fault else "normal", state, state.fingerprint, state.parent
+    )
     if before:
         known.last_heard, known.active = before.last_heard, before.active and state.fault
         if before.origin == known.origin:

@@ -16,7 +16,7 @@ _SLACK_S = 120
 
 
 @dataclass(slots=True)
-class Heard:
+class HeardSecond:
     at: int
     """In seconds of audio that the sensor has heard in its life."""
     row: Rows
@@ -26,9 +26,9 @@ class Heard:
 
 class History:
     def __init__(self) -> None:
-        self.seconds: list[Heard] = []
+        self.seconds: list[HeardSecond] = []
 
-    def add(self, second: Heard) -> None:
+    def add(self, second: HeardSecond) -> None:
         self.seconds.append(second)
         if second.at % _SLACK_S == 0:
             self.prune()
@@ -42,10 +42,10 @@ class History:
                 kept.append(second)
         self.seconds = kept[::-1]
 
-    def latest(self, state: str, most: int) -> list[Heard]:
+    def latest(self, state: str, most: int) -> list[HeardSecond]:
         return list(islice((second for second in reversed(self.seconds) if second.state == state), most))[::-1]
 
-    def take_after(self, at: int) -> list[Heard]:
+    def take_after(self, at: int) -> list[HeardSecond]:
         """Removes and gives the seconds later than `at`."""
         taken = []
         while self.seconds and self.seconds[-1].at > at:
@@ -57,5 +57,5 @@ class History:
             second.event |= second.at == at
 
 
-def rows_of(seconds: list[Heard]) -> Rows:
+def rows_of(seconds: list[HeardSecond]) -> Rows:
     return np.array([second.row for second in seconds], np.int16).reshape(-1, layout.WIDTH)

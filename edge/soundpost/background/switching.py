@@ -6,7 +6,7 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.bank import Known
+from soundpost.background.bank import KnownState
 from soundpost.background.signature import POWER, Norm
 from soundpost.features import layout
 
@@ -23,7 +23,7 @@ _STEP = layout.STEP[layout.POWER]
 class SwitchFilter:
     """A sticky filter over the likelihoods of a second's spectrum under each state."""
 
-    def __init__(self, states: Sequence[Known]) -> None:
+    def __init__(self, states: Sequence[KnownState]) -> None:
         self._states = states
         norms = Norm.stack([known.norm for known in states])
         jitter = norms.jitter[:, POWER]
@@ -35,11 +35,11 @@ class SwitchFilter:
         self.settling = False
         """Whether the latest second may lie on the way to another state."""
 
-    def likeliest(self, row: Rows) -> Known:
+    def likeliest(self, row: Rows) -> KnownState:
         z = (row[layout.POWER] - self._mean) * self._scale
         return self._states[int(self._costs(z).argmin())]
 
-    def update(self, row: Rows, current: Known) -> Known | None:
+    def update(self, row: Rows, current: KnownState) -> KnownState | None:
         """The state that has taken over, once that is sure."""
         z = (row[layout.POWER] - self._mean) * self._scale
         costs = self._costs(z).tolist()

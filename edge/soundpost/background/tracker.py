@@ -6,8 +6,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.bank import Bank, Known
-from soundpost.background.history import Heard, History, rows_of
+from soundpost.background.bank import Bank, KnownState
+from soundpost.background.history import HeardSecond, History, rows_of
 from soundpost.background.signature import EXPLAINED, STEP_S, WINDOW_S, Norm, Window, window_of
 from soundpost.background.states import State, name_for
 from soundpost.background.switching import SURE_S, SwitchFilter
@@ -21,7 +21,7 @@ _OVER_DB = 4.0
 _UNNAMED = ""
 
 
-class Moved(NamedTuple):
+class NewBackground(NamedTuple):
     """The running background is now that of these rows, and has been for some seconds."""
 
     rows: Rows
@@ -33,8 +33,8 @@ class Tracker:
         self.bank, self.history = Bank(trained), History()
         self.now = 0
         """The seconds heard in the sensor's life."""
-        self.current: Known | None = None
-        self.moved: Moved | None = None
+        self.current: KnownState | None = None
+        self.moved: NewBackground | None = None
         """Set when the detector's background must follow. The caller clears it."""
         self._filter: SwitchFilter | None = None
         self._filtered: Norm | None = None
@@ -44,7 +44,9 @@ class Tracker:
     def settling(self) -> bool:
         return self._settling_s > 0
 
-    def switch(self, trained: Sequence[State], kept: Sequence[Known] | None = None, current: str | None = None) -> None:
+    def switch(
+        self, trained: Sequence[State], kept: Sequence[KnownState] | None = None, current: str | None = None
+    ) -> None:
         """To another model's states. What is sounding stays in force, with no new alert."""
         if kept is None:
             kept, current = self.bank.states + self.bank.covered, self.current.id if self.current else None
@@ -68,7 +70,7 @@ class Tracker:
         if self.current is None and self.bank.states:
             alone = len(self.bank.states) == 1
             self.current = self.bank.states[0] if alone else self._accepted().likeliest(row)
-        self.history.add(Heard(self.now, row, self.current.id if self.current else _UNNAMED))
+        self.history.add(HeardSecond(self.now, row, self.current.id if self.current else _UNNAMED))
         self._unjudged_s += 1
         if self.current and len(self.bank.states) > 1:
             switching = self._accepted()
@@ -79,13 +81,13 @@ class Tracker:
                 return None
         return self._judge() if self._unjudged_s >= STEP_S else None
 
-    def enter(self, known: Known, seconds: list[Heard]) -> None:
+    def enter(self, known: KnownState, seconds: list[HeardSecond]) -> None:
         """These latest seconds were that state's, and are the running background from now on."""
         self._adopt(known, seconds)
         levels = rows_of(seconds)[:, layout.LEVEL] * layout.STEP[layout.LEVEL]
         for second, loud in zip(seconds, levels > np.quantile(levels, 0.75) + _OVER_DB, strict=True):
             second.event = bool(loud)
-        self.moved = Moved(self.background(), self.now - seconds[0].at + 1)
+        self.moved = NewBackground(self.background(), self.now - seconds[0].at + 1)
 
     def reconsider(self) -> None:
         """A state was added, or has changed its standing."""
@@ -105,12 +107,12 @@ class Tracker:
             self._filter = SwitchFilter([known for known in self.bank.states if known.accepted])
         return self._filter
 
-    def _adopt(self, known: Known, seconds: list[Heard]) -> None:
+    def _adopt(self, known: KnownState, seconds: list[HeardSecond]) -> None:
         for second in seconds:
             second.state = known.id
         self.current = known
 
-    def _switch_to(self, known: Known) -> None:
+    def _switch_to(self, known: KnownState) -> None:
         arriving_s = max(self._settling_s + 1, SURE_S)
         seconds = self.history.take_after(self.now - min(arriving_s, WINDOW_S) - _RAMP_S)[1 - _RAMP_S :]
         self._adopt(known, seconds)
@@ -118,7 +120,7 @@ class Tracker:
             second.event = False
             self.history.add(second)
         self._unjudged_s, known.last_heard = len(seconds), self.now
-        self.moved = Moved(self.background(), arriving_s + _RAMP_S)
+        self.moved = NewBackground(self.background(), arriving_s + _RAMP_S)
 
     def _judge(self) -> Floats | None:
         seconds = self.history.latest(self.current.id if self.current else _UNNAMED, WINDOW_S)
@@ -126,10 +128,10 @@ class Tracker:
             return None
         self._unjudged_s, rows = 0, rows_of(seconds)
         if self.current is None:  # With no model, the first state heard is the normal one.
-            self._adopt(self.bank.add(Known(name_for(rows), Norm.of(rows), "normal")), seconds)
+            self._adopt(self.bank.add(KnownState(name_for(rows), Norm.of(rows), "normal")), seconds)
         return self._explain(window_of(rows), seconds)
 
-    def _explain(self, window: Window, seconds: list[Heard]) -> Floats:
+    def _explain(self, window: Window, seconds: list[HeardSecond]) -> Floats:
         states, current = self.bank.states, self.current
         assert current
         surprises, here = self.bank.norms.surprise(window.signature), states.index(current)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, Protocol
 
-from soundpost.background.bank import Bank, Known
+from soundpost.background.bank import Bank, KnownState
 from soundpost.background.signature import POWER
 from soundpost.background.states import Durations
 
@@ -32,9 +32,9 @@ class OperatorLimits(Protocol):
     def away_s(self) -> int | None: ...
 
 
-class Late(NamedTuple):
+class Overdue(NamedTuple):
     kind: Literal["stopped", "overrun"]
-    state: Known
+    state: KnownState
     lasted_s: int
     limit_s: int
 
@@ -74,17 +74,17 @@ class Timers:
         self.timers: dict[str, Timer] = {}
         self.settings: Mapping[str, OperatorLimits] = {}
         """By a state's id or name."""
-        self._due: list[tuple[int, Late]] = []
+        self._due: list[tuple[int, Overdue]] = []
 
-    def name(self, known: Known) -> str | None:
+    def name(self, known: KnownState) -> str | None:
         named = self.settings[known.id].name if known.id in self.settings else None
         return named or (known.trained.name if known.trained else None)
 
-    def cycles(self, known: Known) -> bool:
+    def cycles(self, known: KnownState) -> bool:
         """Whether it comes and goes regularly."""
         return None not in usual_limits(*self._times(known))
 
-    def update(self, bank: Bank, current: Known, at: int, *, hidden: bool = False) -> None:
+    def update(self, bank: Bank, current: KnownState, at: int, *, hidden: bool = False) -> None:
         """Call it when the state in force or any limit changes. `hidden` says that an unknown state has been here."""
         # A variant that a person has accepted is the same machine running.
         states, here = bank.states, (current.id, current.parent if current.standing == "normal" else None)
@@ -105,7 +105,7 @@ class Timers:
         lates = [self._late(known, learned=bank.is_steady(known), quietest=known is quietest) for known in timed]
         self._due = [(self.timers[late.state.id].since + late.limit_s, late) for late in lates if late]
 
-    def late(self, now: int) -> Late | None:
+    def late(self, now: int) -> Overdue | None:
         """Once for each stay: when one state stays, all others stay away."""
         if not self._due or (first := min(self._due, key=lambda due: due[0]))[0] >= now:
             return None
@@ -114,11 +114,11 @@ class Timers:
         self._due = [due for due in self._due if not self.timers[due[1].state.id].alerted]
         return first[1]._replace(lasted_s=now - self.timers[first[1].state.id].since)
 
-    def _times(self, known: Known) -> tuple[list[int], list[int]]:
+    def _times(self, known: KnownState) -> tuple[list[int], list[int]]:
         timer, trained = self.timers.get(known.id) or Timer(0), _durations(known)
         return [*trained.stays_s, *timer.stays_s][-KEPT:], [*trained.absences_s, *timer.absences_s][-KEPT:]
 
-    def _late(self, known: Known, *, learned: bool, quietest: bool) -> Late | None:
+    def _late(self, known: KnownState, *, learned: bool, quietest: bool) -> Overdue | None:
         """Only a steady state has `learned` limits. A long stay of the `quietest` is told as another's absence."""
         timer, accepted = self.timers[known.id], _durations(known)
         longest, away = usual_limits(*self._times(known)) if learned and not quietest else (None, None)
@@ -128,8 +128,10 @@ class Timers:
         for settings in filter(None, map(self.settings.get, (self.name(known) or "", known.id))):
             longest, away = settings.longest_s or longest, settings.away_s or away
         limit = longest if timer.present else away
-        return Late("overrun" if timer.present else "stopped", known, 0, limit) if limit and not timer.alerted else None
+        return (
+            Overdue("overrun" if timer.present else "stopped", known, 0, limit) if limit and not timer.alerted else None
+        )
 
 
-def _durations(known: Known) -> Durations:
+def _durations(known: KnownState) -> Durations:
     return known.trained.durations if known.trained else Durations()

@@ -6,7 +6,7 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Rows
-from soundpost.background.history import Heard, rows_of
+from soundpost.background.history import HeardSecond, rows_of
 from soundpost.background.signature import BEAT, POWER, STEP_S, WINDOW_S, Norm
 from soundpost.features import layout
 from soundpost.results import Evidence
@@ -27,7 +27,7 @@ class Episode:
     def complete(self) -> bool:
         return len(self.rows) >= EVIDENCE_S
 
-    def extend(self, seconds: list[Heard]) -> None:
+    def extend(self, seconds: list[HeardSecond]) -> None:
         self.rows = np.vstack([self.rows, rows_of([second for second in seconds if second.at > self.until])])
         self.until = seconds[-1].at
 
@@ -35,7 +35,7 @@ class Episode:
         return [Evidence("drift", self.name, self.rows[:EVIDENCE_S])] if len(self.rows) >= LEAST_EVIDENCE_S else []
 
 
-def since_onset(seconds: list[Heard], before: Norm) -> list[Heard]:
+def since_onset(seconds: list[HeardSecond], before: Norm) -> list[HeardSecond]:
     """Of KD3's warning zone, the latest stretch in which most seconds are nearer its end than `before`."""
     rows = rows_of(seconds)
     change = Norm.of(rows[-WINDOW_S:]).mean - before.mean

@@ -6,15 +6,15 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.bank import Known
-from soundpost.background.history import Heard, rows_of
+from soundpost.background.bank import KnownState
+from soundpost.background.history import HeardSecond, rows_of
 from soundpost.background.signature import EXPLAINED, POWER, STEP_S, WINDOW_S, Norm, alike
 from soundpost.background.states import name_for
 from soundpost.background.tracker import Tracker
-from soundpost.drift.durations import Late, Timers
+from soundpost.drift.durations import Overdue, Timers
 from soundpost.drift.episodes import Episode, since_onset
 from soundpost.drift.kd3 import KD3
-from soundpost.drift.watch import Watch
+from soundpost.drift.watch import StateWatch
 from soundpost.drift.words import describe, describe_late
 from soundpost.results import Drift, Evidence, InForce
 
@@ -35,12 +35,12 @@ class DriftMonitor:
         """With `manual`, nothing becomes routine."""
         self._tracker, self._taught, self._manual = tracker, taught, manual
         self.timers = Timers()
-        self.watches: dict[str, Watch] = {}
+        self.watches: dict[str, StateWatch] = {}
         self.episode: Episode | None = None
         self.healthy_s: dict[str, int] = {}
         """For each active state, how long the state that it changed has been heard since it was."""
         self.in_force: InForce | None = None
-        self._timed: Known | None = None
+        self._timed: KnownState | None = None
 
     @property
     def active(self) -> bool:
@@ -52,7 +52,7 @@ class DriftMonitor:
         if surprises is not None and (current := tracker.current):
             results += self._follow(current)
             if current.id not in self.watches:
-                self.watches[current.id] = Watch(current.trained.calibration if current.trained else None)
+                self.watches[current.id] = StateWatch(current.trained.calibration if current.trained else None)
             if kd3 := self.watches[current.id].update(surprises):
                 del self.watches[current.id]
                 results += self._changed(current, kd3, t)
@@ -86,7 +86,7 @@ class DriftMonitor:
         episode, self.episode = self.episode, None
         return episode.evidence() if episode else []
 
-    def _follow(self, current: Known) -> list[Evidence]:
+    def _follow(self, current: KnownState) -> list[Evidence]:
         """Notes which alerted states have gone, and collects the evidence of one that has not."""
         tracker = self._tracker
         explained = current.last_heard == tracker.now
@@ -110,7 +110,7 @@ class DriftMonitor:
                 return self.finish()
         return []
 
-    def _changed(self, current: Known, kd3: KD3, t: int) -> list[Drift | Evidence]:
+    def _changed(self, current: KnownState, kd3: KD3, t: int) -> list[Drift | Evidence]:
         tracker, bank = self._tracker, self._tracker.bank
         seconds = since_onset(tracker.history.latest(current.id, WINDOW_S + kd3.zone * STEP_S), current.norm)
         rows = rows_of(seconds)
@@ -126,7 +126,7 @@ class DriftMonitor:
             self._enter(current, seconds)
             return []
         known = self._returning(norm) or bank.add(
-            Known(name_for(rows), norm, "unknown", parent=parent.id, last_heard=tracker.now)
+            KnownState(name_for(rows), norm, "unknown", parent=parent.id, last_heard=tracker.now)
         )
         results = list[Drift | Evidence](self.finish())
         self._promote(known, rows, parent)
@@ -152,20 +152,20 @@ class DriftMonitor:
         )
         return [*results, drift]
 
-    def _enter(self, known: Known, seconds: list[Heard]) -> None:
+    def _enter(self, known: KnownState, seconds: list[HeardSecond]) -> None:
         known.last_heard = self._tracker.now
         self._tracker.enter(known, seconds)
         self._tracker.reconsider()
         self._timed = None if self._timed is known else self._timed
 
-    def _returning(self, norm: Norm) -> Known | None:
+    def _returning(self, norm: Norm) -> KnownState | None:
         """The state that this is, if it has been here before. Another day's visit differs more than another minute."""
         states = self._tracker.bank.states
         sizes = self._tracker.bank.norms.surprise(norm.mean)[:, 1] / norm.restlessness**0.5
         near = [n for n, known in enumerate(states) if not known.accepted and sizes[n] < 1.2 * EXPLAINED]
         return states[min(near, key=lambda n: (states[n].standing != "fault", sizes[n]))] if near else None
 
-    def _promote(self, known: Known, rows: Rows, parent: Known) -> None:
+    def _promote(self, known: KnownState, rows: Rows, parent: KnownState) -> None:
         """Makes a returning state one that needs no alert, if it has earned that."""
         bank = self._tracker.bank
         if self._manual or not known.arrivals or bank.fault_like(known) or self._taught(rows, parent.norm.mean[POWER]):
@@ -180,7 +180,7 @@ class DriftMonitor:
             if changed.last_heard > known.arrivals[0] + GONE_S or not (changed.trained or self.timers.cycles(changed)):
                 known.standing = "routine"
 
-    def _late(self, late: Late, t: int) -> Drift:
+    def _late(self, late: Overdue, t: int) -> Drift:
         tracker = self._tracker
         assert tracker.current
         name = name_for(np.array([tracker.now, late.lasted_s]), late.state.id + str(tracker.history.seconds[-1].row))

@@ -23,7 +23,7 @@ _KEPT = 40
 _UNTRAINED = Calibration(np.zeros((1, 2), np.float32), LEAST_ALPHAS)
 
 
-class Watch:
+class StateWatch:
     """Two KD3s. Events pass for a sound that recurs, so that kind of surprise must last far longer."""
 
     def __init__(self, calibration: Calibration | None) -> None:
@@ -52,7 +52,7 @@ def calibrate(surprises: Floats) -> Calibration:
     """From a state's healthy audio in time order, (n, 2). Each α is well over the most that this adds up to."""
     # Without the worst tenth, which is events: they may lengthen the wait, but must not make a change look usual.
     sample = np.quantile(surprises, np.linspace(0, 0.9, _KEPT), axis=0).astype(np.float32)
-    watch, highest = Watch(Calibration(sample, (math.inf, math.inf))), np.zeros(2)
+    watch, highest = StateWatch(Calibration(sample, (math.inf, math.inf))), np.zeros(2)
     for pair in surprises:
         watch.update(pair)
         highest = np.maximum(highest, [kd3.total for kd3 in watch.kd3s])

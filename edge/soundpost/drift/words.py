@@ -6,7 +6,7 @@ import numpy as np
 
 from soundpost.arrays import Floats
 from soundpost.background.signature import BEAT, FLOOR, POWER, RECURRING, TONALITY, Norm
-from soundpost.drift.durations import Late
+from soundpost.drift.durations import Overdue
 from soundpost.features.layout import BAND_CENTRES_HZ, BANDS
 
 
@@ -31,7 +31,7 @@ def describe(before: Norm, after: Norm) -> Description:
     return Description(f"{'a new tone' if tonal else 'another texture'}, at much the same level", None, False)
 
 
-def describe_late(late: Late, name: str | None) -> str:
+def describe_late(late: Overdue, name: str | None) -> str:
     state = f'"{name}"' if name else "a state that comes and goes"
     how = "has lasted" if late.kind == "overrun" else "has stayed away for"
     return f"{state} {how} {_minutes(late.lasted_s)}, and its limit is {_minutes(late.limit_s)}"

@@ -30,7 +30,7 @@ _MOST_SEEDS = 1500
 Labels = NDArray[np.intp]
 
 
-class Run(NamedTuple):
+class StateRun(NamedTuple):
     """Consecutive seconds of one state, counted among a recording's usable ones."""
 
     recording: int
@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 
 class Segmentation(NamedTuple):
-    runs: list[Run]
+    runs: list[StateRun]
     durations: list[Durations]
     visits: list[int]
 
@@ -159,7 +159,7 @@ def _durations(members: Flags, piece: Labels) -> Durations:
     return Durations(tuple(stays[-KEPT:]), tuple(absences[-KEPT:]))
 
 
-def _runs(recording: int, labels: Labels, seconds: int) -> Iterator[Run]:
+def _runs(recording: int, labels: Labels, seconds: int) -> Iterator[StateRun]:
     for state in np.unique(labels[labels >= 0]).tolist():
         for first, last in _spans(labels == state):
             start = first * STRETCH_S + _EDGE_S * (first > 0)
@@ -167,10 +167,10 @@ def _runs(recording: int, labels: Labels, seconds: int) -> Iterator[Run]:
             edges = (
                 np.linspace(start, stop, -(-(stop - start) // RUN_S) + 1).astype(int).tolist() if stop > start else []
             )
-            yield from (Run(recording, a, b, state) for a, b in pairwise(edges))
+            yield from (StateRun(recording, a, b, state) for a, b in pairwise(edges))
 
 
-def sample(runs: Sequence[Run], most_s: int) -> list[Run]:
+def sample(runs: Sequence[StateRun], most_s: int) -> list[StateRun]:
     """Evenly through time, and at least some minutes of every state."""
     share = most_s / max(sum(run.stop - run.start for run in runs), 1)
     kept = []

@@ -1,14 +1,14 @@
 import numpy as np
 
 from soundpost.background import bank
-from soundpost.background.bank import Bank, Known
+from soundpost.background.bank import Bank, KnownState
 from soundpost.background.signature import EXPLAINED, POWER, SIZE, Norm, Window
 
 STILL = np.zeros(SIZE, np.float32)
 
 
 def known(mean, standing="unknown", at=0):
-    return Known(str(at), Norm.around(Window(mean, STILL), STILL), standing, last_heard=at, arrivals=[at])
+    return KnownState(str(at), Norm.around(Window(mean, STILL), STILL), standing, last_heard=at, arrivals=[at])
 
 
 def test_with_no_model_the_online_mixture_learns_a_states_mean_and_spread_and_then_stands_still():
