@@ -17,17 +17,19 @@ from soundpost.errors import SoundpostError
 
 log = logging.getLogger(__name__)
 
-_PROPRIETARY = {".wac": "Kaleidoscope", ".w4v": "Kaleidoscope", ".sud": "SoundTrap Host"}
-"""With the program that converts each."""
+_TO_CONVERT = {
+    suffix: f"only its maker's programs read this format. Convert it to WAV with {program}"
+    for suffix, program in {".wac": "Kaleidoscope", ".w4v": "Kaleidoscope", ".sud": "SoundTrap Host"}.items()
+} | dict.fromkeys((".raw", ".pcm"), "it has no header to give its sample rate. Convert it to WAV with sox or Audacity")
 SUFFIXES = frozenset(
     f".{suffix}"
     for suffixes in (
         "wav wave bwf rf64 w64 flac ogg oga opus spx mp3 mp2 mpga aif aiff aifc caf au snd voc sph gsm",
-        "m4a m4b m4r aac ac3 eac3 dts amr awb 3ga wma wv ape tta tak shn mpc mka weba dsf dff dss",
-        "mp4 m4v mov 3gp 3g2 mkv webm avi wmv asf flv ts mts m2ts mpg mpeg vob ogv mxf dav",
+        "m4a m4b m4r aac ac3 eac3 dts amr awb 3ga wma wv ape tta tak shn mpc mka weba dsf dff dss ds2 msv dvf oma ra",
+        "mp4 m4v mov 3gp 3g2 mkv webm avi wmv asf flv ts mts m2ts mpg mpeg vob ogv mxf dav nut f4v rm",
     )
     for suffix in suffixes.split()
-).union(_PROPRIETARY)
+).union(_TO_CONVERT)
 _SIGNATURES = {
     "WAV": rb"(?:RIFF|RIFX|RF64|BW64)....WAVE",
     "FLAC": rb"fLaC",
@@ -37,9 +39,14 @@ _SIGNATURES = {
     "MP4": rb"....ftyp(?!hei|hev|mif|msf|avi|crx)",  # Those brands are photographs.
     "Matroska": rb"\x1a\x45\xdf\xa3",
     "WavPack": rb"wvpk",
+    "AAC": rb"\xff[\xf1\xf9]",
+    "AMR": rb"#!AMR",
+    "AVI": rb"RIFF....AVI ",
+    "CAF": rb"caff",
+    "MPEG": rb"G.{187}G.{187}G|\0\0\x01\xba|\xff[\xf3\xfb]",
 }
-_NO_RECORDINGS = frozenset({".txt", ".csv", ".jpg", ".png", ".lrv", ".lrf", ".wvc"})
-"""The commonest files beside recordings, cameras' previews and WavPack's corrections."""
+_NO_RECORDINGS = frozenset({".txt", ".csv", ".jpg", ".png", ".lrv", ".lrf", ".wvc", ".dwv"})
+"""The commonest files beside recordings, cameras' previews, WavPack's corrections and SoundTrap's clicks."""
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"})
 
 
@@ -60,13 +67,13 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
 def _is_wanted(file: Path) -> bool:
     """By its suffix or else by its content, so that no recording is passed over without a word."""
     suffix = file.suffix.lower()
-    if suffix in _PROPRIETARY:
+    if suffix in _TO_CONVERT:
         return not any(file.with_suffix(converted).exists() for converted in (".wav", ".WAV", ".flac"))
     if suffix in SUFFIXES or file.is_dir():
         return True
     if suffix not in _NO_RECORDINGS and file.is_file():
         with suppress(OSError), file.open("rb") as opened:
-            return bool(_format_of(opened.read(12)))
+            return bool(_format_of(opened.read(512)))
     return False
 
 
@@ -136,7 +143,7 @@ def _decoded(stack: ExitStack, file: IO[bytes], path: Path, name: str, metadata:
     try:
         return stack.enter_context(open_coded(file, path, name, metadata))
     except UnknownFormatError:
-        if path.suffix.lower() in _PROPRIETARY:
+        if path.suffix.lower() in _TO_CONVERT:
             raise
     try:
         from soundpost.audio.media import open_media
@@ -148,8 +155,8 @@ def _decoded(stack: ExitStack, file: IO[bytes], path: Path, name: str, metadata:
 
 
 def _why_unreadable(path: Path, start: bytes) -> str:
-    if program := _PROPRIETARY.get(path.suffix.lower()):
-        return f"only its maker's programs read this format. Convert it to WAV with {program}"
+    if remedy := _TO_CONVERT.get(path.suffix.lower()):
+        return remedy
     if known := _format_of(start):
         return f"a damaged {known} file, one that was never finished, or one with a codec that cannot be read"
     return "not an audio file"

@@ -13,11 +13,12 @@ _ZONE = r"(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?!\d)"
 _NAMED_ZONE = rf"[ _(]?(?:(?:UTC|GMT)(?=[-+])|(?=[-+](?:0\d|1[0-4]):?(?:00|30|45)|\+[01]\d(?![.\d]))){_ZONE}"
 _UTC = r"(?P<utc>(?:Z|[ _(]?(?:UTC|GMT))(?![A-Za-z]))"
 
+# Its serial number, then 250503031300.
+_SOUNDTRAP = r"(?<=\d\.)(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?!\d)"
 _NAMES = [
     re.compile(form)
     for form in (
-        # SoundTrap: its serial number, then 250503031300
-        r"(?<=\d\.)(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?!\d)",
+        _SOUNDTRAP,
         # AudioMoth and Song Meter: 20250503_031300 or 20250503$031300. Frontier Labs: 20250503T031300.25+1000_REC.
         # BirdNET-Pi: 2025-05-03-birdnet-RTSP_1-03:13:00. Phones: 20250503_031300250 or 2025-05-03 at 03.13.00 PM.
         rf"(?<!\d){_DATE}(?:-birdnet-(?P<stream>RTSP_\d+-)?| at |[-_$T ]{{0,3}}){_TIME}"
@@ -27,6 +28,9 @@ _NAMES = [
     )
 ]
 _HEXADECIMAL = re.compile(r"(?=.*[A-F])[5-7][0-9A-F]{7}")  # Early AudioMoth firmware: seconds since 1970.
+
+_QUARTER = timedelta(minutes=15)
+_MOST_LOG_BYTES = 1 << 20
 
 _STAMP = rf"{_DATE}[T ]?{_TIME}(?:\.(?P<fraction>\d{{1,6}})\d*)? ?(?:{_ZONE}|(?P<utc>Z))?"
 _METADATA = [
@@ -49,10 +53,20 @@ def start_time(path: Path, metadata: bytes) -> datetime | None:
         named: datetime | None = datetime.fromtimestamp(int(path.stem, 16), UTC)
     else:
         named = _first(_NAMES, path.stem)[0]
+    if named and not named.tzinfo and re.search(_SOUNDTRAP, path.stem):
+        return named.replace(tzinfo=_soundtrap_zone(path, named))
     written = _first(_METADATA, metadata.decode("latin-1"))[0]
     if named and written and abs(written.replace(tzinfo=None) - named.replace(tzinfo=None)) < timedelta(seconds=2):
         return written if written.tzinfo or not named.tzinfo else named
     return named or written
+
+
+def _soundtrap_zone(path: Path, named: datetime) -> timezone | None:
+    """Its WAV files hold no time, but the log beside each has the start in UTC."""
+    with suppress(OSError, ValueError), path.with_suffix(".log.xml").open(encoding="latin-1") as log:
+        if in_utc := _first([re.compile(f'SamplingStartTimeUTC="{_STAMP}')], log.read(_MOST_LOG_BYTES))[0]:
+            return timezone(_QUARTER * round((named - in_utc.replace(tzinfo=None)) / _QUARTER))
+    return None
 
 
 def recorder_name(path: Path) -> str:

@@ -113,7 +113,7 @@ def test_a_file_past_4_gb_has_its_true_length(tmp_path):
         ("a.wav", wav_bytes(np.float32([0] * 8_000 + [np.nan]), tag=3, bits=32), "at 0.50 s, where a sample is NaN"),
         ("a.wav", wav_bytes(np.float64([1e300]), tag=3, bits=64), "absurdly large"),
         ("a.wav", b"<html>Not found</html>", "not an audio file"),
-        ("a.raw", bytes(100), "not an audio file"),
+        ("a.raw", bytes(100), "no header to give its sample rate"),
         ("a.flac", b"fLaC" + bytes(100), "damaged FLAC"),
         ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(100), "damaged MP4"),
         ("a.wac", b"WAac" + bytes(100), "Convert it to WAV with Kaleidoscope"),

@@ -93,7 +93,14 @@ def test_a_flac_file_keeps_its_recorder_s_time(made):
 
 def test_a_folder_s_media_are_found_whatever_their_names(tmp_path):
     wanted = {"a.MOV": b"", "b.sud": b"", "c.wav": b"", "data": wav_bytes(b""), "e.part": b"\0\0\0\x18ftypmp42"}
-    others = {"c.sud": b"", "f.heic": b"\0\0\0\x18ftypheic", "g.LRV": b"\0\0\0\x18ftypmp42", "h.xml": b"<a/>"}
+    wanted |= {"i.001": b"G".ljust(188) * 3, "j": b"\xff\xf1P\x80", "k.raw": b""}
+    others = {
+        "c.dwv": wav_bytes(b""),
+        "c.sud": b"",
+        "f.heic": b"\0\0\0\x18ftypheic",
+        "g.LRV": b"\0\0\0\x18ftypmp42",
+        "h.xml": b"<a/>",
+    }
     for name, data in (wanted | others).items():
         (tmp_path / name).write_bytes(data)
     assert [path.name for path in find_audio([tmp_path])] == list(wanted)

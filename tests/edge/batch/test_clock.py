@@ -63,6 +63,11 @@ def test_start_time(tmp_path, name, metadata, expected):
     assert (started and datetime.isoformat(started)) == expected
 
 
+def test_a_soundtrap_s_zone_comes_from_its_log(tmp_path):
+    (tmp_path / "5678.190522001500.log.xml").write_text('<WavFileHandler SamplingStartTimeUTC="2019-05-21T12:15:01"/>')
+    assert start_time(tmp_path / "5678.190522001500.wav", b"").isoformat() == "2019-05-22T00:15:00+12:00"
+
+
 def test_each_recorder_gets_a_stream_in_time_order():
     streams = [
         ["north/20250503/20250503_235900.WAV", "north/20250504/20250504_000000.WAV"],
