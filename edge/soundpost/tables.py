@@ -16,7 +16,11 @@ NO_VALUE: Final = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-"})
 _MOST_TITLE_ROWS = 30
 _END = "\n\0"  # Only a quotation mark that is left open takes this into another cell.
 _QUOTED_CELL = re.compile(r'(?:^|\t)"[^"]{0,1000}"(?:\t|$)|""', re.MULTILINE)
-_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average)(?: ?[:(\d].*)?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt(?:ergebnis|summe)?|totaal|totale)(?: ?[:(\d].*)?"
+    r"|total (?:time|duration|length|count|général|general)\b.*|.+ total",
+    re.IGNORECASE,
+)
 # A spreadsheet that expects another delimiter begins a cell after each of these too, quoted or not.
 _CELL_START, _FORMULA = r"(^|[;,\t\r\n])", r'(?=[\s"]*[-=+@])'
 
@@ -61,7 +65,7 @@ def decode(data: bytes, name: str) -> str:
     ).best()
     if text is None or "\0" in str(text):
         raise NotTextError(f"{name}: not text that can be read. Save it as UTF-8 (in Excel, 'CSV UTF-8')")
-    return io.StringIO(str(text), newline=None).read()
+    return io.StringIO(str(text).replace("\ufeff", ""), newline=None).read()  # Joined files have several marks.
 
 
 def find_table(
@@ -78,7 +82,7 @@ def find_table(
     first, delimiter = min(firsts, key=lambda found: found[0])
     *above, body = text.split("\n", first - 1)
     rows = list(_body(body, delimiter, first, name))
-    while len(rows) > 1 and _is_total(rows[-1].cells):
+    while len(rows) > 1 and (is_total(rows[-1].cells) or _only_word(rows[-1].cells).casefold() == "average"):
         rows.pop()
     return Table(delimiter, list(_split("\n".join(above), delimiter, quoted=False)), rows)
 
@@ -114,9 +118,13 @@ def _body(text: str, delimiter: str, first: int, name: object) -> Iterator[Row]:
         raise SoundpostError(f"{name}: an overlong cell, or a quotation mark left open ({error})") from error
 
 
-def _is_total(cells: list[str]) -> bool:
+def is_total(cells: list[str]) -> bool:
+    return bool(_TOTAL.fullmatch(_only_word(cells)))
+
+
+def _only_word(cells: list[str]) -> str:
     words = [cell for cell in cells if any(map(str.isalpha, cell)) and not cell[0].isdigit()]
-    return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))
+    return words[0] if len(words) == 1 else ""
 
 
 def as_text(cell: str) -> str:

@@ -14,25 +14,30 @@ Cells: TypeAlias = list[str]
 
 # The headings of each column, best first, as `_heading` leaves them.
 _HEADINGS = {
-    "start": "onset begin start from tmin mint xmin",
-    "end": "offset end stop to tmax maxt xmax",
+    "start": "onset begin start from startoffset tstart tmin mint xmin",
+    "end": "offset end stop to endoffset tend tstop tmax maxt xmax",
     "duration": "duration delta length",
     "file_offset": "fileoffset",
     "file": "filename beginpath beginfile infile file filepath audiofile audiofilename path recording",
     "folder": "folder",
+    "root": "indir",
 }
+_VAGUE_NAMES = "category name tag text call calltype type description"
 _NAMES = {
     "name": "manualid label annotation species commonname class classname soundevent sound event labels speciesname "
-    "scientificname speciescode category name tag text call calltype type description",
+    f"scientificname speciescode {_VAGUE_NAMES}",
     "machines_name": "autoid top1match tags",  # It stands in for a name that a row lacks.
 }
 _NEVER_NAMES = re.compile(
     r"(selection|view|channel|tier|id|within|date|indir|site|location|(end|out)(file|path)\w*|\w*(date|clock)\w*"
     r"|(annotat|observ|review|record|label+)[eo]r|user(id)?|author|quality|confidence|certainty)?"
 )
+_TAKEN = "it has no `label` column, so the names are those under"
 _UNITS_S = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3}
 _UNITS_S |= {"min": 60, "mins": 60, "minutes": 60}
 _NOT_TIME_UNITS = {"hz", "khz", "sample", "samples", "frame", "frames", "h", "hours", "us"}
+_PRESENCE = ({"0", "1"}, {"0.0", "1.0"}, {"false", "true"}, {"neg", "pos", "unk"})
+"""What a column for each sound holds, as in OpenSoundscape's tables and DCASE's few-shot ones."""
 _NANOSECONDS = re.compile(r"-?\d+\.\d{9}")
 """How Sonic Visualiser writes a time, and no other number."""
 
@@ -40,10 +45,11 @@ _NANOSECONDS = re.compile(r"-?\d+\.\d{9}")
 @dataclass(frozen=True)
 class Columns:
     places: dict[str, int]
-    """Of `start`, and of any of `end`, `duration`, `file_offset`, `file`, `folder`, `name` and `machines_name`."""
+    """Of `start`, and of any of `end`, `duration`, `file_offset`, `file`, `folder`, `root`, `name`, `machines_name`."""
     units_s: dict[str, float]
     """Of those that hold times."""
     width: int
+    is_kaleidoscope: bool = False
 
 
 def is_header(cells: Cells) -> bool:
@@ -60,24 +66,45 @@ def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) ->
     headings, units_s = zip(*map(_heading, header), strict=True)
     places = _timed_places(header)
     values = [{cell for cell in _column(rows, n) if cell.casefold() not in NO_VALUE} for n in range(len(header))]
-    files = [n for n, cells in enumerate(values) if cells and all(map(_is_audio, cells)) and headings[n] != "within"]
+    files = [n for n, cells in enumerate(values) if cells and all(map(is_audio, cells)) and headings[n] != "within"]
     if "file" not in places and files:
         places["file"] = files[0]
     if "file" not in places:
         places.pop("file_offset", None)
     places |= _places(_NAMES, [heading if cells else "" for heading, cells in zip(headings, values, strict=True)])
-    if not _NAMES.keys() & places.keys():
-        free = set(range(len(header))) - {*places.values(), *files}
-        worded = [n for n in sorted(free) if any(map(_is_word, values[n])) and not _NEVER_NAMES.fullmatch(headings[n])]
-        worded = worded or [n for n in sorted(free) if not header[n] and any(map(_is_word, values[n]))]
-        if len(worded) > 1:
-            choice = " or ".join(repr(header[n][:40]) for n in worded[:5])
-            raise ValueError(f"the names could be those under {choice}. Change that heading to `label`")
-        if worded:
-            places["name"] = worded[0]
-            warn(f"it has no `label` column, so the names are those under {header[worded[0]][:40]!r}")
+    is_kaleidoscope = "infile" in headings
+    free = {
+        header[n][:40]: n
+        for n in range(len(header))
+        if values[n] and n not in {*places.values(), *files} and not (header[n] and _NEVER_NAMES.fullmatch(headings[n]))
+    }
+    worded = [heading for heading, n in free.items() if any(map(_is_word, values[n]))]
+    worded = list(filter(None, worded)) or worded
+    if "name" in places:
+        if worded and headings[places["name"]] in _VAGUE_NAMES.split():
+            warn(f"{_TAKEN} {header[places['name']]!r}, and not those under {worded[0]!r}")
+    elif "machines_name" not in places and not is_kaleidoscope:
+        _check_unnamed({heading: values[n] for heading, n in free.items()}, worded, warn)
+        places |= {"name": free[worded[0]]} if worded else {}
     timed = {"start", "end", "duration", "file_offset"} & places.keys()
-    return Columns(places, {key: units_s[places[key]] for key in timed}, len(header))
+    return Columns(places, {key: units_s[places[key]] for key in timed}, len(header), is_kaleidoscope)
+
+
+def _check_unnamed(free: dict[str, set[str]], worded: list[str], warn: Callable[[str], None]) -> None:
+    """Of a table in which no heading says where the names are. It may have one column of words."""
+    for heading, cells in free.items():
+        marks = set(map(str.casefold, cells))
+        if heading and worded in ([], [heading]) and len(marks) > 1 and any(marks <= kind for kind in _PRESENCE):
+            raise ValueError(
+                f"{heading!r} says whether a sound is there. Keep only the rows where it is, and name it under `label`"
+            )
+    if len(worded) > 1:
+        choice = " or ".join(map(repr, worded[:5]))
+        raise ValueError(f"the names could be those under {choice}. Change that heading to `label`")
+    if worded:
+        warn(f"{_TAKEN} {worded[0]!r}")
+    elif numbered := [heading for heading, cells in free.items() if heading[1:] and all(map(str.isdigit, cells))]:
+        warn(f"its events have no names. If the numbers under {numbered[0]!r} are names, head that column `label`")
 
 
 def by_shape(rows: list[Cells], delimiter: str) -> Columns:
@@ -92,13 +119,20 @@ def by_shape(rows: list[Cells], delimiter: str) -> Columns:
         return Columns(places | {"name": name}, dict.fromkeys(places, 1), name + 1)
     first = int(not any(map(is_time, _column(rows, 0))))
     thirds, more = (set(_column(rows, first + n)) - {""} for n in (2, 3))
-    if thirds and more and all(map(is_time, thirds)) and delimiter not in ", ":
+    # Audacity's labels may well be numbers, and its times have six decimals.
+    audacity = all(re.fullmatch(r"-?\d+[.,]\d{6}", cell) for cell in _column(rows, first))
+    measured = not audacity and (not all(map(str.isdigit, thirds)) or is_numbered(rows))
+    if thirds and all(map(is_time, thirds)) and (delimiter not in ", " if more else measured):
         raise ValueError(
             "each row begins with three numbers, so its times are unclear. Add a header, such as: start, value, "
             "duration, label"
         )
     places = {"start": first, "end": first + 1, "name": first + 2} | ({"file": 0} if first else {})
     return Columns(places, {"start": 1, "end": 1}, first + 3)
+
+
+def is_numbered(rows: list[Cells]) -> bool:
+    return len(rows) > 1 and all(cells[0] == str(n) for n, cells in enumerate(rows, 1))
 
 
 def _timed_places(header: Cells) -> dict[str, int]:
@@ -108,8 +142,10 @@ def _timed_places(header: Cells) -> dict[str, int]:
     moments = "label" in headings and set(headings) <= {"time", "value", "label", ""}
     if "start" not in places and "duration" in places and "offset" in headings:  # Kaleidoscope
         places["start"] = places.pop("end")
-    elif "start" not in places and "time" in headings and "date" not in headings and (moments or "duration" in places):
-        return places | {"start": headings.index("time")}  # Sonic Visualiser
+    elif "start" not in places and "time" in headings and "date" not in headings:  # Sonic Visualiser
+        return (
+            places | {"start": headings.index("time")} if moments or "duration" in places or "end" in headings else {}
+        )
     if "end" in places:
         places.pop("duration", None)
     return places if {"end", "duration"} & places.keys() else {}
@@ -122,7 +158,9 @@ def _places(known: dict[str, str], headings: list[str]) -> dict[str, int]:
 
 def _heading(cell: str) -> tuple[str, float]:
     """Both "Begin Time (s)" and "event_begin" give ("begin", 1)."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()
+    text = re.sub(r"\b(?:h+:)?(?:m+|min):(?:s+|sec)(?:\.\w+)?\b|(?<=.)\bin\b(?=.)", "", text)
+    words = re.findall(r"[^\W_]+", text)
     if _NOT_TIME_UNITS.intersection(words):
         return "", 1
     unit_s = _UNITS_S[words.pop()] if len(words) > 1 and words[-1] in _UNITS_S and words != ["t", "min"] else 1
@@ -137,7 +175,7 @@ def _is_nanoseconds(cell: str) -> bool:
     return bool(_NANOSECONDS.fullmatch(cell))
 
 
-def _is_audio(cell: str) -> bool:
+def is_audio(cell: str) -> bool:
     return "." in cell and PurePosixPath(cell).suffix.lower() in SUFFIXES
 
 

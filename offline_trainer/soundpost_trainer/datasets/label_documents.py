@@ -10,6 +10,7 @@ from soundpost_trainer.datasets.label_tables import Interval
 
 # Praat reads only quoted texts and free-standing numbers, so its long and short forms are one.
 _PRAAT_VALUE = re.compile(r'"(?:[^"]|"")*+"|!.*|(?<![^\s=])-?\.?\d[\d.eE+-]*+(?!\S)')
+_PRAAT_PAUSES = frozenset({"", "_", "sil", "<sil>", "<p:>"})
 _CUE_TIME = r"(?:(\d+):)?(\d\d):(\d\d[.,]\d+)"
 _CUE = re.compile(rf"^{_CUE_TIME} *--> *{_CUE_TIME}.*((?:\n.+)*)", re.MULTILINE)
 
@@ -26,22 +27,35 @@ def read_textgrid(text: str, path: Path) -> Iterator[Interval]:
     def number() -> float:
         return float(next(values, ""))
 
-    where = "its header"
-    try:
-        if (word(), word())[1] != "TextGrid":
+    def tier() -> tuple[bool, str]:
+        """Whether it holds points, and its name."""
+        return (word() == "TextTier", word(), number(), number())[:2]
+
+    def places() -> Iterator[tuple[bool, str]]:
+        """Before each interval or point: which of the two it is, and where."""
+        chronological = "chronological" in word()
+        if not chronological and word() != "TextGrid":
             raise SoundpostError(f"{path}: a Praat file, but no TextGrid")
         number(), number()
-        for _ in range(0 if "<absent>" in text[:200] else int(number())):
-            points, tier, _, _ = word() == "TextTier", word(), number(), number()
+        tiers = (tier() for _ in range(0 if "<absent>" in text[:200] else int(number())))
+        if chronological:
+            known = dict(enumerate(tiers, 1))
+            for n, value in enumerate(values, 1):
+                yield known[int(value)][0], f"entry {n}"
+        for points, name in tiers:
             for n in range(int(number())):
-                where = f"{'point' if points else 'interval'} {n + 1} of the tier {tier[:40]!r}"
-                start = number()
-                end, name = start if points else number(), word()
-                if name or points:
-                    yield Interval(where, None, (start, end), name)
+                yield points, f"{'point' if points else 'interval'} {n + 1} of the tier {name[:40]!r}"
+
+    where = "its header"
+    try:
+        for points, where in places():
+            start = number()
+            end, name = start if points else number(), word()
+            if points or name not in _PRAAT_PAUSES:
+                yield Interval(where, None, (start, end), name)
         if next(values, None):
             raise ValueError("more than it counts")
-    except (ValueError, OverflowError) as error:
+    except (KeyError, ValueError, OverflowError) as error:
         raise SoundpostError(f"{path}: the TextGrid is damaged or cut short at {where}") from error
 
 

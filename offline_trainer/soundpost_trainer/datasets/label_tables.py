@@ -1,12 +1,22 @@
 """Labels in rows: Audacity's, Raven's, BirdNET's, Kaleidoscope's, Sonic Visualiser's, and a spreadsheet's."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from soundpost.errors import SoundpostError
-from soundpost.tables import DELIMITERS, NO_VALUE, NotTextError, Row, Table, as_typed, find_table
-from soundpost_trainer.datasets.label_columns import Cells, Columns, by_heading, by_shape, is_header, is_label
+from soundpost.tables import DELIMITERS, NO_VALUE, NotTextError, Row, Table, as_typed, find_table, is_total
+from soundpost_trainer.datasets.label_columns import (
+    Cells,
+    Columns,
+    by_heading,
+    by_shape,
+    is_audio,
+    is_header,
+    is_label,
+    is_numbered,
+)
 from soundpost_trainer.datasets.times import Times, is_time
 
 
@@ -34,14 +44,16 @@ def read_table(text: str, path: Path, warn: Callable[[str], None]) -> Iterator[I
         return
     table = find_table(text, path, _begins, delimiters=f"{DELIMITERS} ")
     if table is None:
-        raise NotLabelsError(
+        lines = (re.split(f"[{DELIMITERS}]", line.replace('"', "")) for line in text[:4096].splitlines())
+        alike = any(any(map(is_audio, cells)) and sum(map(is_time, cells)) > 1 for cells in lines)
+        raise (UnknownHeaderError if alike else NotLabelsError)(
             f"{path}: no labels found. It needs rows of start, end and name, or a header with onset and offset columns"
         )
     header = table.rows[0].cells if is_header(table.rows[0].cells) else []
-    if path.name.lower() == "meta.csv" and "IN FILE" in header:
-        raise NotLabelsError(f"{path}: Kaleidoscope's list of files holds no labels")
     rows = [row for row in (table.rows if header else _with_titles(table, path)) if _is_content(row.cells, header)]
     cells = [row.cells for row in rows]
+    if header and is_numbered(cells) and all(len(row) > len(header) and is_time(row[2]) for row in cells):
+        header = ["", *header]  # R gives its row numbers no heading.
     try:
         if header:
             columns = by_heading(header, cells, lambda message: warn(f"{path}: {message}"))
@@ -49,6 +61,11 @@ def read_table(text: str, path: Path, warn: Callable[[str], None]) -> Iterator[I
             columns = by_shape(cells, table.delimiter)
     except ValueError as error:
         raise SoundpostError(f"{path}: {error}") from error
+    if columns.is_kaleidoscope and rows and "machines_name" not in columns.places:
+        # It lists every file, and only a name says that someone has listened to one.
+        rows = [row for row in rows if _cells(row, columns).get("name")]
+        if not rows:
+            raise NotLabelsError(f"{path}: Kaleidoscope's list has no `MANUAL ID`, so it holds no labels")
     timed = [columns.places[key] for key in columns.units_s]
     times = Times((row[place] for row in cells for place in timed if place < len(row)), table.delimiter)
     for row in rows:
@@ -75,18 +92,18 @@ def _with_titles(table: Table, path: Path) -> list[Row]:
 
 
 def _is_content(cells: Cells, header: Cells) -> bool:
-    """Not a frequency row of Audacity's, a comment, or the header, which comes again in tables that were joined."""
+    """Not a frequency row of Audacity's, a comment, a total, or the header, which comes again in joined tables."""
     comment = cells[0].startswith("#") and not any(map(is_time, cells[1:2]))  # A spreadsheet's #REF! is none.
-    again = bool(header) and cells[0].casefold().lstrip("\ufeff") == header[0].casefold() and _same(cells, header)
-    return not (cells[0] == "\\" or comment or again)
+    again = bool(header) and all(a.casefold() == b.casefold() for a, b in zip(cells, header, strict=False))
+    return not (cells[0] == "\\" or comment or again or is_total(cells))
 
 
-def _same(cells: Cells, header: Cells) -> bool:
-    return all(cell.casefold() == heading.casefold() for cell, heading in zip(cells[1:], header[1:], strict=False))
+def _cells(row: Row, columns: Columns) -> dict[str, str]:
+    return {key: row.cells[place] if place < len(row.cells) else "" for key, place in columns.places.items()}
 
 
 def _interval(row: Row, columns: Columns, times: Times, delimiter: str, *, headed: bool) -> Interval:
-    cell = {key: row.cells[place] if place < len(row.cells) else "" for key, place in columns.places.items()}
+    cell = _cells(row, columns)
     name, surplus = cell.get("name", ""), [extra for extra in row.cells[columns.width :] if extra]
     if surplus and delimiter == "," and (headed or is_time(name)):
         raise ValueError(
@@ -98,20 +115,21 @@ def _interval(row: Row, columns: Columns, times: Times, delimiter: str, *, heade
     if delimiter == " ":
         name = " ".join([name, *surplus])
     if name.casefold() in NO_VALUE:
-        name = cell.get("machines_name", "").split(";")[0]
+        noted = next((other for other in row.cells if other.casefold() == "background"), "")
+        name = noted or cell.get("machines_name", "").split(";")[0]
     file = as_typed(cell["file"]) if "file" in cell else None
     if file == "":
         raise ValueError("it names no recording")
-    if file and cell.get("folder"):
-        file = f"{cell['folder']}/{file}"
+    if file:
+        file = "/".join(filter(None, [cell.get("root"), cell.get("folder"), file]))
     where = f"line {row.line}"
     if file and not name and all(cell[key].casefold() in NO_VALUE for key in columns.units_s):
         return Interval(where, file, None, "")
-    if "folder" in cell and name.casefold() == "noise":  # Kaleidoscope's word for a file with no call in it.
+    if columns.is_kaleidoscope and name.casefold() == "noise":  # Its word for a file with no call in it.
         return Interval(where, file, None, "")
     seconds = {key: times.seconds(cell[key], unit_s) for key, unit_s in columns.units_s.items()}
     start = seconds["start"]
     length = seconds["end"] - start if "end" in seconds else seconds.get("duration", 0)
     if length >= 0:
         start = seconds.get("file_offset", start)  # Raven's own times run on through a sequence of files.
-    return Interval(where, file, (start, start + length), as_typed(name))
+    return Interval(where, file, (start, start + length), re.sub(r";[01]\.\d+$", "", as_typed(name)))  # BirdNET's score

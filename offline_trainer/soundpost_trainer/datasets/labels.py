@@ -12,14 +12,17 @@ from soundpost_trainer.datasets.label_tables import read_table
 
 MAX_BYTES: Final = 256 << 20
 SUBTITLES: Final = frozenset({".srt", ".vtt"})
-SUFFIXES: Final = frozenset({".txt", ".csv", ".tsv", ".lab", ".textgrid", ".svl"}) | SUBTITLES
+SUFFIXES: Final = (
+    frozenset({".txt", ".csv", ".tsv", ".lab", ".ann", ".labels", ".table", ".textgrid", ".svl"}) | SUBTITLES
+)
 
 # BirdNET's, Praat's and people's words for a stretch that was listened to and held nothing.
 _NO_SOUND = frozenset(
     {"nocall", "nocalls", "nodetection", "nodetections", "noevent", "noevents", "nosound", "nobird", "nobirds"}
     | {"none", "nothing", "silence", "silent"}
 )
-_NO_NAME = NO_VALUE | {"noid", "no id", "no_id"}
+# What Kaleidoscope, Sonic Visualiser and `detect` write where they have no name.
+_NO_NAME = NO_VALUE | {"?", "noid", "no id", "no_id", "new region", "new point", "new box", "event"}
 
 
 class Label(NamedTuple):
@@ -41,7 +44,7 @@ def name_key(name: str) -> str:
 def read_labels(path: Path, warn: Callable[[str], None] = lambda _: None) -> dict[str | None, list[Label]]:
     """The sorted labels of each recording that the file names, or under None if it names none."""
     text = unicodedata.normalize("NFC", read_text(path, most_bytes=MAX_BYTES))
-    if "ooTextFile" in text[:100]:
+    if "ooTextFile" in text[:100] or text.startswith('"Praat chronological'):
         intervals = read_textgrid(text, path)
     elif path.suffix.lower() == ".svl":
         intervals = read_layer(text, path)
@@ -55,6 +58,8 @@ def read_labels(path: Path, warn: Callable[[str], None] = lambda _: None) -> dic
         if times is None or "".join(filter(str.isalnum, name.casefold())) in _NO_SOUND:
             continue
         start, end = times
+        if start == end and name.startswith("drift: "):  # From `detect --labels`.
+            continue
         if not start <= end < float("inf"):
             raise SoundpostError(f"{path}, {where}: it ends at {end:g} s, before it starts at {start:g} s")
         if start < 0 and end <= 0:

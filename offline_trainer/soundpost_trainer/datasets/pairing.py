@@ -1,7 +1,9 @@
 """Which labels belong to which recording."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,9 +17,13 @@ from soundpost_trainer.datasets.label_tables import UnknownHeaderError
 from soundpost_trainer.datasets.labels import Label, name_key, read_labels
 from soundpost_trainer.datasets.recording_index import GENERIC, SAYS_LABELS, RecordingIndex, fold, stem_of
 
-_NO_TEXT = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".eaf", ".jams", ".sv", ".aup3"})
+_NO_TEXT = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".eaf", ".jams", ".sv", ".aup3", ".json", ".rtf", ".docx"})
 """Files that hold labels, but from which they must first be exported."""
-_NO_LABELS = frozenset({"birdnet_analysis_params.csv", "gps_log.csv", "reclog.csv", "gps.csv"})
+_NO_LABELS = re.compile(r"(birdnet_analysis_params|gps_log|reclog|gps|(id|cluster)summary|.+\.(temp|accel))\.csv")
+"""What BirdNET, Frontier Labs, Kaleidoscope and SoundTrap leave among the recordings."""
+_AUDIOMOTH_GPS = b"PPS_NUMBER,"
+"""Begins a CSV file that has its recording's very name."""
+_WITH_LATIN = re.compile(r"[A-Z][a-z]+ [a-z]+(?:, |_)")
 _VIDEO = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
 
 
@@ -61,12 +67,21 @@ def pair_labels(audio: Sequence[Path], folders: Iterable[Path], tables: Iterable
             elif file.suffix.lower() != ".txt" or isinstance(error, UnknownHeaderError):  # Otherwise it is notes.
                 pairing.passed_over.add(file)
                 progress.warn(f"{error}. It was not used")
-    for file in sorted(file for file in files if file.suffix.lower() in _NO_TEXT):
-        if any(path not in pairing.labels for path in recordings.beside(file)) or not pairing.labels:
-            pairing.passed_over.add(file)
-            progress.warn(f"{file}: this format is not read. If it holds labels, export them as CSV or text")
+    if unread := sorted(file for file in files if _may_need_export(file, recordings, pairing)):
+        pairing.passed_over.update(unread)
+        more = f" and {len(unread) - 1:,} more" * (len(unread) > 1)
+        progress.warn(f"{unread[0]}{more}: this format is not read. If it holds labels, export them as CSV or text")
     _unify_spelling(pairing)
     return pairing
+
+
+def _may_need_export(file: Path, recordings: RecordingIndex, pairing: Pairing) -> bool:
+    if file.suffix.lower() not in _NO_TEXT:
+        return False
+    if owners := recordings.beside(file):
+        return any(path not in pairing.labels for path in owners)
+    exported = any(file.with_suffix(suffix).exists() for suffix in (".csv", ".txt", ".tsv"))
+    return not exported and bool(SAYS_LABELS.search(fold(file.stem)) or not (pairing.labels or file.suffix == ".json"))
 
 
 def _far_owners(file: Path, recordings: RecordingIndex, *, given: bool) -> list[Path]:
@@ -99,7 +114,9 @@ def _assign(
         pairing.passed_over.add(file)
     missing = [name for name in table if table[name] and not targets[name]]
     if missing == [None]:
-        raise SoundpostError(f"{file}: its labels match no recording. Name it after its recording, or move it away")
+        raise SoundpostError(
+            f"{file}: its labels match no recording. Put it beside its own, under that name, or move it away"
+        )
     if missing:
         message = f"{file}: {len(missing)} of the recordings that it names are not here, such as {missing[0]}"
         if not any(targets.values()):
@@ -110,21 +127,32 @@ def _assign(
 
 
 def _unify_spelling(pairing: Pairing) -> None:
-    """`Dog`, `dog.` and `DOG` are one name, spelled as it most often is."""
+    """`Dog`, `dog.` and `DOG` are one name, spelled as it most often is.
+
+    So are `Turdus merula, Blackbird` and `Blackbird`, which BirdNET writes to its different kinds of file.
+    """
     lists = [labels for files in pairing.labels.values() for labels in files.values()]
     counts = Counter(label.name for labels in lists for label in labels)
     spelling = {name_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    for name in counts:
+        if (latin := _WITH_LATIN.match(name)) and name[latin.end() :] in counts:
+            spelling[name_key(name)] = spelling[name_key(name[latin.end() :])]
     for labels in lists:
         labels[:] = sorted({label._replace(name=spelling[name_key(label.name)]) for label in labels})
 
 
 def _is_label_file(file: Path) -> bool:
-    name = file.name.lower()
-    return file.suffix.lower() in label_files.SUFFIXES and name not in _NO_LABELS and DETECTED not in file.suffixes
+    suffix = file.suffix.lower()
+    if suffix not in label_files.SUFFIXES or DETECTED in file.suffixes or _NO_LABELS.fullmatch(file.name.lower()):
+        return False
+    if suffix == ".csv" and file.is_file():
+        with suppress(OSError), file.open("rb") as opened:
+            return opened.read(len(_AUDIOMOTH_GPS)) != _AUDIOMOTH_GPS
+    return True
 
 
 def _is_meant_as_labels(file: Path, owners: list[Path]) -> bool:
-    """By its name. A recorder's own `a.temp.csv` is not."""
+    """By its name. A recorder's own `a.log.csv` is not."""
     same_name = any(stem_of(file.stem) == stem_of(owner.name) for owner in owners)
     only_labels = file.suffix.lower() in (".textgrid", ".svl")
     return same_name or only_labels or bool(SAYS_LABELS.search(fold(file.stem)) and (owners or file.suffix != ".txt"))

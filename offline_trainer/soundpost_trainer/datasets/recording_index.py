@@ -16,7 +16,11 @@ _WORDED_ENDING = re.compile(rf"(?<=.)[-_ ]+(?:{_WORDS})(?:[-_ ]?\d{{1,2}})?$")
 GENERIC = re.compile(rf"(?:{_WORDS})(?:[-_ ]?\d{{1,2}})?")
 """The name that a program offers for any file of labels, such as Audacity's `Labels 1`."""
 SAYS_LABELS = re.compile(rf"(?<![a-z])(?:{_WORDS})(?![a-z])")
-_KINDS = frozenset({"audio", "wav", "wavs", "flac", "recordings", "data", "results", "output", "tables", "textgrids"})
+_KINDS = frozenset(
+    {"audio", "wav", "wavs", "flac", "recordings", "data", "results", "out", "output", "tables", "textgrids"}
+)
+_NOT_IN_PRAAT = re.compile(r"[^\w+=-]")
+"""Praat saves the TextGrid of `pond 1.wav` as `pond_1.TextGrid`."""
 _Key = tuple[tuple[str, ...], str]
 """Folders, and a recording's stem."""
 _is_file = os.path.isfile  # Path.is_file raises for a name that is too long.
@@ -28,6 +32,7 @@ class RecordingIndex:
     def __init__(self, audio: Sequence[Path]) -> None:
         self.by_folder: dict[Path, list[Path]] = defaultdict(list)
         self._beside: dict[_Key, set[Path]] = defaultdict(set)
+        self._praat: dict[_Key, set[Path]] = defaultdict(set)
         self._under: dict[_Key, set[Path]] = defaultdict(set)
         self._ending: dict[_Key, set[Path]] = defaultdict(set)
         self._mirrored: dict[_Key, set[Path]] = defaultdict(set)
@@ -36,6 +41,7 @@ class RecordingIndex:
             folded = tuple(map(fold, folders))
             self.by_folder[path.parent].append(path)
             self._beside[folders, stem].add(path)
+            self._praat[folders, _NOT_IN_PRAAT.sub("_", stem)].add(path)
             self._mirrored[_places(folders), stem].add(path)
             for depth in range(len(folders) + 1):
                 self._under[folders[:depth], stem].add(path)
@@ -44,6 +50,8 @@ class RecordingIndex:
     def beside(self, file: Path) -> list[Path]:
         """Those that a label file is named after, in its own folder."""
         found = _first(self._beside, file.parts[:-1], file)
+        if not found and file.suffix.lower() == ".textgrid":
+            found = _first(self._praat, file.parts[:-1], file)
         return [path for path in found if file.stem in (path.stem, path.name)] or found
 
     def elsewhere(self, file: Path, *, anywhere: bool) -> list[Path]:

@@ -126,7 +126,7 @@ def _fit(labels: list[Label], file: Path, audio: Closed, progress: Progress) -> 
     if late := [label for label in labels if label.start > limit_s]:
         progress.error(
             f"{file}: {len(late)} of its labels lie {where}; the first starts at {late[0].start:g} s. "
-            "Check that they are for this recording, and in seconds"
+            "Check that they are for this recording, and in seconds from its start"
         )
         return False
     if (end := max((label.end for label in labels), default=0)) > limit_s:

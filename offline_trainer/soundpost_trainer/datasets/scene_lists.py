@@ -9,11 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from soundpost.audio.files import SUFFIXES, find_audio, walk
+from soundpost.audio.files import find_audio, walk
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source
 from soundpost.errors import SoundpostError
 from soundpost.tables import DELIMITERS, NO_VALUE, find_table, read_text
+from soundpost_trainer.datasets.label_columns import is_audio
+from soundpost_trainer.datasets.labels import name_key
 
 MAX_BYTES: Final = 64 << 20
 _FILE_HEADINGS = ("file", "filename", "filenameaudio", "filepath", "path")
@@ -44,7 +46,7 @@ def find_scenes(path: Path, progress: Progress) -> list[Entry]:
     spellings: dict[str, str] = {}
     found: dict[Path, Entry] = {}
     for entry in entries:
-        entry = entry._replace(scene=spellings.setdefault(entry.scene.casefold(), entry.scene))
+        entry = entry._replace(scene=spellings.setdefault(name_key(entry.scene), entry.scene))
         if (first := found.setdefault(entry.source.path, entry)).scene != entry.scene:
             raise SoundpostError(f"{path}: {entry.source.name} is listed as both {first.scene!r} and {entry.scene!r}")
     return sorted(found.values(), key=lambda entry: (entry.scene, entry.source.path))
@@ -127,7 +129,7 @@ def _parse(path: Path) -> Iterator[tuple[str, str, str]]:
             cells[column] if column is not None and column < len(cells) else ""
             for column in (columns if header else range(3))
         )
-        if _headings(cells) == header or (cells[0].startswith("#") and not _is_audio(file)):
+        if _headings(cells) == header or (cells[0].startswith("#") and not is_audio(file)):
             continue
         if header and any(cells[len(header) :]):
             raise SoundpostError(
@@ -142,7 +144,7 @@ def _parse(path: Path) -> Iterator[tuple[str, str, str]]:
 
 def _begins(cells: list[str], delimiter: str) -> bool:
     """A header, or a recording with its scene."""
-    return _is_header(cells) or (delimiter != " " and _is_audio(cells[0]) and any(cells[1:2]))
+    return _is_header(cells) or (delimiter != " " and is_audio(cells[0]) and any(cells[1:2]))
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -155,7 +157,3 @@ def _headings(cells: list[str]) -> list[str]:
 
 def _column(header: list[str], names: tuple[str, ...]) -> int | None:
     return next((header.index(name) for name in names if name in header), None)
-
-
-def _is_audio(name: str) -> bool:
-    return Path(name).suffix.lower() in SUFFIXES

@@ -66,6 +66,17 @@ TOOLS = {
     "D:\\,card,a.wav,0,9,1,2025-05-03,03:13:09,cat,Noise\nD:\\,card,a.wav,0,61,1173.5,2025-05-03,03:14:01,NoID,dog\n",
     "a heading of one's own.csv": rows("{s},{e},2025-05-03,Ann,{name}\n", "start,end,day,observer,comment\n"),
     "an empty annotation.txt": rows("{s}\t{e}\t\t{name}\n", "Begin Time (s)\tEnd Time (s)\tAnnotation\tBird\n"),
+    "chronological.TextGrid": '"Praat chronological TextGrid text file"\n0 2000   ! Time domain.\n2\n'
+    '"IntervalTier" "a" 0 2000\n"TextTier" "b" 0 2000\n\n! a:\n1 0 0.5\n"sil"\n1 0.5 2.25\n"dog"\n'
+    '2 3.125 "café door"\n1 61 1234.5\n"dog"',
+    "first birdnet.txt": rows("{s}\t{e}\t{name};0.78\n"),
+    "kaleidoscope's list.csv": rows("a.wav,{s},{d},{name}\n", "IN FILE,OFFSET,DURATION,MANUAL ID\nb.wav,0,60,\n")
+    + "a.wav,9,1,Noise\n",
+    "r.txt": '"start" "end" "label"\n' + "".join(f'"{n}" {a} {b} "{x}"\n' for n, (a, b, x) in enumerate(EXPECTED, 1)),
+    "units in words.csv": rows("{s},{e},{name}\n", "Start in seconds,End time (hh:mm:ss),Label\n"),
+    "subtotals.csv": "label,start,end\ndog,0.5,2.25\ndog,61,1234.5\ndog Total,61.5,1236.75\ncafé door,3.125,3.125\n"
+    "Summe,64.625,1239.875\n",
+    "corrected.txt": rows("{s:.6f}\t{e:.6f}\t{name}\n") + "9.000000\t9.000000\tdrift: +9 dB at 4-6 kHz\n",
     "a total.csv": rows("{name},{s},{e}\n", "label,start,end\n") + "Total,64.625,1239.875\n",
 }
 FORMS = {
@@ -128,7 +139,30 @@ def test_times_that_a_spreadsheet_rounded_are_not_taken_for_them(read):
 
 
 def test_unsorted_rows_and_joined_tables(read):
-    assert read("onset,offset\n5,6\nonset,offset\n1,2\n") == {None: [(1, 2, ""), (5, 6, "")]}
+    assert read("\ufeffonset,offset\n5,6\n\ufeffonset,offset\n1,2\n") == {None: [(1, 2, ""), (5, 6, "")]}
+
+
+@pytest.mark.parametrize("name", ["event", "New Region", "NoID", "?"])
+def test_a_placeholder_is_no_name(read, name):
+    assert read(f"1\t2\t{name}\n") == {None: [(1, 2, "")]}
+
+
+def test_a_row_with_no_name_is_background_if_any_cell_says_so(read):
+    text = "start,end,label,note\n1,2,dog,background\n3,9,,background\n"
+    assert read(text) == {None: [(1, 2, "dog"), (3, 9, "background")]}
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("name,start,end,what\nAnn,1,2,dog\n", "those under 'name', and not those under 'what'"),
+        ("start,end,cluster\n1,2,3\n", "If the numbers under 'cluster' are names"),
+    ],
+)
+def test_a_column_that_could_hold_the_names_is_not_passed_over_in_silence(tmp_path, text, warning):
+    (tmp_path / "a.csv").write_text(text)
+    read_labels(tmp_path / "a.csv", (said := []).append)
+    assert warning in said[0]
 
 
 @pytest.mark.parametrize("name", ['5" pipe', '"unclosed', "a, b; c", "12", "#1", "start", "4 \u2103"])
@@ -171,6 +205,11 @@ def test_a_raven_table_over_a_file_sequence_counts_from_each_file(read):
         ("Recorded by the pond.\n", "no labels found"),
         (b"PK\3\4\0\0", "not text"),
         ("5\t30\t2\tdog\n", "begins with three numbers"),
+        ("5.0\t30\t2.0\n", "begins with three numbers"),
+        ("1,20,22\n2,40,42\n", "begins with three numbers"),
+        ("start,end,dog,cat\n0,5,1,0\n5,10,0,0\n", "'dog' says whether a sound is there"),
+        ("start,end,Q\n0,5,POS\n5,10,NEG\n", "'Q' says whether a sound is there"),
+        ("IN FILE*,OFFSET,DURATION,MANUAL ID\na.wav,0,60,\n", "holds no labels"),
         ("start,end,who,what\n1,2,Ann,dog\n", "under 'who' or 'what'"),
         ("start\tend\n1\t2\tdog\n", "line 2: 'dog' stands under no heading"),
         (PRAAT_SHORT[:-12], "cut short at point 1 of the tier 'doors'"),

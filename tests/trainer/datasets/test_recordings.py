@@ -104,9 +104,32 @@ def test_labels_are_never_given_to_another_recording(load, capsys, name):
     assert "its labels match no recording" in capsys.readouterr().err
 
 
-def test_a_spreadsheet_beside_a_recording_is_not_passed_over_in_silence(load, capsys):
-    load({"a.wav": None, "a.xlsx": "PK"})
-    assert "a.xlsx: this format is not read" in capsys.readouterr().err
+@pytest.mark.parametrize("name", ["a.xlsx", "a.json", "labels.ods", "survey.txt"])
+def test_what_may_hold_labels_is_not_passed_over_in_silence(load, capsys, name):
+    load({"a.wav": None, "b.wav": None, "b.txt": "1\t2\tx", name: "dog\t1\t2\ta.wav"})
+    assert f"{name}: " in capsys.readouterr().err
+
+
+def test_a_recorder_s_own_logs_are_no_labels(load, capsys):
+    logs = {
+        "a.CSV": "PPS_NUMBER,AUDIOMOTH_TIME,SAMPLES\n0,2025-05-03T03:13:00.000,0\n",
+        "a.temp.csv": "1558484100,20.5",
+    }
+    assert load({"a.wav": None} | logs) == {"a.wav": "????"}
+    assert not capsys.readouterr().err
+
+
+def test_praat_s_underscores_stand_for_spaces_and_dots(load):
+    grid = 'File type = "ooTextFile"\nObject class = "TextGrid"\n0 4 <exists> 1 "IntervalTier" "a" 0 4 1 1 2 "x"'
+    assert load({"pond 1.a.wav": None, "pond_1_a.TextGrid": grid}) == {"pond 1.a.wav": ".#.."}
+
+
+def test_birdnet_s_kinds_of_result_teach_one_sound(load, tmp_path):
+    table = "Start (s),End (s),Scientific name,Common name\n0,1,Turdus merula,Blackbird"
+    load(
+        {"a.wav": None, "a.BirdNET.results.txt": "0\t3\tTurdus merula, Blackbird\t0.9", "a.BirdNET.results.csv": table}
+    )
+    assert load_recordings([tmp_path])[0].names == ["Blackbird"] * 3 + [None]
 
 
 def test_a_recording_follows_one_that_ends_where_it_begins(load, tmp_path):
