@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from soundpost.audio.convert import Converter
-from soundpost.audio.resampling import KERNEL_RATES
+from soundpost.audio.kernels.layout import KERNEL_RATES
 from soundpost.features.extractor import extract
 from soundpost.model.file import load, save
 from soundpost.native.library import load_all

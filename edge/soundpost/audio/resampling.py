@@ -7,12 +7,11 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Samples
-from soundpost.audio.kernels.layout import GROUP, MODULE, PERIODS_PER_S, TOGETHER
+from soundpost.audio.kernels.layout import GROUP, KERNEL_RATES, MODULE, PERIODS_PER_S, TOGETHER
 from soundpost.audio.mixing import as_floats, quantised
 from soundpost.features.layout import RATE
-from soundpost.native.library import load
+from soundpost.native.library import aligned_zeros, load
 
-KERNEL_RATES: Final = (32_000, 44_100, 48_000)
 _CUTOFF_HZ, _REACH_S, _KAISER_BETA = 7_750, 0.0015, 6.5
 """Flat to 7 kHz. What would fold back under 7.5 kHz is over 60 dB down."""
 _PERIOD: Final = RATE // PERIODS_PER_S
@@ -39,7 +38,7 @@ class Resampler:
     def finish(self) -> Samples:
         if self._filter is None or not self._taken:
             return np.empty(0, np.int16)
-        samples = self._filter.finish(np.full(self._rate // 16, self._last, np.int16))
+        samples = self._filter.finish(np.full(self._rate // 8, self._last, np.int16))
         return samples[: self._taken * RATE // self._rate - self._given]
 
 
@@ -75,7 +74,9 @@ def _taps(rate: int) -> tuple[int, Samples]:
     rounded = np.rint(taps / taps.sum(axis=2, keepdims=True) * 2**15).astype(np.int16)
     for output in rounded.reshape(-1, width):  # Its taps add up to exactly 1, so a constant stays as it is.
         output[output.argmax()] += 2**15 - output.sum()
-    return reach, np.ascontiguousarray(rounded.reshape(len(outputs), GROUP, -1, 2).transpose(0, 2, 1, 3))
+    paired = aligned_zeros((len(outputs), width // 2, GROUP, 2), np.int16)
+    paired[:] = rounded.reshape(len(outputs), GROUP, -1, 2).transpose(0, 2, 1, 3)
+    return reach, paired
 
 
 class _Soxr:

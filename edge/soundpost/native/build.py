@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.core import types
 
-from soundpost.native.compiled import PREFIX, SOURCES, Compiled, Signature, digest, target_cpu
+from soundpost.native.compiled import HEADER_BYTES, PREFIX, SOURCES, WIDE_CPU, Compiled, Signature, digest, target_cpu
 
 _NUMBERS = {int: types.int64, bool: types.boolean, float: types.float32}
 _LLVM_NAMES = {
@@ -35,15 +35,25 @@ def _numba_type(annotation: Any) -> Any:
 
 
 def _as_c_function(name: str, inner: str, signature: Signature) -> str:
-    """numba's calling convention puts two pointers, for the result and an exception, before a function's arguments."""
+    """It takes arrays as Python objects, whose data's address follows their header.
+
+    numba's calling convention puts two pointers, for the result and an exception, before a function's arguments.
+    """
     parameters = [f"{kind} %a{number}" for number, kind in enumerate(signature.parameters)]
+    arrays = [number for number, kind in enumerate(signature.parameters) if kind == "ptr"]
+    loads = "\n".join(
+        f"%field{n} = getelementptr i8, ptr %a{n}, i64 {HEADER_BYTES}\n%a{n}.data = load ptr, ptr %field{n}"
+        for n in arrays
+    )
+    arguments = [parameter + ".data" * (number in arrays) for number, parameter in enumerate(parameters)]
     result = signature.result
     ending = "ret void" if result == "void" else f"%value = load {result}, ptr %result\nret {result} %value"
     return f"""
         define {result} @{PREFIX}{name}({", ".join(parameters)}) {{
             %result = alloca i64
             %error = alloca ptr
-            call i32 @"{inner}"({", ".join(["ptr %result", "ptr %error", *parameters])})
+            {loads}
+            call i32 @"{inner}"({", ".join(["ptr %result", "ptr %error", *arguments])})
             {ending}
         }}"""
 
@@ -80,7 +90,8 @@ def _optimised(source: str) -> tuple[llvm.ModuleRef, llvm.TargetMachine, dict[st
     for other in others:
         module.link_in(other)
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(cpu=target_cpu(), opt=2, reloc="pic", codemodel="small")
+    features = "+avx512vnni,+fast-dpwssd,-prefer-256-bit" if target_cpu() == WIDE_CPU else ""
+    machine = target.create_target_machine(target_cpu(), features, opt=2, reloc="pic", codemodel="small")
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(module, passes)
     needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]

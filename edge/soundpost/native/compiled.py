@@ -1,6 +1,7 @@
 """What the compiling process hands over, and the cache keeps."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,10 @@ import numpy as np
 SOURCES = Path(__file__).parent.parent
 PREFIX = "soundpost_"
 """Of each entry's symbol."""
+HEADER_BYTES = object.__basicsize__
+"""Of a Python object."""
+WIDE_CPU = "x86-64-v4"
+"""AVX-512, on the chips from Ice Lake on, which have VNNI and do not slow down for it."""
 
 
 class Signature(msgspec.Struct, frozen=True):
@@ -42,9 +47,9 @@ def digest(source: str) -> bytes:
     return hashlib.sha256((SOURCES / source).read_bytes()).digest()
 
 
+@cache
 def target_cpu() -> str:
     """A baseline, not this very chip, so that a card or a home folder can move between machines."""
     extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
-    if {"X86_V3", "AVX2"} & {*extensions.get("baseline", ()), *extensions.get("found", ())}:
-        return "x86-64-v3"
-    return "generic"
+    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    return WIDE_CPU if "AVX512_ICL" in found else "x86-64-v3" if {"X86_V3", "AVX2"} & found else "generic"

@@ -12,8 +12,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Memory = Any
 """A pointer or a contiguous array, indexed flat and without bounds checks."""
 Int16s = Annotated[Memory, np.int16]
-Int32s = Annotated[Memory, np.int32]
-Int64s = Annotated[Memory, np.int64]
 Float32s = Annotated[Memory, np.float32]
 
 _BARE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -14,7 +14,12 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from soundpost.native.compiled import WIDE_CPU, target_cpu
+
 Vector = Any
+
+LANES = 16 if target_cpu() == WIDE_CPU else 8
+"""Of 32 bits, that the machine takes at a time: one register on x86, and two on ARM. Results never depend on it."""
 
 _REORDER = ("reassoc", "contract")
 
@@ -46,9 +51,14 @@ def _index(number):
     return ir.Constant(ir.IntType(32), number)
 
 
-def _shuffle(builder, vector, order):
+def _shuffle(builder, vector, order, second=None):
     order = list(order)
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(vector, second or vector, mask)
+
+
+def _unzip(builder, vector):
+    return [_shuffle(builder, vector, range(half, vector.type.count, 2)) for half in (0, 1)]
 
 
 def _resize(builder, value, target):
@@ -146,22 +156,25 @@ def as_pairs(_, memory):
 
 
 @_primitive
-def gather(_, memory, at, stride, count):
-    """Lane n is element `at + n * stride`."""
+def transpose(_, source, stride, target, pitch, count):
+    """Writes a square's columns `pitch` apart. Its `count` rows, a power of two, lie `stride` apart."""
     if not isinstance(count, types.IntegerLiteral):
         return None
-    lanes = _lanes(memory.dtype, count.literal_value)
+    size = count.literal_value
+    lanes, half = _lanes(source.dtype, size), size // 2
+    zips = [[start + n // 2 + n % 2 * size for n in range(size)] for start in (0, half)]
 
     def emit(context, builder, signature, values):
-        source, at, stride, _ = values
-        vector = lanes.llvm(None)
-        for lane in range(lanes.count):
-            element = builder.load(_address(context, builder, memory, lanes.llvm.element, source, at), align=2)
-            vector = builder.insert_element(vector, element, _index(lane))
-            at = builder.add(at, stride)
-        return vector
+        word = ir.IntType(64)
+        starts = [builder.mul(values[1], word(n)) for n in range(size)]
+        rows = [builder.load(_address(context, builder, source, lanes.llvm, values[0], at), align=2) for at in starts]
+        for _ in range(half.bit_length()):
+            rows = [_shuffle(builder, rows[n], order, rows[half + n]) for n in range(half) for order in zips]
+        for n, row in enumerate(rows):
+            at = builder.mul(values[3], word(n))
+            builder.store(row, _address(context, builder, target, lanes.llvm, values[2], at), align=2)
 
-    return lanes(memory, types.intp, types.intp, count), emit
+    return types.void(source, types.intp, target, types.intp, count), emit
 
 
 @_primitive
@@ -185,6 +198,17 @@ def reverse(_, vector):
 
 
 @_primitive
+def unzip(_, vector):
+    """Its even lanes and its odd ones."""
+    halves = types.UniTuple(Lanes(vector.bits, vector.count // 2, floats=vector.floats), 2)
+
+    def emit(context, builder, signature, values):
+        return context.make_tuple(builder, halves, _unzip(builder, values[0]))
+
+    return halves(vector), emit
+
+
+@_primitive
 def add_products(_, sums, pairs, memory, at):
     """Adds pairs[2n]·memory[at] + pairs[2n + 1]·memory[at + 1], all int16, to lane n of the int32 `sums`.
 
@@ -192,19 +216,16 @@ def add_products(_, sums, pairs, memory, at):
     """
     wide = Lanes(32, pairs.count)
 
-    def halves(builder, vector):
-        return [_shuffle(builder, vector, range(half, pairs.count, 2)) for half in (0, 1)]
-
     def as_pmaddwd(context, builder, signature, values):
         pair = builder.load(_address(context, builder, memory, ir.IntType(32), *values[2:]), align=2)
         repeated = builder.bitcast(_spread(builder, pair, sums), pairs.llvm)
         products = builder.mul(builder.sext(values[1], wide.llvm), builder.sext(repeated, wide.llvm))
-        return builder.add(values[0], builder.add(*halves(builder, products)))
+        return builder.add(values[0], builder.add(*_unzip(builder, products)))
 
     def as_smlal(context, builder, signature, values):
         pair = builder.load(_address(context, builder, memory, Lanes(16, 2).llvm, *values[2:]), align=2)
         result = values[0]
-        for half, factors in enumerate(halves(builder, values[1])):
+        for half, factors in enumerate(_unzip(builder, values[1])):
             repeated = builder.sext(_shuffle(builder, pair, [half] * sums.count), sums.llvm)
             result = builder.add(result, builder.mul(builder.sext(factors, sums.llvm), repeated))
         return result

@@ -1,6 +1,7 @@
 """Runs compiled kernels through ctypes, so that numba's 100 MB are needed only by a child that compiles them."""
 
 import ctypes
+import math
 import os
 import platform
 import subprocess
@@ -11,14 +12,15 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from soundpost.native.cache import cached
-from soundpost.native.compiled import PREFIX, SOURCES, Signature, decode, digest, target_cpu
+from soundpost.native.compiled import HEADER_BYTES, PREFIX, SOURCES, Signature, decode, digest, target_cpu
 from soundpost.native.linking import link, open_library, open_object
 
 _C_TYPES = {
     "void": None,
-    "ptr": ctypes.c_void_p,
+    "ptr": ctypes.py_object,
     "i8": ctypes.c_bool,
     "i32": ctypes.c_int32,
     "i64": ctypes.c_int64,
@@ -29,28 +31,36 @@ _SETTINGS = {"NUMBA_OPT": "0"}
 """`build` optimises once, at the end. numba would also do it for each function, which takes several times as long."""
 
 
-class Entry:
-    """A compiled function of numbers and C-contiguous arrays. It checks their types, but cannot know their lengths."""
+class CompiledFunction:
+    """It takes numbers and C-contiguous arrays. It checks their types, but cannot know their lengths."""
 
-    def __init__(self, function: Callable[..., Any], dtypes: list[str | None], held: object) -> None:
-        self._function, self._dtypes = function, dtypes
-        self._held = held  # Whatever `function` has the address of.
+    def __init__(self, function: Callable[..., Any], dtypes: list[np.dtype[Any] | None]) -> None:
+        self.unchecked = function
+        """For one that has all its arrays bound, and is called every second."""
+        self._dtypes = dtypes
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._function(*map(_passed, arguments, self._dtypes))
+        self._check(arguments)
+        return self.unchecked(*arguments)
 
-    def bind(self, *arguments: Any) -> "Entry":
-        """With its first arguments fixed, so that a call no longer pays a microsecond for each of those arrays."""
-        function = partial(self._function, *map(_passed, arguments, self._dtypes))
-        return Entry(function, self._dtypes[len(arguments) :], (self._held, arguments))
+    def bind(self, *arguments: Any) -> "CompiledFunction":
+        """With its first arguments fixed, and checked once."""
+        self._check(arguments)
+        return CompiledFunction(partial(self.unchecked, *arguments), self._dtypes[len(arguments) :])
+
+    def _check(self, arguments: tuple[Any, ...]) -> None:
+        for array, dtype in zip(arguments, self._dtypes, strict=False):
+            if dtype is None:
+                continue
+            fits = isinstance(array, np.ndarray) and array.flags.c_contiguous
+            if not (fits and (array.dtype is dtype or array.dtype.str == dtype.str)):
+                raise TypeError(f"the kernel takes a contiguous array of {dtype}, not this one of {array.dtype}")
 
 
-def _passed(argument: Any, dtype: str | None) -> Any:
-    if dtype is None:
-        return argument
-    if argument.dtype.str != dtype or not argument.flags.c_contiguous:
-        raise TypeError(f"the kernel takes a contiguous array of {np.dtype(dtype)}, not this one of {argument.dtype}")
-    return argument.ctypes.data
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """On a cache line, so that no vector straddles two."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 class Library:
@@ -67,15 +77,23 @@ class Library:
             self.linked = False
         self._entries = {entry: self._open(entry, signature) for entry, signature in compiled.entries.items()}
 
-    def __getitem__(self, entry: str) -> Entry:
+    def __getitem__(self, entry: str) -> CompiledFunction:
         return self._entries[entry]
 
-    def _open(self, entry: str, signature: Signature) -> Entry:
+    def _open(self, entry: str, signature: Signature) -> CompiledFunction:
         kinds: list[Any] = [_C_TYPES[kind] for kind in (signature.result, *signature.parameters)]
         function = ctypes.CFUNCTYPE(*kinds)(self._find(PREFIX + entry))
-        tables = zip(signature.tables, signature.dtypes, strict=False)
-        # The copy is aligned, and lets the rest of the cache's content go.
-        return Entry(function, signature.dtypes, self._find).bind(*(np.frombuffer(*table).copy() for table in tables))
+        function.library = self._find  # type: ignore[attr-defined]  # Its code lasts for as long as that does.
+        dtypes = [np.dtype(name) if name else None for name in signature.dtypes]
+        tables = (_copied(np.frombuffer(*table)) for table in zip(signature.tables, dtypes, strict=False))
+        return CompiledFunction(function, dtypes).bind(*tables)
+
+
+def _copied(table: NDArray[Any]) -> NDArray[Any]:
+    """The copy lets the rest of the cache's content go."""
+    copy = aligned_zeros(table.shape, table.dtype)
+    copy[:] = table
+    return copy
 
 
 @cache
@@ -85,7 +103,7 @@ def load(module: str) -> Library:
 
 
 def compiled(module: str) -> bytes:
-    key = digest("native/compiled.py")  # Another version's content could not be decoded.
+    key = digest("native/compiled.py") + bytes([HEADER_BYTES])  # Another version's content could not be decoded.
     return cached(_cache_name(module), key, lambda: _compile(module), lambda content: decode(content).is_current())
 
 

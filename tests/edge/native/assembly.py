@@ -14,21 +14,22 @@ FEATURES, DETECTOR, AUDIO = (
 # For each loop, on x86 and then on ARM: a pattern, and how often one pass holds it.
 LOOPS = {
     FEATURES: {
-        "projection": [(r"vpmaddwd\s.*%ymm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
-        "Gram update": [(r"vpabsd\s.*%ymm", 2), (r"\babs\s+v\d+\.4s", 4)],
-        "butterflies": [(r"vpmulld\s.*%ymm", 24), (r"\b(?:mul|mla|mls)\s+v\d+\.4s", 48)],
-        "power": [(r"vpmuldq\s.*%ymm", 8), (r"(?:smull|smlal)2?\s+v\d+\.2d", 16)],
-        "A-weighting": [(r"vpsrad\s+\$0x7,%ymm", 3), (r"(?:sshr|ssra)\s+v\d+\.4s, v\d+\.4s, #7", 6)],
+        "projection": [(r"(?:vpmaddwd|vpdpwssd)\s.*%[yz]mm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
+        "Gram update": [(r"vpabsd\s.*%[yz]mm", 2), (r"\babs\s+v\d+\.4s", 4)],
+        "butterflies": [(r"vpmulld\s.*%[yz]mm", 24), (r"\b(?:mul|mla|mls)\s+v\d+\.4s", 48)],
+        "power": [(r"vpmuldq\s.*%[yz]mm", 8), (r"(?:smull|smlal)2?\s+v\d+\.2d", 16)],
+        "transposing": [(r"vp?(?:unpck|perm)\w+\s.*%[yz]mm", 16), (r"\b(?:zip|trn|uzp)[12]\s+v\d+\.(?:4s|2d)", 24)],
+        "A-weighting": [(r"vpsrad\s+\$0x7,%[yz]mm", 3), (r"(?:sshr|ssra)\s+v\d+\.4s, v\d+\.4s, #7", 6)],
     },
     DETECTOR: {
-        "dense layers": [(r"vfmadd\w+ps\s.*%ymm", 4), (r"fmla\s+v\d+\.4s", 8)],
-        "memory": [(r"vp(?:max|min)sw\s.*%ymm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
+        "dense layers": [(r"vfmadd\w+ps\s.*%[yz]mm", 4), (r"fmla\s+v\d+\.4s", 8)],
+        "memory": [(r"vp(?:max|min)sw\s.*%[yz]mm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
     },
     AUDIO: {
-        "quantising": [(r"vcvttps2dq\s.*%ymm", 1), (r"fcvtzs\s+v\d+\.4s", 2)],
-        "extremes": [(r"vp(?:max|min)sw\s.*%ymm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
-        "mixing": [(r"vp(?:mulld|maddwd)\s.*%ymm", 4), (r"\b(?:smull2?|mul)\s+v\d+\.4s", 8)],
-        "decimation": [(r"vpmaddwd\s.*%ymm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
+        "quantising": [(r"vcvttps2dq\s.*%[yz]mm", 1), (r"fcvtzs\s+v\d+\.4s", 2)],
+        "extremes": [(r"vp(?:max|min)sw\s.*%[yz]mm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
+        "mixing": [(r"vp(?:mulld|maddwd)\s.*%[yz]mm", 4), (r"\b(?:smull2?|mul)\s+v\d+\.4s", 8)],
+        "decimation": [(r"(?:vpmaddwd|vpdpwssd)\s.*%[yz]mm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
     },
 }
 

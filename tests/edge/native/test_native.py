@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from soundpost.native.compiled import target_cpu
+from soundpost.native.compiled import WIDE_CPU, target_cpu
 from tests.edge.features.signals import GOLDEN_SHA256
 from tests.edge.native.assembly import missing_instructions
 
@@ -47,6 +47,12 @@ def test_processes_that_find_a_damaged_cache_all_run_without_numba_and_a_broken_
     assert outcome(start(SOUNDPOST_CACHE_DIR=str(tmp_path), PATH=str(tmp_path))) == [GOLDEN_SHA256, ["llvmlite"]]
     assert outcome(start(SOUNDPOST_CACHE_DIR=str(tmp_path))) == [GOLDEN_SHA256, []]
     assert (tmp_path / name).stat().st_ino == written
+
+
+def test_the_width_of_the_vectors_changes_no_bit(start, tmp_path):
+    narrow = start(SOUNDPOST_CACHE_DIR=str(tmp_path), NPY_DISABLE_CPU_FEATURES="AVX512_ICL AVX512_SPR")
+    assert outcome(narrow) == [GOLDEN_SHA256, []]
+    assert not list(tmp_path.glob(f"*{WIDE_CPU}"))
 
 
 def test_without_a_child_it_compiles_here(pytestconfig):

@@ -5,14 +5,18 @@ from typing import Annotated
 import numpy as np
 
 from soundpost.audio.kernels.health import channel_mark, flat_mark
-from soundpost.audio.kernels.layout import GROUP, MIXER, PERIODS_PER_S, TOGETHER
+from soundpost.audio.kernels.layout import GROUP, KERNEL_RATES, MIXER, PERIODS_PER_S, TOGETHER
 from soundpost.audio.kernels.mixing import add_up, judge, split
 from soundpost.features.layout import RATE
 from soundpost.native.kernel import Float32s, Int16s, Memory, entry, kernel
-from soundpost.native.lanes import Vector, add_products, load, offset, store, zeros
+from soundpost.native.lanes import LANES, Vector, add_products, load, offset, scratch, store, zeros
 
 _PERIOD = RATE // PERIODS_PER_S
+_LOW, _MIDDLE, _HIGH = (rate // PERIODS_PER_S for rate in KERNEL_RATES)
 _PAIRS = 2 * GROUP
+_TOGETHER = TOGETHER * LANES // 16
+"""As many as the registers hold."""
+_SUMS_SIZE = _TOGETHER * GROUP
 
 
 @entry()
@@ -37,26 +41,26 @@ def mix(
     """`chunks` of `size` interleaved frames each. `planar` is room for one."""
     for chunk in range(chunks):
         mixed = offset(mono, chunk * size)
-        split(offset(frames, chunk * size * channels), size, channels, mixed if channels == 1 else planar)
+        source = offset(frames, chunk * size * channels)
         if channels == 1:
+            for n in range(size):
+                mixed[n] = source[n]
             mark = channel_mark(mixed, size)
         else:
+            split(source, size, channels, planar)
             mark = judge(mixer, planar, size, channels)
             add_up(mixer, planar, size, channels, mixed)
         marks[chunk] = mark | flat_mark(mixed, size)
 
 
 @kernel
-def _filter(taps: Memory, window: Memory, first: int, width: int, period: int) -> tuple[Vector, ...]:
-    a = b = c = d = e = zeros(np.int32, GROUP)
-    for n in range(first, width, 4):
-        pairs = load(taps, n * GROUP, _PAIRS)
-        a = add_products(a, pairs, window, n)
-        b = add_products(b, pairs, window, n + period)
-        c = add_products(c, pairs, window, n + 2 * period)
-        d = add_products(d, pairs, window, n + 3 * period)
-        e = add_products(e, pairs, window, n + 4 * period)
-    return a, b, c, d, e
+def _filter(taps: Memory, window: Memory, first: int, width: int, period: int, sums: Memory) -> None:
+    for n in range(_TOGETHER):
+        store(sums, n * GROUP, zeros(np.int32, GROUP))
+    for at in range(first, width, 4):
+        pairs = load(taps, at * GROUP, _PAIRS)
+        for n in range(_TOGETHER):  # LLVM unrolls this, and keeps the sums in registers.
+            store(sums, n * GROUP, add_products(load(sums, n * GROUP, GROUP), pairs, window, at + n * period))
 
 
 @kernel
@@ -64,17 +68,31 @@ def _sample(even: Vector, odd: Vector) -> Vector:
     return min(max(((even >> 1) + (odd >> 1) + 2**13) >> 14, -(2**15)), 2**15 - 1)
 
 
-@entry()
-def decimate(taps: Int16s, width: int, period: int, mono: Int16s, periods: int, samples: Int16s) -> None:
+@kernel
+def _decimate(taps: Memory, width: int, period: int, mono: Memory, periods: int, samples: Memory) -> None:
     """Each group of a period's output is a matrix of Q15 `taps`, (group, pair, GROUP, 2), times `width` inputs.
 
     A period is `period` samples of `mono`. Even and odd pairs are summed apart: the magnitudes of either's taps add up
     to less than 2, so the sum stays under 2^31.
     """
-    for first in range(0, periods, TOGETHER):
+    even, odd = scratch(np.int32, _SUMS_SIZE), scratch(np.int32, _SUMS_SIZE)
+    for first in range(0, periods, _TOGETHER):
         for group in range(_PERIOD // GROUP):
             window = offset(mono, first * period + group * GROUP * period // _PERIOD)
             matrix = offset(taps, group * width * GROUP)
-            even, odd = _filter(matrix, window, 0, width, period), _filter(matrix, window, 2, width, period)
-            for n in range(TOGETHER):
-                store(samples, (first + n) * _PERIOD + group * GROUP, _sample(even[n], odd[n]))
+            _filter(matrix, window, 0, width, period, even)
+            _filter(matrix, window, 2, width, period, odd)
+            for n in range(_TOGETHER):
+                sample = _sample(load(even, n * GROUP, GROUP), load(odd, n * GROUP, GROUP))
+                store(samples, (first + n) * _PERIOD + group * GROUP, sample)
+
+
+@entry()
+def decimate(taps: Int16s, width: int, period: int, mono: Int16s, periods: int, samples: Int16s) -> None:
+    """Each rate gets its own copy of the loop, in which the periods' addresses are constants."""
+    if period == _LOW:
+        _decimate(taps, width, _LOW, mono, periods, samples)
+    elif period == _MIDDLE:
+        _decimate(taps, width, _MIDDLE, mono, periods, samples)
+    else:
+        _decimate(taps, width, _HIGH, mono, periods, samples)

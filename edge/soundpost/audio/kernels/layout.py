@@ -24,9 +24,10 @@ _BY_CHANNEL = (
 )
 MIXER: Final = np.dtype([("judged", np.int64), *((name, np.int64, MOST_CHANNELS) for name in _BY_CHANNEL)])
 
+KERNEL_RATES: Final = (32_000, 44_100, 48_000)
 PERIODS_PER_S: Final = 100
 """After 10 ms, the resampler's input and output are in step again."""
-TOGETHER: Final = 5
-"""Periods that are filtered at a time, so that each tap is loaded once for all of them."""
+TOGETHER: Final = 10
+"""The most periods that are filtered at a time, so that each tap is loaded once for all of them."""
 GROUP: Final = 16
 """Output samples that are summed side by side."""

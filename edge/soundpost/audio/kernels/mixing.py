@@ -11,7 +11,7 @@ from soundpost.audio.kernels.layout import CHUNKS_PER_S, CLIPPING, DEAD, STUCK
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, decibels, reference
 from soundpost.features.layout import RATE
 from soundpost.native.kernel import Memory, kernel
-from soundpost.native.lanes import as_pairs, load, offset, store, total, widen, zeros
+from soundpost.native.lanes import Vector, load, offset, store, total, unzip, widen, zeros
 
 _WEIGHT_BITS = 14
 _DB = COUNTS_PER_DB
@@ -36,20 +36,22 @@ _HALVING_DB, _HISS_UNDER_DB = 6 * _DB, 15 * _DB
 
 
 @kernel
+def _split_pairs(frames: Memory, n: int, size: int, planar: Memory) -> None:
+    left, right = unzip(load(frames, 2 * n, 64))
+    store(planar, n, left)
+    store(planar, size + n, right)
+
+
+@kernel
 def split(frames: Memory, size: int, channels: int, planar: Memory) -> None:
     if channels > 2:
         for channel in range(channels):
             for n in range(size):
                 planar[channel * size + n] = frames[n * channels + channel]
         return
-    for step in range(0, size, 16):
-        n = min(step, size - 16)
-        if channels == 1:
-            store(planar, n, load(frames, n, 16))
-        else:
-            pairs = load(as_pairs(frames), n, 16)
-            store(planar, n, pairs)
-            store(planar, size + n, pairs >> 16)
+    for n in range(0, size - 32, 32):
+        _split_pairs(frames, n, size, planar)
+    _split_pairs(frames, size - 32, size, planar)
 
 
 @kernel
@@ -169,18 +171,30 @@ def judge(mixer: Memory, planar: Memory, size: int, channels: int) -> int:
 
 
 @kernel
+def _weight(mixer: Memory, channel: int, left: int) -> Vector:
+    weight = mixer.weight[channel] + ((mixer.old_weight[channel] - mixer.weight[channel]) * left >> _WEIGHT_BITS)
+    return widen(zeros(np.int16, 32) + weight)
+
+
+@kernel
+def _add_run(mixer: Memory, planar: Memory, size: int, channels: int, n: int, left: int, mono: Memory) -> None:
+    """32 samples from `n` on. Sums are Q6, so 256 of them fit."""
+    sums = zeros(np.int32, 32) + 32
+    for channel in range(channels):
+        sums += (widen(load(planar, channel * size + n, 32)) * _weight(mixer, channel, left)) >> 8
+    store(mono, n, min(max(sums >> 6, -(2**15)), 2**15 - 1))
+
+
+@kernel
 def add_up(mixer: Memory, planar: Memory, size: int, channels: int, mono: Memory) -> None:
-    """A weight that has changed fades over the chunk, as a step would click. Sums are Q6, so 256 of them fit."""
+    """A weight that has changed fades over the chunk, as a step would click."""
     fading = False
     for channel in range(channels):
         fading |= mixer.weight[channel] != mixer.old_weight[channel]
-    for step in range(0, size, 32):
-        n = min(step, size - 32)
-        left = ((size - n) << _WEIGHT_BITS) // size if fading else 0
-        sums = zeros(np.int32, 32) + 32
-        for channel in range(channels):
-            weight = mixer.weight[channel] + (
-                (mixer.old_weight[channel] - mixer.weight[channel]) * left >> _WEIGHT_BITS
-            )
-            sums += (widen(load(planar, channel * size + n, 32)) * widen(zeros(np.int16, 32) + weight)) >> 8
-        store(mono, n, min(max(sums >> 6, -(2**15)), 2**15 - 1))
+    if channels == 2 and not fading:  # The usual case gets a loop without decisions.
+        for n in range(0, size - 32, 32):
+            _add_run(mixer, planar, size, 2, n, 0, mono)
+    else:
+        for n in range(0, size - 32, 32):
+            _add_run(mixer, planar, size, channels, n, ((size - n) << _WEIGHT_BITS) // size, mono)
+    _add_run(mixer, planar, size, channels, size - 32, (32 << _WEIGHT_BITS) // size, mono)

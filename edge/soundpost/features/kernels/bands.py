@@ -7,10 +7,12 @@ from soundpost.features.kernels.fixed import COUNTS_PER_DB, decibels, deviation,
 from soundpost.features.kernels.spectrum import BATCH, FULL_SCALE_POWER
 from soundpost.features.layout import BANDS, FRAMES
 from soundpost.native.kernel import Memory, kernel
-from soundpost.native.lanes import load, scratch, store, total, widen, zeros
+from soundpost.native.lanes import load, scratch, store, total, unzip, widen, zeros
 
 TENTH = FRAMES // 10
 """Frames in a tenth of a second."""
+RUN = 8
+"""Frames of a band that are summed up at a time."""
 RANGES = len(layout.TONALITY_BINS) - 1
 
 _EDGES = layout.BAND_EDGES_HZ * layout.FFT_SIZE / layout.RATE
@@ -21,6 +23,9 @@ _START = q15((_FIRST_BIN - _EDGES)[:-1] / np.diff(_EDGES))
 """Its height at the first of those bins."""
 
 _RANGE_BINS = np.array(layout.TONALITY_BINS)
+_LOWEST, _HIGHEST = layout.TONALITY_BINS[0], layout.TONALITY_BINS[-1]
+_TENTHS = BATCH // TENTH
+_TENTHS_SIZE = _HIGHEST * _TENTHS
 _FRAME_ZERO = reference(FULL_SCALE_POWER)
 _TENTH_ZERO = reference(FULL_SCALE_POWER * TENTH)
 _SECOND_ZERO = reference(FULL_SCALE_POWER * FRAMES)
@@ -63,17 +68,24 @@ def add_bands(power: Memory, bands: Memory) -> None:
 
 
 @kernel
-def add_tonality(power: Memory, tonality: Memory) -> None:
-    """Adds the tonality of each tenth in (BINS, BATCH) to `tonality`, Q7 dB times the range's bins."""
+def add_tonality(power: Memory, start: int, tonality: Memory) -> None:
+    """Adds that of each tenth of (BINS, BATCH) from frame `start` on to `tonality`, Q7 dB times the range's bins."""
+    tenths, levels = scratch(np.int64, _TENTHS_SIZE), scratch(np.int64, _TENTHS_SIZE)
+    for k in range(_LOWEST, _HIGHEST):
+        even, odd = unzip(load(power, k * BATCH, BATCH))
+        even, odd = unzip(even + odd)
+        store(tenths, k * _TENTHS, even + odd)
+    for n in range(_LOWEST * _TENTHS, _TENTHS_SIZE):
+        levels[n] = decibels(tenths[n], _TENTH_ZERO)
     for part in range(RANGES):
         first, last = _RANGE_BINS[part], _RANGE_BINS[part + 1]
-        for frame in range(0, BATCH, TENTH):
-            powers = levels = 0
-            for k in range(first, last):
-                tenth = total(load(power, k * BATCH + frame, TENTH))
-                powers += tenth
-                levels += decibels(tenth, _TENTH_ZERO)
-            tonality[part] += decibels(powers, _RANGE_ZERO[part]) * (last - first) - levels
+        powers = summed = zeros(np.int64, _TENTHS)
+        for k in range(first, last):
+            powers, summed = powers + load(tenths, k * _TENTHS, _TENTHS), summed + load(levels, k * _TENTHS, _TENTHS)
+        store(tenths, 0, powers)
+        store(levels, 0, summed)
+        for n in range(start // TENTH, _TENTHS):
+            tonality[part] += decibels(tenths[n], _RANGE_ZERO[part]) * (last - first) - levels[n]
 
 
 @kernel
@@ -105,10 +117,10 @@ def write_cepstra(bands: Memory, row: Memory) -> None:
 
     for order in range(_MFCCS):
         plain = squares = 0
-        for frame in range(0, FRAMES, BATCH):
-            sums = zeros(np.int32, BATCH)
+        for frame in range(0, FRAMES, RUN):
+            sums = zeros(np.int32, RUN)
             for band in range(BANDS):
-                sums += load(levels, band * FRAMES + frame, BATCH) * _DCT[order * BANDS + band]
+                sums += load(levels, band * FRAMES + frame, RUN) * _DCT[order * BANDS + band]
             cepstrum = widen((sums + 0x4000) >> 15)
             plain, squares = plain + total(cepstrum), squares + total(cepstrum * cepstrum)
         row[_MFCC + order] = divide(plain + (0 if order else _MIDDLE_MFCC), 4 * FRAMES)  # From Q7 to Q5.
@@ -117,9 +129,9 @@ def write_cepstra(bands: Memory, row: Memory) -> None:
 
     size = BANDS // _GROUPS
     for group in range(_GROUPS):
-        steps = zeros(np.int32, BATCH)
+        steps = zeros(np.int32, RUN)
         for band in range(group * size, (group + 1) * size):
-            for frame in range(0, FRAMES, BATCH):
-                step = load(levels, band * FRAMES + frame + 1, BATCH) - load(levels, band * FRAMES + frame, BATCH)
-                steps += max(step, 0 - step) & load(_STEPS, frame, BATCH)
+            for frame in range(0, FRAMES, RUN):
+                step = load(levels, band * FRAMES + frame + 1, RUN) - load(levels, band * FRAMES + frame, RUN)
+                steps += max(step, 0 - step) & load(_STEPS, frame, RUN)
         row[_FLUX + group] = divide(total(steps), size * (FRAMES - 1))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from soundpost.features import layout
+from soundpost.features.kernels.bands import RUN
 from soundpost.features.kernels.fixed import decibels, q15, reference, times_q15
-from soundpost.features.kernels.spectrum import BATCH, FULL_SCALE_POWER
+from soundpost.features.kernels.spectrum import FULL_SCALE_POWER
 from soundpost.features.layout import BANDS, FRAMES, GROUP
 from soundpost.native.kernel import Memory, kernel
 from soundpost.native.lanes import load, scratch, store, total, zeros
@@ -21,12 +22,12 @@ _POWERS_SIZE = (_GROUPS + 1) * FRAMES
 def write_bursts(bands: Memory, row: Memory) -> None:
     """CREST and ONSET, from int64 (BANDS, FRAMES). That adds up to under 2^61, and no weight reaches 2."""
     powers, levels = scratch(np.int64, _POWERS_SIZE), scratch(np.int64, FRAMES)
-    for frame in range(0, FRAMES, BATCH):
-        weighted = zeros(np.int64, BATCH)
+    for frame in range(0, FRAMES, RUN):
+        weighted = zeros(np.int64, RUN)
         for group in range(_GROUPS):
-            plain = zeros(np.int64, BATCH)
+            plain = zeros(np.int64, RUN)
             for band in range(group * GROUP, (group + 1) * GROUP):
-                power = load(bands, band * FRAMES + frame, BATCH)
+                power = load(bands, band * FRAMES + frame, RUN)
                 plain += power
                 weighted += times_q15(power, _WEIGHTS[band])
             store(powers, group * FRAMES + frame, plain)

@@ -12,6 +12,7 @@ from soundpost.features.dictionary import ATOMS, FREQUENCIES, PICKS, WINDOW
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, deviation, divide
 from soundpost.native.kernel import Memory, kernel
 from soundpost.native.lanes import (
+    LANES,
     Vector,
     add_products,
     bit_length,
@@ -27,9 +28,11 @@ from soundpost.native.lanes import (
     zeros,
 )
 
-TOGETHER = 5
+TOGETHER = 5 * LANES // 8
 """Windows that `_project` takes at a time, so that each part of the dictionary is loaded once for all of them."""
 
+_TURNS = 5
+"""Windows whose products fit in the first cache."""
 _GROUP = 16
 """Atoms that are projected at a time."""
 _PAIRS = 2 * _GROUP
@@ -38,6 +41,7 @@ _SCALES = len(dictionary.SCALES)
 _PER_CENTRE = _SCALES * FREQUENCIES
 _FOLDED = len(_CENTRES) * WINDOW
 _FOLDED_SIZE, _PADDED_SIZE, _PRODUCTS_SIZE = TOGETHER * _FOLDED, 3 * WINDOW, TOGETHER * ATOMS
+_SUMS_SIZE = TOGETHER * _GROUP
 _COLUMN = layout.PURSUIT.start
 _RANKS = np.arange(ATOMS, dtype=np.int32)[::-1].copy()
 _RANK_MASK = 2 ** ATOMS.bit_length() - 1
@@ -103,24 +107,20 @@ def _fold(window: Memory, folded: Memory) -> None:
 @kernel
 def _project(folded: Memory, products: Memory) -> None:
     """From (TOGETHER, centre, WINDOW) to (TOGETHER, ATOMS)."""
-    at = 0
+    at, sums = 0, scratch(np.int32, _SUMS_SIZE)  # LLVM unrolls the windows, and keeps these in registers.
     for group in range(len(_GROUPS)):
         first, length = _GROUPS[group, 0], _GROUPS[group, 1]
         samples = offset(folded, first // _PER_CENTRE * WINDOW)
-        a = b = c = d = e = zeros(np.int32, _GROUP)
+        for window in range(TOGETHER):
+            store(sums, window * _GROUP, zeros(np.int32, _GROUP))
         for n in range(0, length, 2):
             atoms = load(_HALVES, at, _PAIRS)
             at += _PAIRS
-            a = add_products(a, atoms, samples, n)
-            b = add_products(b, atoms, samples, n + _FOLDED)
-            c = add_products(c, atoms, samples, n + 2 * _FOLDED)
-            d = add_products(d, atoms, samples, n + 3 * _FOLDED)
-            e = add_products(e, atoms, samples, n + 4 * _FOLDED)
-        store(products, first, a)
-        store(products, first + ATOMS, b)
-        store(products, first + 2 * ATOMS, c)
-        store(products, first + 3 * ATOMS, d)
-        store(products, first + 4 * ATOMS, e)
+            for window in range(TOGETHER):
+                added = add_products(load(sums, window * _GROUP, _GROUP), atoms, samples, window * _FOLDED + n)
+                store(sums, window * _GROUP, added)
+        for window in range(TOGETHER):
+            store(products, window * ATOMS + first, load(sums, window * _GROUP, _GROUP))
 
 
 @kernel
@@ -136,30 +136,42 @@ def _best(ranked: Vector) -> int:
 
 
 @kernel
+def _take_away(products: Memory, row: Memory, weight: int, atom: int) -> Vector:
+    left = load(products, atom, _GROUP) - widen(load(row, atom, _GROUP)) * weight
+    store(products, atom, left)
+    return _ranked(left, atom)
+
+
+@kernel
+def _pursue(all_products: Memory, gram: Memory, chosen: Memory) -> None:
+    """For _TURNS windows. They take turns, so that the next row of `gram` is known in time to fetch it."""
+    for window in range(_TURNS):
+        products, best = offset(all_products, window * ATOMS), zeros(np.int32, _GROUP)
+        for atom in range(0, ATOMS, _GROUP):
+            best = max(best, _ranked(load(products, atom, _GROUP), atom))
+        chosen[window * PICKS] = _best(best)
+    for pick in range(1, PICKS):
+        for window in range(_TURNS):
+            products, last = offset(all_products, window * ATOMS), chosen[window * PICKS + pick - 1]
+            following = chosen[(window + 1) * PICKS + pick - 1] if window + 1 < _TURNS else chosen[pick]
+            row, weight = offset(gram, last * ATOMS), (products[last] + 0x4000) >> 15
+            best = other = zeros(np.int32, _GROUP)
+            for atom in range(0, ATOMS, 2 * _GROUP):
+                prefetch(gram, following * ATOMS + atom)
+                best = max(best, _take_away(products, row, weight, atom))
+                other = max(other, _take_away(products, row, weight, atom + _GROUP))
+            chosen[window * PICKS + pick] = _best(max(best, other))
+
+
+@kernel
 def choose_atoms(windows: Memory, stride: int, gram: Memory, chosen: Memory) -> None:
     """Writes (TOGETHER, PICKS) atom numbers, for int32 windows that lie `stride` apart."""
-    folded, all_products = scratch(np.int16, _FOLDED_SIZE), scratch(np.int32, _PRODUCTS_SIZE)
+    folded, products = scratch(np.int16, _FOLDED_SIZE), scratch(np.int32, _PRODUCTS_SIZE)
     for window in range(TOGETHER):
         _fold(offset(windows, window * stride), offset(folded, window * _FOLDED))
-    _project(folded, all_products)
-
-    for window in range(TOGETHER):
-        best = zeros(np.int32, _GROUP)
-        for atom in range(0, ATOMS, _GROUP):
-            best = max(best, _ranked(load(all_products, window * ATOMS + atom, _GROUP), atom))
-        chosen[window * PICKS] = _best(best)
-    for pick in range(1, PICKS):  # The windows take turns, so that the next row of `gram` is known in time to fetch it.
-        for window in range(TOGETHER):
-            products, last = offset(all_products, window * ATOMS), chosen[window * PICKS + pick - 1]
-            following = chosen[(window + 1) * PICKS + pick - 1] if window + 1 < TOGETHER else chosen[pick]
-            weight = (products[last] + 0x4000) >> 15
-            best = zeros(np.int32, _GROUP)
-            for atom in range(0, ATOMS, _GROUP):
-                prefetch(gram, following * ATOMS + atom)
-                left = load(products, atom, _GROUP) - widen(load(gram, last * ATOMS + atom, _GROUP)) * weight
-                store(products, atom, left)
-                best = max(best, _ranked(left, atom))
-            chosen[window * PICKS + pick] = _best(best)
+    _project(folded, products)
+    for window in range(0, TOGETHER, _TURNS):
+        _pursue(offset(products, window * ATOMS), gram, offset(chosen, window * PICKS))
 
 
 @kernel

@@ -12,10 +12,10 @@ from soundpost.features.kernels.bands import (
     write_tonality,
 )
 from soundpost.features.kernels.bursts import write_bursts
-from soundpost.features.kernels.loudness import a_weighted_level
+from soundpost.features.kernels.loudness import write_loudness
 from soundpost.features.kernels.pursuit import TOGETHER, choose_atoms, gram_matrix, write_pursuit
 from soundpost.features.kernels.spectrum import BATCH, BINS, centre, power_spectra
-from soundpost.features.layout import BANDS, FRAME, FRAMES, HOP, LEVEL, RATE, WIDTH
+from soundpost.features.layout import BANDS, FRAME, FRAMES, HOP, RATE, WIDTH
 from soundpost.native.kernel import Int16s, Memory, entry, kernel
 from soundpost.native.lanes import offset, scratch, store, zeros
 
@@ -36,10 +36,11 @@ def write_spectral(centred: Memory, exponents: Memory, row: Memory) -> None:
     power, bands = scratch(np.int64, _POWER_SIZE), scratch(np.int64, _BANDS_SIZE)
     tonality = scratch(np.int64, RANGES)
     store(tonality, 0, zeros(np.int64, RANGES))
-    for frame in range(0, FRAMES, BATCH):
+    for done in range(0, FRAMES, BATCH):
+        frame = min(done, FRAMES - BATCH)  # The last batch may repeat some frames.
         power_spectra(offset(centred, frame * FRAME), offset(exponents, frame), power)
         add_bands(power, offset(bands, frame))
-        add_tonality(power, tonality)
+        add_tonality(power, done - frame, tonality)
     write_cepstra(bands, row)
     write_levels(bands, row)
     write_bursts(bands, row)
@@ -63,4 +64,4 @@ def write_rows(gram: Int16s, samples: Int16s, seconds: int, opening: int, rows: 
         centre_frames(audio, opening != 0 and second == 0, centred, exponents)
         write_spectral(centred, exponents, row)
         write_atoms(centred, gram, chosen, row)
-        row[LEVEL] = a_weighted_level(audio)
+    write_loudness(offset(samples, HOP), seconds, rows)

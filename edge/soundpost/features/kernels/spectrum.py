@@ -6,20 +6,22 @@ from soundpost.features.kernels.fixed import q15, times_q15
 from soundpost.features.layout import FFT_SIZE, FRAME
 from soundpost.native.kernel import Memory, kernel
 from soundpost.native.lanes import (
+    LANES,
     Vector,
     bit_length,
-    gather,
     largest,
     load,
+    offset,
     scratch,
     smallest,
     store,
     total,
+    transpose,
     widen,
     zeros,
 )
 
-BATCH = 8
+BATCH = LANES
 """Frames at a time."""
 BINS = FFT_SIZE // 2
 CENTRED_BITS = 21
@@ -112,8 +114,10 @@ def _power(real: Vector, imaginary: Vector, shift: Vector) -> Vector:
 def power_spectra(centred: Memory, exponents: Memory, power: Memory) -> None:
     """From int32 (BATCH, FRAME) to int64 (BINS, BATCH), Q8, on one scale again. Bin 0 is not written."""
     points = scratch(np.int32, _BATCH_SIZE)
-    for n in range(FRAME):  # Even samples become real parts, and odd ones imaginary.
-        store(points, n * BATCH, times_q15(gather(centred, n, FRAME, BATCH), _WINDOW[n]))
+    for first in range(0, FRAME, BATCH):  # Even samples become real parts, and odd ones imaginary.
+        transpose(offset(centred, first), FRAME, offset(points, first * BATCH), BATCH, BATCH)
+        for n in range(first, first + BATCH):
+            store(points, n * BATCH, times_q15(load(points, n * BATCH, BATCH), _WINDOW[np.uint64(n)]))
     for n in range(FRAME, FFT_SIZE):
         store(points, n * BATCH, zeros(np.int32, BATCH))
     _fft(points)
