@@ -17,10 +17,12 @@ class InForce:
     """The state that the place is in."""
 
     id: str
-    """Short and printable. It lasts across restarts and model updates."""
+    """Short and printable. It lasts across restarts and model updates, once a model has the state."""
     name: str | None
     """The operator's word for it, or a known fault's."""
     standing: Standing
+    was: tuple[str, ...] = ()
+    """Its ids from before a model had it."""
 
 
 @dataclass(slots=True)

@@ -39,6 +39,7 @@ class _State(Struct):
     last_heard: int = 0
     arrivals: list[int] = []
     longest_visit_s: int = 0
+    was: tuple[str, ...] = ()
 
 
 class _Timer(Struct):
@@ -91,7 +92,7 @@ def dumps(tracker: Tracker, monitor: DriftMonitor, enrolment: Enrolment | None) 
     episode, bank = monitor.episode, tracker.bank
     stored = _Snapshot(
         tracker.now,
-        [_stored(known) for known in bank.states + bank.covered if known.last_heard or not known.trained],
+        [_stored(known) for known in bank.states + bank.covered if known.last_heard or known.was or not known.trained],
         tracker.current.id if tracker.current else None,
         _runs(tracker.history.seconds),
         _Episode(episode.name, episode.state, episode.rows, episode.until) if episode else None,
@@ -135,6 +136,7 @@ def _stored(known: KnownState) -> _State:
         known.last_heard,
         known.arrivals,
         known.longest_visit_s,
+        known.was,
     )
 
 
@@ -151,6 +153,7 @@ def _known(state: _State) -> KnownState:
         last_heard=state.last_heard,
         arrivals=state.arrivals,
         longest_visit_s=state.longest_visit_s,
+        was=state.was,
     )
 
 

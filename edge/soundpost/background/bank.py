@@ -21,6 +21,7 @@ RESTLESS: Final = 8, 12 * 3600
 """So many new states within so long are no run of faults, but a place that never sounds the same twice."""
 STEADY_WINDOWS: Final = 1080
 """A state that has kept within its own bounds for three hours in all is judged by them, even at such a place."""
+_MOST_FORMER_IDS = 4
 _FAMILIAR_WINDOWS = 30
 _MOST_DEVIATIONS = 2.5
 _WANDER_MARGIN = 2
@@ -47,6 +48,8 @@ class KnownState:
     arrivals: list[int] = field(default_factory=list)
     """When its first and its latest visit began."""
     longest_visit_s: int = 0
+    was: tuple[str, ...] = ()
+    """Its ids from before a model had it. What the operator has set under those still holds."""
 
     @property
     def usual(self) -> bool:
@@ -93,11 +96,13 @@ class Bank:
         """The variance of each column from one visit to the next, at a restless place."""
         self._norms: Norm | None = None
         for known in kept:
-            if known.origin is None and not (trained and known.standing == "normal"):
-                cover = self._cover(known, len(trained))
+            if known.origin is not None:
+                continue
+            if cover := self._cover(known, len(trained)):
+                cover.was = tuple(dict.fromkeys((*cover.was, known.id)))[:_MOST_FORMER_IDS]
+                cover.active |= known.active and cover.standing == "fault"
+            if not (trained and known.standing == "normal"):
                 (self.covered if cover else self.states).append(known)
-                if cover and cover.standing == "fault":
-                    cover.active |= known.active
 
     @property
     def norms(self) -> Norm:
@@ -173,7 +178,7 @@ def _carried_over(state: State, before: KnownState | None) -> KnownState:
         state.id, state.norm, "fault" if state.fault else "normal", state, state.fingerprint, state.parent
     )
     if before:
-        known.last_heard, known.active = before.last_heard, before.active and state.fault
+        known.last_heard, known.active, known.was = before.last_heard, before.active and state.fault, before.was
         if before.origin == known.origin:
             known.norm, known.windows, known.steady_windows = before.norm, before.windows, before.steady_windows
     return known

@@ -77,8 +77,8 @@ class Timers:
         self._due: list[tuple[int, Overdue]] = []
 
     def name(self, known: KnownState) -> str | None:
-        named = self.settings[known.id].name if known.id in self.settings else None
-        return named or (known.trained.name if known.trained else None)
+        names = (self.settings[key].name for key in (known.id, *known.was) if key in self.settings)
+        return next(filter(None, names), known.trained.name if known.trained else None)
 
     def cycles(self, known: KnownState) -> bool:
         """Whether it comes and goes regularly."""
@@ -125,7 +125,7 @@ class Timers:
         if learned and known.standing == "routine":
             longest, away = 2 * known.longest_visit_s + _ROUTINE_SLACK_S, None
         longest, away = longest and max(longest, accepted.longest_s), away and max(away, accepted.away_s)
-        for settings in filter(None, map(self.settings.get, (self.name(known) or "", known.id))):
+        for settings in filter(None, map(self.settings.get, (self.name(known) or "", *known.was, known.id))):
             longest, away = settings.longest_s or longest, settings.away_s or away
         limit = longest if timer.present else away
         return (

@@ -69,8 +69,8 @@ class DriftMonitor:
         if current:
             hidden = before is not None and before is not current and not before.usual
             self.timers.update(bank, current, self._tracker.now - since_s, hidden=hidden)
-            fault = bank.fault_like(current)
-            self.in_force = InForce(current.id, self.timers.name(fault or current), (fault or current).standing)
+            named = bank.fault_like(current) or current
+            self.in_force = InForce(current.id, self.timers.name(named), named.standing, current.was)
 
     def switched(self) -> None:
         """The bank is another model's. Evidence of a state that it has learned is of no more use."""

@@ -106,7 +106,7 @@ def _finds_events(new: Model, held_back: Rows, events: Rows) -> Finding:
     probes = np.vstack([overlay(new.site.foreground_rows, held_back), events])
     probes = thin(probes[probes[:, layout.LEVEL] > clear], MOST_PROBES)
     if len(probes) < 10:
-        return Finding(check, True, f"not tested: only {len(probes)} s of known events are clearly louder than it")
+        return Finding(check, True, "not tested: too few known events are clearly louder than it")
     # Each by itself, or a few that are alike would pass for the background.
     pauses = np.resize(held_back, (len(probes), _PAUSE_S, layout.WIDTH))
     heard = np.concatenate([pauses, probes[:, None]], axis=1)

@@ -92,3 +92,15 @@ def test_the_operator_names_a_state_and_sets_its_limit():
     (drift,) = only(Drift, pipeline.update_rows(np.vstack([cycles(2), room(120), room(900, "pump")])))
     assert drift.change == '"pump running" has lasted 10 min, and its limit is 10 min'
     assert pipeline.in_force.name == "pump running"
+
+
+def test_what_the_operator_set_on_the_first_day_holds_under_the_first_model_and_after_a_restart():
+    first, second = Pipeline(), Pipeline(pump_model())
+    first.update_rows(cycles(7))
+    before = first.in_force.id
+    first.switch(pump_model())
+    second.restore(first.snapshot())
+    second.configure({before: StateSettings(name="pump running", longest_s=600)})
+    (drift,) = only(Drift, second.update_rows(np.vstack([room(120), room(900, "pump")])))
+    assert drift.change.startswith('"pump running" has lasted 10 min')
+    assert (second.in_force.id, second.in_force.was) == (running().id, (before,))
