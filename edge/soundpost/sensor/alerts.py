@@ -13,13 +13,13 @@ from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL, MAX_TEXT, pack_rows
 from soundpost.sensor.analysis import Batch
-from soundpost.sensor.notify import Notifier
+from soundpost.sensor.notify import NotifyPolicy
 from soundpost.sensor.recorder import Recorder
 from soundpost.sensor.repeats import Names, Span, pause_s
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.uplink import Uplink
 from soundpost.storage.store import Store
-from soundpost.tagger.events import LAG_S, STEP_S, Tagged, Tags
+from soundpost.tagger.events import LAG_S, STEP_S, Tagged, Tags, own_tags
 from soundpost.tagger.rules import Trigger
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ class _RuleEvent(NamedTuple):
     start: messages.EventStart
     trigger: Trigger
     span: Span
+    clip: str | None
 
 
 class Alerts:
@@ -51,7 +52,7 @@ class Alerts:
     ) -> None:
         self._store, self._stamp, self._uplink, self._recorder = store, stamp, uplink, recorder
         self._review, self._pace = review, pace
-        self._notifier = Notifier(store, settings, uplink.faults, taught)
+        self._policy = NotifyPolicy(store, settings, uplink.faults, taught)
         self.open: dict[float, messages.EventStart] = {}
         """The detector's events, by their start."""
         self._rule_events: list[_RuleEvent] = []
@@ -60,7 +61,7 @@ class Alerts:
 
     def take(self, batch: Batch) -> None:
         self._recorder.hear(batch)
-        self._notifier.prepare(batch)
+        self._policy.prepare(batch)
         for index, result in enumerate(batch.results):
             tagged = batch.tagged.get(index)
             match result:
@@ -81,7 +82,7 @@ class Alerts:
         if batch.broken_off:
             self._end_rule_events(lambda _: True)
         if batch.snapshot:
-            self._notifier.save(batch.t)
+            self._policy.save(batch.t)
 
     def _second(self, second: results.Second, batch: Batch) -> None:
         self._judged = second.t + 1
@@ -93,7 +94,9 @@ class Alerts:
 
     def _start(self, event: results.EventStart, batch: Batch, tagged: Tagged | None) -> None:
         tags = tagged.tags if tagged else ()
-        notify, matched = self._notifier.start(event, self._judged, _names(event.label, tags))
+        outer = None if event.within is None else self.open.get(event.within)
+        own = own_tags(tags, [tag.label for tag in outer.tags] if outer else ())
+        notify, matched = self._policy.start(event, self._judged, _names(event.label, tags), _names(event.label, own))
         self._recorder.begin(event, tagged)
         for ruled in self._rule_events if not notify else ():
             if ruled.trigger.name in matched and abs(ruled.start.start_s - event.start) <= STEP_S:
@@ -103,7 +106,7 @@ class Alerts:
         self.open[event.start] = self._announce(
             event.start,
             batch,
-            within=None if event.within is None else self.open.get(event.within),
+            within=outer,
             excess_db=_decibels(event.excess_db),
             unusualness=round(float(event.unusualness), 3),
             label=_label(event.label),
@@ -115,7 +118,7 @@ class Alerts:
     def _hear(self, heard: Span, label: str | None, tags: Tags, batch: Batch) -> None:
         """Consumers act on a start, so a rule that is met in the middle of a sound begins an event of its own."""
         names = _names(label, tags)
-        if not (due := self._notifier.hear(heard, names)):
+        if not (due := self._policy.hear(heard, names)):
             return
         reminds = any(event.trigger in due for event in self._rule_events)
         self._end_rule_events(lambda event: event.trigger in due)
@@ -131,9 +134,10 @@ class Alerts:
             label=_label(label),
             tags=_tags(tags),
             notify=True,
-            matched=self._notifier.matched(names),
+            matched=self._policy.matched(names),
         )
-        self._rule_events.append(_RuleEvent(start, trigger, span))
+        clip = self._recorder.excerpt(start.event_id, heard.start, heard.end)
+        self._rule_events.append(_RuleEvent(start, trigger, span, clip))
 
     def _announce(
         self, t: float, batch: Batch, *, within: messages.EventStart | None, **keys: Any
@@ -157,14 +161,14 @@ class Alerts:
             self._hear(Span(event.start, event.end), event.label, (), batch)
         self._end_rule_events(lambda inner: inner.start.within == start.event_id)
         del self.open[event.start]
-        self._notifier.end(event)
+        self._policy.end(event)
         if tagged and tagged.in_clip is None:
             self._uplink.drops.add("tags")
         self._close(
             start,
             event.end - start.start_s,
             tags=_tags(tags),
-            matched=self._notifier.matched(_names(event.label, tags)),
+            matched=self._policy.matched(_names(event.label, tags)),
             excess_db=_decibels(event.excess_db),
             unusualness=round(float(event.unusualness), 3),
             label=_label(event.label),
@@ -178,7 +182,7 @@ class Alerts:
     def _end_rule_events(self, is_over: Callable[[_RuleEvent], bool]) -> None:
         for event in list(filter(is_over, self._rule_events)):
             self._rule_events.remove(event)
-            self._close(event.start, event.span.end - event.start.start_s)
+            self._close(event.start, event.span.end - event.start.start_s, clip=event.clip)
 
     def _close_interrupted(self) -> None:
         starts = []

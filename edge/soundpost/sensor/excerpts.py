@@ -1,6 +1,7 @@
 """The audio that is held in memory in case a clip is wanted of it."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ MOST_SAMPLES: Final = 12
 """3 MB."""
 
 
-class Tape:
+class AudioBuffer:
     """The last half minute, and the first `max_s` seconds from each mark that is open."""
 
     def __init__(self, max_s: float) -> None:
@@ -37,14 +38,16 @@ class Tape:
         self._marked[first] = list(self._recent)
 
     def cut(self, first: float, last: float) -> Samples:
-        """Closes the mark at `first`. Without one, it gives what is still recent."""
-        if marked := self._marked.pop(first, None):
-            last = min(last, first + self._max_s)
-        pieces = [
-            samples[max(round((first - t) * RATE), 0) : max(round((last - t) * RATE), 0)]
-            for t, samples in marked or self._recent
-        ]
-        return np.concatenate([np.empty(0, np.int16), *pieces])
+        """Closes the mark at `first`."""
+        return _between(self._marked.pop(first), first, min(last, first + self._max_s))
+
+    def recent(self, first: float, last: float) -> Samples:
+        return _between(self._recent, first, last)
+
+
+def _between(blocks: Iterable[tuple[float, Samples]], first: float, last: float) -> Samples:
+    pieces = [block[max(round((first - t) * RATE), 0) : max(round((last - t) * RATE), 0)] for t, block in blocks]
+    return np.concatenate([np.empty(0, np.int16), *pieces])
 
 
 class _Sample(NamedTuple):
@@ -59,8 +62,8 @@ class BackgroundSamples:
     When it is full, the later of the two that sound most alike goes. The latest of all always stays.
     """
 
-    def __init__(self, tape: Tape) -> None:
-        self._tape = tape
+    def __init__(self, audio: AudioBuffer) -> None:
+        self._audio = audio
         self._rows: list[Rows] = []
         self._next = 0
         self._samples: list[_Sample] = []
@@ -79,7 +82,7 @@ class BackgroundSamples:
             levels = np.array([sample.levels_db for sample in self._samples])
             apart = np.linalg.norm(levels[:, None] - levels, axis=2)
             del self._samples[1 + int(np.argmin([apart[n, :n].min() for n in range(1, MOST_SAMPLES)]))]
-        self._samples.append(_Sample(start, levels_db, self._tape.cut(start, self._next)))
+        self._samples.append(_Sample(start, levels_db, self._audio.recent(start, self._next)))
 
     def nearest(self, levels_db: Floats, *, since: float = -np.inf, until: float = np.inf) -> Samples | None:
         """Of those that lie wholly within these times, the one that sounds most like these band levels."""

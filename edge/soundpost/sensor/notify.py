@@ -23,7 +23,7 @@ class Decision(NamedTuple):
     """The names in the rules that it matches."""
 
 
-class Notifier:
+class NotifyPolicy:
     def __init__(self, store: Store, settings: ActiveSettings, faults: Faults, taught: Callable[[], list[str]]) -> None:
         self._store, self._settings, self._faults, self._taught = store, settings, faults, taught
         self._named, self._repeats, self._budget = NamedSounds(), Repeats(), Budget(settings.notify_per_day)
@@ -50,14 +50,13 @@ class Notifier:
         else:
             self._faults.clear("rules", "every rule can match")
 
-    def start(self, event: EventStart, heard_until: float, names: Names) -> Decision:
+    def start(self, event: EventStart, heard_until: float, names: Names, own: Names) -> Decision:
+        """Any of `names` can make it notify, but only its `own` can keep it quiet."""
         rules = self._rules
         met = self._named.hear(self._triggers, rules, Span(event.start, heard_until), names, new=True)
         repeat = self._repeats.is_repeat(event, rules)
-        if met or matches([*rules.never_notify, *rules.notify_after_s], names):
-            notify = any(met.values())
-        else:
-            notify = not repeat and self._spend(event)
+        ruled = [*rules.never_notify, *rules.notify_after_s, *(sound for trigger in met for sound in trigger.sounds)]
+        notify = any(met.values()) or (not (repeat or matches(ruled, own)) and self._spend(event))
         if notify and not repeat:
             self._repeats.add(event)
         return Decision(notify, self.matched(names))

@@ -15,7 +15,7 @@ from soundpost.errors import SoundpostError
 from soundpost.protocol.clips import Take
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.clips import Clips
-from soundpost.sensor.excerpts import SAMPLE_S, BackgroundSamples, Tape
+from soundpost.sensor.excerpts import SAMPLE_S, AudioBuffer, BackgroundSamples
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.uplink import Uplink
 from soundpost.storage.store import Store
@@ -55,8 +55,8 @@ class Recorder:
             self._clips = Clips(config.clips, folder, config.name, partial(uplink.drops.add, "clips"))
         else:
             uplink.faults.clear("clips", "they are turned off")
-        self._tape = Tape(self._max_s)
-        self._background = BackgroundSamples(self._tape)
+        self._audio = AudioBuffer(self._max_s)
+        self._background = BackgroundSamples(self._audio)
         self._open: dict[float, _Event] = {}
         self._ended: deque[_Event] = deque(maxlen=_REMEMBERED_EVENTS)
         self._tagger_names: tuple[str, ...] = ()
@@ -67,7 +67,7 @@ class Recorder:
             return
         self._tagger_names = batch.tagger_names
         for t, samples in batch.audio:
-            self._tape.hear(t, samples)
+            self._audio.hear(t, samples)
         for second in batch.results if self._shares else ():
             if isinstance(second, results.Second):
                 self._background.hear(second)
@@ -75,7 +75,7 @@ class Recorder:
     def begin(self, event: results.EventStart, tagged: Tagged | None) -> None:
         if self._clips:
             self._open[event.start] = _Event(event.start)
-            self._tape.mark(event.start - CLIP_MARGIN_S)
+            self._audio.mark(event.start - CLIP_MARGIN_S)
             self._judge(self._clips, event, tagged)
 
     def end(self, event: results.EventEnd, event_id: str, tagged: Tagged | None) -> str | None:
@@ -85,11 +85,19 @@ class Recorder:
         self._open[event.start].end = event.end
         self._judge(self._clips, event, tagged)
         self._ended.append(ended := self._open.pop(event.start))
-        samples = self._tape.cut(event.start - CLIP_MARGIN_S, event.end + CLIP_MARGIN_S)
+        samples = self._audio.cut(event.start - CLIP_MARGIN_S, event.end + CLIP_MARGIN_S)
         others = (*self._open.values(), *self._ended)
         if not (any(other.private and self._holds(ended, other) for other in others) or self._doubtful(tagged)):
             ended.clip = self._keep(self._clips, event_id, "event", samples)
         return ended.clip
+
+    def excerpt(self, event_id: str, start: float, end: float) -> str | None:
+        """The clip of an event that a rule has begun: the seconds that met it, which nothing checks for `no_clip`."""
+        if not self._clips or self._settings.rules.no_clip:
+            return None
+        first = start - CLIP_MARGIN_S
+        samples = self._audio.recent(first, min(end + CLIP_MARGIN_S, first + self._max_s))
+        return self._keep(self._clips, event_id, "event", samples) if len(samples) else None
 
     def drift(self, drift: results.Drift) -> None:
         """Nothing checks the background for the sounds of `no_clip`, so under that rule none of it is kept."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple, TypeAlias
 
@@ -26,6 +26,7 @@ _OVERLAP_S = 0.4
 LAG_S: Final = 6
 """Audio outside events waits this long, so that the detector is first to announce what it finds."""
 _RECENT_S = 60
+_OUTSCORED_BY = 0.3
 
 
 class Tagged(NamedTuple):
@@ -167,6 +168,11 @@ class EventTagger:
     def _tags(self, scores: Scores) -> Tags:
         best = sorted(scores.items(), key=lambda item: -item[1])[:MOST_TAGS]
         return tuple((name, round(score, 3)) for name, score in best if score >= self._min_score)
+
+
+def own_tags(tags: Tags, outer: Collection[str]) -> Tags:
+    """Of a sound within a longer one: without that one's tags, where another has clearly outscored them."""
+    return tuple((name, score) for name, score in tags if name not in outer or score > tags[0][1] - _OUTSCORED_BY)
 
 
 def _keep_highest(kept: Scores, scores: Scores) -> None:

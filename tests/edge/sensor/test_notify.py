@@ -1,5 +1,7 @@
 import base64
 import zlib
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ from soundpost.features import layout
 from soundpost.features.extractor import extract
 from soundpost.protocol.settings import Rules
 from soundpost.sensor.budget import DAY_S, Budget
+from soundpost.sensor.notify import NotifyPolicy
 from soundpost.sensor.repeats import NamedSounds, Repeats, Span
+from soundpost.storage.store import Store
+from soundpost.tagger.events import own_tags
 from soundpost.tagger.rules import triggers
 from soundpost.tagger.settings import TaggerConfig
 from tests.support.results import event_end, event_start
@@ -77,17 +82,33 @@ def test_alarms_need_no_rule(name, seconds, expected):
     assert notified(range(seconds), name, new=False) == []
 
 
+@pytest.mark.parametrize("rule", ["never_notify", "always_notify"])
+@pytest.mark.parametrize(("speech", "expected"), [(0.4, True), (0.8, False)])
+def test_a_rule_for_a_long_sound_does_not_silence_another_within_it(tmp_path, rule, speech, expected):
+    settings = SimpleNamespace(rules=Rules(**{rule: ("speech",)}), notify_per_day=10)
+    policy, keys = NotifyPolicy(Store(tmp_path), settings, Mock(), lambda: ["speech"]), heard("tone")
+    policy.prepare(SimpleNamespace(tagger=TaggerConfig(), tagger_names=()))
+    policy.start(event_start(0, **heard("thud")), 1, ["Speech"], ["Speech"])
+    own = [name for name, _ in own_tags((("Siren", 0.9), ("Speech", speech)), ["Speech"])]
+    assert policy.start(event_start(9, within=0, **keys), 10, ["Siren", "Speech"], own).notify == expected
+
+
+def heard(kind, seed=0):
+    """An event's rows, and the background under them."""
+    n, rng = np.arange(layout.RATE), np.random.default_rng(seed)
+    sounds = {"tone": np.sin(n * 1.2) * (n < 9_000), "thud": np.sin(n / 20) * np.exp(-(n % 5_000) / 400) * 4}
+    room = rng.normal(0, 60, (2, layout.RATE))
+    rows = extract((room + np.outer([0, rng.uniform(500, 700)], sounds[kind])).astype(np.int16).ravel())
+    return {"rows": rows[1:], "background_db": layout.decode(rows[0])[layout.POWER]}
+
+
 class Place:
     def __init__(self):
-        self.repeats, self._rng = Repeats(), np.random.default_rng(0)
+        self.repeats = Repeats()
 
     def wakes(self, t, kind, **keys):
         """Whether this event is news, and so notifies."""
-        n = np.arange(layout.RATE)
-        sounds = {"tone": np.sin(n * 1.2) * (n < 9_000), "thud": np.sin(n / 20) * np.exp(-(n % 5_000) / 400) * 4}
-        room = self._rng.normal(0, 60, (2, layout.RATE))
-        rows = extract((room + np.outer([0, self._rng.uniform(500, 700)], sounds[kind])).astype(np.int16).ravel())
-        keys |= {"rows": rows[1:], "background_db": layout.decode(rows[0])[layout.POWER]}
+        keys |= heard(kind, seed=t)
         start = event_start(t, **keys)
         if news := not self.repeats.is_repeat(start, Rules()):
             self.repeats.add(start)

@@ -40,7 +40,9 @@ def test_a_rule_that_matches_late_starts_an_event_and_repeats_notify_after_a_qui
     bells = [(BELL, at, at + 2) for at in (90, 105, 120, 200)]
     audio = tones(220, (SPEECH, 20, 70), (BELL, 23, 30), *bells)
     rules = {"always_notify": ["bell"], "quiet_s": 40}
-    late, *others = replay(tmp_path, listener, start, audio, tagger=tagger, rules=rules)
+    clips = {"enabled": True, "folder": "clips"}
+    late, *others = replay(tmp_path, listener, start, audio, tagger=tagger, rules=rules, clips=clips)
+    assert (tmp_path / "clips" / listener.wait("event", event_id=late["event_id"], phase="end")["clip"]).exists()
     assert 20 <= late["start_s"] <= 24
     assert (late["within"], late["matched"]) == (listener.wait("event")["event_id"], ["bell"])
     assert [event["start_s"] for event in others] == [90, 200]
