@@ -9,6 +9,7 @@ import numpy as np
 from soundpost.batch.timeline import FileResult, Part
 from soundpost.features import layout
 from soundpost.results import Drift, DriftKind, EventEnd, Second
+from soundpost.tagger.classes import most_telling
 
 _STANDS_OUT_DB = 6.0
 _RANGE_DB = 25.0
@@ -45,8 +46,8 @@ class DetectedEvent:
 
     @property
     def name(self) -> str | None:
-        """Its label, or else its best tag."""
-        return self.label or (self.tags[0].label if self.tags else None)
+        """Its label, or else the best tag that says most."""
+        return self.label or most_telling([tag.label for tag in self.tags or ()])
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, D
 from soundpost.batch.reading import Closed
 from soundpost.batch.wording import counted, hms, printable
 from soundpost.tables import as_text
+from soundpost.tagger.classes import most_telling
 
 Format: TypeAlias = Literal["table", "json", "csv", "raven"]
 Span: TypeAlias = tuple[float, float, str | None]
@@ -22,7 +23,7 @@ Change: TypeAlias = tuple[float, str]
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=datetime.isoformat).encode
 
 
-class Report:
+class Printer:
     """Each method gives the lines to print at that point."""
 
     def begin(self) -> Iterable[str]:
@@ -39,7 +40,7 @@ class Report:
         return ()
 
 
-class JsonLines(Report):
+class JsonLines(Printer):
     def add(self, found: Detected) -> Iterator[str]:
         line: dict[str, Any] = {"type": found.TYPE} | {key: getattr(found, key) for key in found.__match_args__}
         if line["time"] is None:
@@ -49,7 +50,7 @@ class JsonLines(Report):
         yield _encode(line)
 
 
-class TextTable(Report):
+class TextTable(Printer):
     """Rows print as they come, so its widths are fixed. Each file has a heading."""
 
     def __init__(self) -> None:
@@ -79,7 +80,7 @@ class TextTable(Report):
             case DetectedTags():
                 start, length, score = found.start, f"{found.end - found.start} s", found.tags[0].score
                 what = f"tags{_listed(found.tags)}"
-                self._best_tags[found.tags[0].label] += found.end - found.start
+                self._best_tags[most_telling([tag.label for tag in found.tags]) or ""] += found.end - found.start
         clock = f"{found.time.isoformat(' ', 'seconds'):<27}" if found.time else ""
         yield f"  {clock}{hms(start):>8} {length:>7} {score:>6.2f}  {what}"
 
@@ -96,7 +97,7 @@ class TextTable(Report):
             yield f"Most tagged: {'; '.join(f'{printable(name)} {hms(seconds)}' for name, seconds in most)}."
 
 
-class CsvTable(Report):
+class CsvTable(Printer):
     def begin(self) -> Iterator[str]:
         yield "file,start,end,time,label,tags,low_hz,high_hz,score,excess_db,peak_dbfs,id,within"
 
@@ -117,7 +118,7 @@ class CsvTable(Report):
             yield line.getvalue().removesuffix("\r\n")
 
 
-class RavenTable(Report):
+class RavenTable(Printer):
     """Its times run on through the files, as Raven counts them when it opens them as one sequence."""
 
     def __init__(self) -> None:
@@ -146,7 +147,7 @@ class RavenTable(Report):
         self._before_s += closed.duration_s
 
 
-REPORTS: Final[dict[Format, type[Report]]] = {
+PRINTERS: Final[dict[Format, type[Printer]]] = {
     "table": TextTable,
     "json": JsonLines,
     "csv": CsvTable,

@@ -10,7 +10,7 @@ _FRAME = 256
 _WINDOW = (np.hanning(_FRAME) / np.hanning(_FRAME).sum() * 2 / FULL_SCALE).astype(np.float32)
 
 
-class Strip:
+class PeakColumns:
     """Keeps the peak of each run of `span` columns. When it is full, `span` doubles."""
 
     def __init__(self, height: int, width: int = 1200) -> None:
@@ -38,7 +38,7 @@ class Strip:
         return self._peaks[: -(-self._count // self.span)]
 
 
-class Scores(Strip):
+class Scores(PeakColumns):
     def __init__(self) -> None:
         super().__init__(1)
 
@@ -48,7 +48,7 @@ class Scores(Strip):
 
 class Spectrogram:
     def __init__(self) -> None:
-        self._strip = Strip(_FRAME // 2 + 1)
+        self._columns = PeakColumns(_FRAME // 2 + 1)
         self._rest: Samples = np.empty(0, np.int16)
 
     def update(self, samples: Samples) -> None:
@@ -56,14 +56,14 @@ class Spectrogram:
         whole = len(samples) - len(samples) % _FRAME
         self._rest = samples[whole:].copy()
         frames = samples[:whole].reshape(-1, _FRAME).astype(np.float32)
-        self._strip.update(np.abs(np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * _WINDOW)))
+        self._columns.update(np.abs(np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * _WINDOW)))
 
     @property
     def column_s(self) -> float:
-        return self._strip.span * _FRAME / RATE
+        return self._columns.span * _FRAME / RATE
 
     @property
     def levels_dbfs(self) -> Floats:
         """Shape (columns, frequencies from 0 to half the rate)."""
-        levels: Floats = 20 * np.log10(self._strip.peaks + 1e-7)
+        levels: Floats = 20 * np.log10(self._columns.peaks + 1e-7)
         return levels

@@ -14,7 +14,7 @@ from soundpost.batch.overview import Overview
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source, find_sources
 from soundpost.batch.recorders import by_recorder
-from soundpost.batch.reports import REPORTS, Format
+from soundpost.batch.reports import PRINTERS, Format
 from soundpost.batch.search import Finished, Search
 from soundpost.batch.wording import counted
 from soundpost.commands import batch_options as options
@@ -101,7 +101,7 @@ def detect(
     tagging = _working_tagger(tagger, tagger_labels, tagger_rate, tagger_mode, progress)
     search = Search(loaded, method, sensitivity, seconds, bool(labels), plot_format, overview, tagging)
 
-    report, overviews, drifts = REPORTS[form or ("json" if as_json else "table")](), [], 0
+    report, overviews, drifts = PRINTERS[form or ("json" if as_json else "table")](), [], 0
     progress.results(report.begin())
     with closing(search.run(streams, workers, progress)) as items:
         for item in items:

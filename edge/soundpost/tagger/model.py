@@ -55,10 +55,6 @@ class TaggerModel:
             raise SoundpostError(f"{path} gives {classes} scores, but {labels or 'it'} has {len(names)} class names")
         self.names: tuple[str, ...] = names or tuple(f"class {index}" for index in range(classes))
 
-    @property
-    def window_s(self) -> float:
-        return float(self.window / self.rate_hz)
-
     def scores(self, samples: Samples, *, overlap: float = 0.5) -> Floats:
         """Shape (windows, classes). The windows are evenly spaced and cover every sample; short audio is padded."""
         audio = samples.astype(np.float32) / 32_768

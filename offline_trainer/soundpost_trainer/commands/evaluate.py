@@ -20,7 +20,7 @@ from soundpost.results import Result
 from soundpost_trainer.commands.recording_options import Tables
 from soundpost_trainer.datasets.machines import find_machines
 from soundpost_trainer.datasets.recordings import find_recordings, read_recordings
-from soundpost_trainer.evaluation.metrics import Share, Sound, Tally
+from soundpost_trainer.evaluation.metrics import Share, SoundTally, Tally
 
 app = new_app()
 _BLOCK_S = 600
@@ -70,7 +70,7 @@ def _results(pipeline: Pipeline, rows: Rows) -> Iterator[Result]:
 
 
 def _summary(tally: Tally) -> dict[str, object]:
-    def sound(sound: Sound) -> dict[str, object]:
+    def sound(sound: SoundTally) -> dict[str, object]:
         seconds, events = sound.seconds, sound.events
         return {"seconds": seconds.total, "recall": seconds.ratio, "events": events.total, "events_found": events.right}
 

@@ -26,7 +26,7 @@ from soundpost.scenes.classifier import name_scene
 from soundpost.scenes.mixtures import Scenes
 from soundpost_trainer.adaptation.scenes import find_scene
 from soundpost_trainer.datasets.scene_lists import Entry, read_list
-from soundpost_trainer.evaluation.detectors import Adwin, Detector, Every, Hddm, Kd3
+from soundpost_trainer.evaluation.detectors import Adwin, Detector, Hddm, Kd3, Periodic
 from soundpost_trainer.evaluation.prequential import Adaptor, Cmgmm, Igmm, Learner, macro_f1
 
 app = new_app()
@@ -81,7 +81,7 @@ def prequential(
 
 def _detector(text: str) -> Detector:
     if cycle := re.fullmatch(r"every:([1-9][0-9]{0,8})", text):
-        return Every(int(cycle[1]))
+        return Periodic(int(cycle[1]))
     if text not in _DETECTORS:
         raise typer.BadParameter("use kd3, adwin, hddm, or every:N with N from 1 up", param_hint="--detector")
     return _DETECTORS[text]

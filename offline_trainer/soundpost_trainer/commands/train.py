@@ -11,7 +11,7 @@ from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.model.file import save
 from soundpost_trainer.commands.recording_options import Output, Tables
-from soundpost_trainer.training.models import Material, train_model
+from soundpost_trainer.training.models import TrainingSet, train_model
 
 app = new_app()
 
@@ -45,7 +45,7 @@ def train(
     that way, an existing model is not replaced.
     """
     progress = Progress()
-    material = Material(paths or (), tables or (), scenes, tagger, unlabelled_weight, network)
-    save(train_model(material, Workers(jobs, cluster), progress, replacing=output), output)
+    given = TrainingSet(paths or (), tables or (), scenes, tagger, unlabelled_weight, network)
+    save(train_model(given, Workers(jobs, cluster), progress, replacing=output), output)
     print(f"Wrote {output}")
     progress.finish()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from soundpost.errors import SoundpostError
 from soundpost.tables import DELIMITERS, NO_VALUE, NotTextError, Row, Table, as_typed, find_table, is_total
+from soundpost.tagger.classes import most_telling
 from soundpost_trainer.datasets.label_columns import (
     Cells,
     Columns,
@@ -116,7 +117,7 @@ def _interval(row: Row, columns: Columns, times: Times, delimiter: str, *, heade
         name = " ".join([name, *surplus])
     if name.casefold() in NO_VALUE:
         noted = next((other for other in row.cells if other.casefold() == "background"), "")
-        name = noted or cell.get("machines_name", "").split(";")[0]
+        name = noted or most_telling(cell.get("machines_name", "").split("; ")) or ""
     file = as_typed(cell["file"]) if "file" in cell else None
     if file == "":
         raise ValueError("it names no recording")

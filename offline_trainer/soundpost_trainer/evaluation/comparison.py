@@ -13,7 +13,7 @@ from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
 from soundpost.scenes.classifier import name_scene
 from soundpost.scenes.mixtures import Scenes
-from soundpost_trainer.evaluation.detectors import Adwin, Detector, Every, Hddm, Kd3
+from soundpost_trainer.evaluation.detectors import Adwin, Detector, Hddm, Kd3, Periodic
 from soundpost_trainer.evaluation.prequential import Adaptor, Cmgmm, Igmm, Learner, macro_f1
 from soundpost_trainer.evaluation.streams import Stream, Streams
 from soundpost_trainer.training.scenes import fit_scenes
@@ -77,12 +77,12 @@ def compare(streams: Streams, workers: Workers, progress: Progress) -> Compariso
             return list(workers.chain(partial(_result, scenes, used), methods))
 
     # IGMM's own settings come first, under a cycle that favours no detector.
-    tuning = results("Tuning IGMM", streams.tuning, [Method(igmm, Every(100)) for igmm in IGMMS])
+    tuning = results("Tuning IGMM", streams.tuning, [Method(igmm, Periodic(100)) for igmm in IGMMS])
     adaptors = Cmgmm(), _best(tuning).adaptor
     grids = [[Method(adaptor, d) for d in grid] for adaptor, grid in product(adaptors, DETECTORS.values())]
     tuning += results("Tuning the detectors", streams.tuning, [method for grid in grids for method in grid])
     active = [_best([result for result in tuning if result.method in grid]) for grid in grids]
-    passive = [Method(adaptor, Every(clips)) for adaptor, clips in product(adaptors, CYCLES)]
+    passive = [Method(adaptor, Periodic(clips)) for adaptor, clips in product(adaptors, CYCLES)]
     return Comparison(results("Scoring", streams.scoring, [Method(None, Kd3()), *active, *passive]), tuning)
 
 

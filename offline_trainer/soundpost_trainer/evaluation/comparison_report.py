@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from soundpost_trainer.evaluation.comparison import ALPHAS, BETAS, Comparison, Method, Result, Run
-from soundpost_trainer.evaluation.detectors import Every, Kd3
+from soundpost_trainer.evaluation.detectors import Kd3, Periodic
 from soundpost_trainer.evaluation.prequential import Cmgmm
 from soundpost_trainer.evaluation.streams import CLEAN_SHARE, SCENARIOS
 
@@ -29,7 +29,7 @@ def names(method: Method) -> tuple[str, str]:
     adaptor, detector = method
     if adaptor is None:
         return "none", "none"
-    when = f"every {detector.clips}" if isinstance(detector, Every) else type(detector).__name__.upper()
+    when = f"every {detector.clips}" if isinstance(detector, Periodic) else type(detector).__name__.upper()
     return type(adaptor).__name__.upper(), when
 
 
@@ -68,10 +68,10 @@ def accuracy_plot(comparison: Comparison) -> bytes:
     grid = figure.subplots(2, len(SCENARIOS), sharex=True, sharey=True)
     for row, adaptor in zip(grid, ("CMGMM", "IGMM"), strict=True):
         own = [result for result in adapted if names(result.method)[0] == adaptor]
-        passive = [result for result in own if isinstance(result.method.detector, Every)]
+        passive = [result for result in own if isinstance(result.method.detector, Periodic)]
         shown = [
             never,
-            *(r for r in own if not isinstance(r.method.detector, Every)),
+            *(r for r in own if not isinstance(r.method.detector, Periodic)),
             max(passive, key=lambda result: result.accuracy),
         ]
         for axes, scenario in zip(row, SCENARIOS, strict=True):

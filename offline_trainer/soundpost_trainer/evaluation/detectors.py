@@ -59,7 +59,7 @@ class Hddm:
 
 
 @dataclass(frozen=True)
-class Every:
+class Periodic:
     """The passive approach: after this many clips of the stream, each scene adapts on its own among them."""
 
     clips: int
@@ -68,7 +68,7 @@ class Every:
         return ""
 
 
-Detector: TypeAlias = Kd3 | Adwin | Hddm | Every
+Detector: TypeAlias = Kd3 | Adwin | Hddm | Periodic
 
 
 class _Kd3Watcher:

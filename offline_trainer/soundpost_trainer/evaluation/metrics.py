@@ -30,7 +30,7 @@ class Share:
 
 
 @dataclass
-class Sound:
+class SoundTally:
     seconds: Share = field(default_factory=Share)
     events: Share = field(default_factory=Share)
 
@@ -39,9 +39,9 @@ class Sound:
 class Tally:
     """Sums over recordings. Unlabelled seconds, and alerts that lie mostly in them, count neither way."""
 
-    foreground: Sound = field(default_factory=Sound)
+    foreground: SoundTally = field(default_factory=SoundTally)
     background: Share = field(default_factory=Share)
-    by_name: dict[str, Sound] = field(default_factory=lambda: defaultdict(Sound))
+    by_name: dict[str, SoundTally] = field(default_factory=lambda: defaultdict(SoundTally))
     alerts: int = 0
     false_alerts: int = 0
     recordings: int = 0

@@ -12,7 +12,7 @@ from soundpost.arrays import Rows
 from soundpost.scenes.mixtures import VARIANCE_FLOOR, Scenes
 from soundpost_trainer.adaptation import igmm
 from soundpost_trainer.adaptation.scenes import MOST_COMPONENTS, adapt_scene
-from soundpost_trainer.evaluation.detectors import Detector, Every, surprise
+from soundpost_trainer.evaluation.detectors import Detector, Periodic, surprise
 
 MOST_EVIDENCE_S: Final = 3600
 LEAST_ADAPTED_S: Final = 5
@@ -57,8 +57,8 @@ class Learner:
         self.scenes = scenes
         self.adaptations = 0
         self._adaptor = adaptor
-        self._cycle = detector.clips if isinstance(detector, Every) else 0
-        self._watchers = {} if isinstance(detector, Every) else {name: detector.start() for name in scenes.names}
+        self._cycle = detector.clips if isinstance(detector, Periodic) else 0
+        self._watchers = {} if isinstance(detector, Periodic) else {name: detector.start() for name in scenes.names}
         self._unlearned: dict[str, deque[Rows]] = {name: deque(maxlen=MOST_EVIDENCE_S) for name in scenes.names}
         self._clips = 0
 

@@ -37,7 +37,7 @@ _KINDS = {"foreground": FOREGROUND, "background": BACKGROUND, "unlabelled": UNLA
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingSet:
     """What a model is trained on."""
 
     paths: Sequence[Path]
@@ -70,10 +70,10 @@ def train(
     SoundpostError. Any other file that cannot be used is left out, with a warning.
     """
     scene_list, tagger_file, weights = (None if path is None else Path(path) for path in (scenes, tagger, network))
-    material = Material(as_paths(recordings), as_paths(labels), scene_list, tagger_file, unlabelled_weight, weights)
+    given = TrainingSet(as_paths(recordings), as_paths(labels), scene_list, tagger_file, unlabelled_weight, weights)
     progress = QuietProgress()
     try:
-        model = train_model(material, Workers(jobs), progress, replacing=None)
+        model = train_model(given, Workers(jobs), progress, replacing=None)
     except SoundpostError as error:
         raise SoundpostError("\n".join([*progress.causes, str(error)])) from None
     for cause in progress.causes:
@@ -81,29 +81,29 @@ def train(
     return model
 
 
-def train_model(material: Material, workers: Workers, progress: Progress, *, replacing: Path | None) -> Model:
+def train_model(given: TrainingSet, workers: Workers, progress: Progress, *, replacing: Path | None) -> Model:
     """`replacing` is where it will be saved. Only if nothing is there yet may it go without some of its labels."""
-    model, notes = Model(weights=read_weights(material.network)) if material.network else Model(), []
-    if material.paths:  # First, since a mistake in the labels is found at once.
-        sources, pairing = find_recordings(material.paths, progress, tables=material.tables)
+    model, notes = Model(weights=read_weights(given.network)) if given.network else Model(), []
+    if given.paths:  # First, since a mistake in the labels is found at once.
+        sources, pairing = find_recordings(given.paths, progress, tables=given.tables)
         _check_names(pairing)
         _check_losses(pairing, replacing)
         with RecordingStore() as recordings:
             recordings.extend(read_recordings(sources, pairing, workers, progress))
             _check_losses(pairing, replacing)
-            notes.append(f"{_describe(recordings, progress)}; lambda {material.unlabelled_weight:g}")
+            notes.append(f"{_describe(recordings, progress)}; lambda {given.unlabelled_weight:g}")
             try:
                 with progress.busy("Fitting the mixtures"):
-                    site = train_site(recordings, unlabelled_weight=material.unlabelled_weight)
+                    site = train_site(recordings, unlabelled_weight=given.unlabelled_weight)
             except SoundpostError as error:
-                raise SoundpostError(f"{', '.join(map(str, material.paths[:3]))}: {error}") from error
+                raise SoundpostError(f"{', '.join(map(str, given.paths[:3]))}: {error}") from error
             model = replace(model, site=site, sounds=train_sounds(recordings, site))
-    if material.scenes:
+    if given.scenes:
         from soundpost_trainer.training.scenes import train_scenes  # Its libraries take a second to load.
 
         if workers.cluster:
             progress.warn("scenes are read on this machine, not on the cluster")
-        scenes = train_scenes(material.scenes, tagger=material.tagger, jobs=workers.jobs, progress=progress)
+        scenes = train_scenes(given.scenes, tagger=given.tagger, jobs=workers.jobs, progress=progress)
         model = replace(model, scenes=scenes)
         notes.insert(0, counted(len(scenes.names), "scene"))
         progress.result(f"{notes[0]}: {', '.join(map(printable, scenes.names))}")

@@ -54,23 +54,23 @@ def test_raven_s_times_run_on_through_the_files(card):
     assert [[float(row[key]) for key in keys] for row in rows] == [[1, 20, 22, 20], [2, 50.5, 52.5, 20]]
 
 
-@pytest.mark.parametrize(("form", "name"), [("csv", ""), ("raven", "event")])
-def test_train_reads_each_table_back(card, tmp_path, form, name):
+@pytest.mark.parametrize("form", ["csv", "raven"])
+def test_train_reads_each_table_back(card, tmp_path, form):
     (tmp_path / "found.txt").write_text(soundpost("detect", card, "--continuous", "--format", form).out)
     recordings = load_recordings([card], tables=[tmp_path / "found.txt"])
-    assert [recording.labels for recording in recordings] == [[(20, 22, name)]] * 2
+    assert [recording.labels for recording in recordings] == [[(20, 22, "")]] * 2
 
 
 @pytest.mark.parametrize(("report", "delimiter"), [(CsvTable, ","), (RavenTable, "\t")])
 def test_names_stay_text_in_a_spreadsheet_and_a_tag_stands_in_for_a_label(tmp_path, report, delimiter):
     source, report = Source("=1+1.wav", Path("/=1+1.wav")), report()
-    event = describe(FileResult(Part(source, 0), ended(1, 2)), (Tag("Baby cry, infant cry", 0.9), Tag("Dog", 0.5)))
+    event = describe(FileResult(Part(source, 0), ended(1, 2)), (Tag("Animal", 1), Tag("Chicken, rooster", 0.9)))
     events = [event, replace(event, start=3, end=4, label='@SUM(1), "x"')]
     lines = [*report.begin(), *(line for one in events for line in report.add(one)), *report.end_file(Closed(source))]
     assert not any(cell.startswith(("=", "@")) for row in csv.reader(lines, delimiter=delimiter) for cell in row)
     (tmp_path / "a").write_text("\n".join(lines))
     ((file, labels),) = read_labels(tmp_path / "a").items()
-    assert (file.lstrip("/"), [label.name for label in labels]) == ("=1+1.wav", [event.name, events[1].label])
+    assert (file.lstrip("/"), [label.name for label in labels]) == ("=1+1.wav", ["Chicken, rooster", events[1].label])
 
 
 def test_an_event_names_the_longer_one_that_began_in_an_earlier_file():

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from soundpost.batch.spectrogram import Spectrogram, Strip
+from soundpost.batch.spectrogram import PeakColumns, Spectrogram
 
 
 def test_a_strip_keeps_every_peak_in_a_fixed_width():
     rng = np.random.default_rng(0)
     columns = rng.random((1_000, 3), np.float32)
-    strip = Strip(3, width=16)
+    strip = PeakColumns(3, width=16)
     for block in np.split(columns, np.sort(rng.integers(0, 1_000, 30))):
         strip.update(block)
     assert strip.span == 64

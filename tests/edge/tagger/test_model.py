@@ -40,7 +40,7 @@ def test_the_windows_cover_the_last_sample_and_short_audio_is_padded(path):
 def test_the_rate_comes_from_the_model_or_its_config(tmp_path, states_rate):
     path = write_tagger(tmp_path / "tagger.tflite", TONES, rate_hz=48_000, window=4_800, states_rate=states_rate)
     model = TaggerModel(path, rate_hz=None if states_rate else 48_000)
-    assert model.window_s == 0.1
+    assert model.window == 0.1 * model.rate_hz
     assert (model.scores(tone(2_000, 0.5)).round() == [0, 1, 0]).all()
 
 

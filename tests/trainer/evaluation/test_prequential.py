@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 from soundpost.scenes.classifier import name_scene
 from soundpost.scenes.mixtures import segments_of
 from soundpost_trainer.evaluation.comparison import Method, run
-from soundpost_trainer.evaluation.detectors import Adwin, Every, Hddm, Kd3
+from soundpost_trainer.evaluation.detectors import Adwin, Hddm, Kd3, Periodic
 from soundpost_trainer.evaluation.prequential import Cmgmm, Igmm, Learner, macro_f1
 from tests.support.scenes import scene_rows, trained_scenes
 
@@ -15,7 +15,7 @@ def clips(sound, label, repeats=1):
 
 
 @pytest.mark.parametrize("adaptor", [Cmgmm(), Igmm()], ids=repr)
-@pytest.mark.parametrize("detector", [Kd3(), Adwin(), Hddm(), Every(5)], ids=repr)
+@pytest.mark.parametrize("detector", [Kd3(), Adwin(), Hddm(), Periodic(5)], ids=repr)
 def test_every_method_recovers_from_a_drift(detector, adaptor):
     hiss = scene_rows("hiss", 90)
     label = next(name for name in trained_scenes().names if name != name_scene(trained_scenes(), hiss).scene)
@@ -32,7 +32,7 @@ def test_a_cautious_detector_leaves_a_steady_scene_alone(detector):
 
 
 def test_only_the_labelled_scene_learns_whatever_was_predicted():
-    learner = Learner(trained_scenes(), Every(3), Cmgmm())
+    learner = Learner(trained_scenes(), Periodic(3), Cmgmm())
     for rows, label in clips("pump room", "field"):
         learner.update(rows, label)
     changed = [name for name, old in trained_scenes().mixtures.items() if learner.scenes.mixtures[name] is not old]
