@@ -9,7 +9,8 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from soundpost.sounds.embedding import LEARNED, describe
+from soundpost.sounds.embedding import describe
+from soundpost.sounds.kernels.layout import LEARNED
 
 UNITS, BATCH, TEMPERATURE = 128, 256, 0.15
 SAME_SOURCE_WEIGHT = 2.0
@@ -41,7 +42,7 @@ def main() -> None:
     # In this order, an example's neighbour is nearly always of its kind.
     order = np.flatnonzero(used)[np.lexsort(data["kinds"][used].T[::-1])]
     rows, kinds = data["rows"][order], torch.tensor(data["kinds"][order]).float()
-    inputs = describe(np.concatenate(rows), data["backgrounds"][order].repeat(rows.shape[1], axis=0))[0]
+    inputs = describe(np.concatenate(rows), data["backgrounds"][order].repeat(rows.shape[1], axis=0))
     x, sounding = torch.tensor(inputs).view(*rows.shape[:2], -1), torch.tensor(data["sounding"][order])
 
     layers = nn.Linear(x.shape[-1], UNITS), nn.Linear(UNITS, UNITS // 2), nn.Linear(UNITS // 2, LEARNED)

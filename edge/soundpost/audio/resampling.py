@@ -10,7 +10,8 @@ from soundpost.arrays import Samples
 from soundpost.audio.kernels.layout import GROUP, KERNEL_RATES, MODULE, PERIODS_PER_S, TOGETHER
 from soundpost.audio.mixing import as_floats, quantised
 from soundpost.features.layout import RATE
-from soundpost.native.library import aligned_zeros, load
+from soundpost.native.library import load
+from soundpost.native.memory import aligned_zeros
 
 _CUTOFF_HZ, _REACH_S, _KAISER_BETA = 7_750, 0.0015, 6.5
 """Flat to 7 kHz. What would fold back under 7.5 kHz is over 60 dB down."""

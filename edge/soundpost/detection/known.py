@@ -9,11 +9,12 @@ from soundpost.arrays import Rows
 from soundpost.background.profile import Q, spectrum
 from soundpost.detection import records
 from soundpost.detection.inputs import COUNTS, SECOND
-from soundpost.detection.records import KERNELS, MOST_DIMENSIONS, SITE, SITE_COLUMNS, fill_layer, record
+from soundpost.detection.records import KERNELS, MOST_DIMENSIONS, SITE, SITE_COLUMNS
 from soundpost.features import layout
 from soundpost.features.rows import thin
 from soundpost.model.site import Site
 from soundpost.native.library import load
+from soundpost.native.memory import fill_layer, record
 
 
 @lru_cache(maxsize=4)  # A batch makes a scorer for each file, and a trial runs two models.

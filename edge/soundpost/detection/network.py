@@ -11,8 +11,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from soundpost.arrays import Floats
-from soundpost.detection.records import LAYERS, NETWORK, fill_layer, record
+from soundpost.detection.records import LAYERS, NETWORK
 from soundpost.errors import SoundpostError
+from soundpost.native.memory import fill_layer, record
 
 VERSION: Final = 2
 """Rises when an input or a layer changes its meaning."""

@@ -1,13 +1,12 @@
 """The memory that the kernels work on, and the shapes of the network's layers."""
 
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
-from numpy.typing import NDArray
 
-from soundpost.arrays import Floats
 from soundpost.detection.inputs import BAND_INPUTS, INPUTS, SECOND, VALUES
 from soundpost.features.layout import BANDS, WIDTH, WIDTHS
+from soundpost.native.memory import BLOCK, layer_field
 
 KERNELS: Final = "soundpost.detection.kernels.second"
 
@@ -19,8 +18,6 @@ RECENT_S: Final = 4
 OUTLINE: Final = BANDS
 """Seconds are compared by their outlines: POWER and PEAK in the louder of each two bands, in quarters of a decibel."""
 
-BLOCK: Final = 32
-"""A layer's outputs are computed this many at a time."""
 PAIRS, QUADS = BANDS // 2, BANDS // 4
 PAIR_UNITS, QUAD_UNITS, SECOND_UNITS, CELLS = 32, 64, 96, 48
 WHOLE_INPUTS: Final = INPUTS - BANDS * BAND_INPUTS
@@ -38,25 +35,14 @@ SITE_COLUMNS: Final = WIDTHS[1]
 MOST_BACKGROUND_S, MOST_TAUGHT_S, MOST_PROFILES, MOST_COMPONENTS, MOST_DIMENSIONS = 640, 256, 64, 128, 64
 
 
-def _layer(inputs: int, outputs: int) -> tuple[Any, tuple[int, ...]]:
-    return np.float32, (-(-outputs // BLOCK), 1 + inputs, BLOCK)
-
-
-def fill_layer(layer: Floats, weights: Floats, bias: Floats) -> None:
-    """From (inputs, outputs) and (outputs,), which may be fewer than the layer has room for."""
-    both = np.zeros((layer.shape[1], len(layer) * BLOCK), np.float32)
-    both[0, : len(bias)], both[1 : 1 + len(weights), : len(bias)] = bias, weights
-    layer[:] = both.reshape(-1, len(layer), BLOCK).swapaxes(0, 1)
-
-
-NETWORK: Final = np.dtype([(name, *_layer(*shape)) for name, shape in LAYERS.items()], align=True)
+NETWORK: Final = np.dtype([(name, *layer_field(*shape)) for name, shape in LAYERS.items()], align=True)
 
 SITE: Final = np.dtype(
     [
-        ("projection", *_layer(SITE_COLUMNS, MOST_DIMENSIONS)),
+        ("projection", *layer_field(SITE_COLUMNS, MOST_DIMENSIONS)),
         # P_fg and P_bg: from a vector and its squares to each component's log-density.
-        ("foreground", *_layer(2 * MOST_DIMENSIONS, MOST_COMPONENTS)),
-        ("background", *_layer(2 * MOST_DIMENSIONS, MOST_COMPONENTS)),
+        ("foreground", *layer_field(2 * MOST_DIMENSIONS, MOST_COMPONENTS)),
+        ("background", *layer_field(2 * MOST_DIMENSIONS, MOST_COMPONENTS)),
         ("outlines", np.int16, (OUTLINE, MOST_BACKGROUND_S)),
         ("taught_outlines", np.int16, (OUTLINE, MOST_TAUGHT_S)),
         ("rows", np.int16, (MOST_BACKGROUND_S, SECOND)),
@@ -91,9 +77,3 @@ STATE: Final = np.dtype(
     ],
     align=True,
 )
-
-
-def record(dtype: np.dtype[np.void]) -> NDArray[np.void]:
-    """Zeroed, and on a cache line, so that no vector straddles two."""
-    memory = np.zeros(dtype.itemsize + 64, np.uint8)
-    return np.ndarray((), dtype, memory, -memory.ctypes.data % 64)

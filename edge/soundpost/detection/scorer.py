@@ -9,12 +9,13 @@ from soundpost.background.profile import Q
 from soundpost.detection.inputs import COUNTS, KNOWN_HIGHEST, QUANTILES, SECOND, WITHIN, Rank, quantile
 from soundpost.detection.known import site_record
 from soundpost.detection.network import Weights, network_record
-from soundpost.detection.records import HISTORY_S, KERNELS, RECENT_S, STATE, record
+from soundpost.detection.records import HISTORY_S, KERNELS, RECENT_S, STATE
 from soundpost.detection.verdict import Verdict
 from soundpost.features import layout
 from soundpost.features.layout import LEVEL, WIDTH
 from soundpost.model.site import Site
 from soundpost.native.library import load
+from soundpost.native.memory import record
 
 KEPT_OUT: Final = 2.0
 """The log-odds from which a second is not learned, and nor is the rest of its sound. So a new sound stays new."""

@@ -1,7 +1,6 @@
 """Runs compiled kernels through ctypes, so that numba's 100 MB are needed only by a child that compiles them."""
 
 import ctypes
-import math
 import os
 import platform
 import subprocess
@@ -12,11 +11,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from soundpost.native.cache import cached
 from soundpost.native.compiled import HEADER_BYTES, PREFIX, SOURCES, Signature, decode, digest, target_cpu
 from soundpost.native.linking import link, open_library, open_object
+from soundpost.native.memory import aligned_zeros
 
 _C_TYPES = {
     "void": None,
@@ -55,12 +55,6 @@ class CompiledFunction:
             fits = isinstance(array, np.ndarray) and array.flags.c_contiguous
             if not (fits and (array.dtype is dtype or array.dtype.str == dtype.str)):
                 raise TypeError(f"the kernel takes a contiguous array of {dtype}, not this one of {array.dtype}")
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """On a cache line, so that no vector straddles two."""
-    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 class Library:

@@ -9,23 +9,17 @@ Only the columns of the first feature version are read, so examples that were st
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
 from soundpost.arrays import Floats, Rows
 from soundpost.features import layout
+from soundpost.native.library import CompiledFunction, load
+from soundpost.native.memory import fill_layer, record
 from soundpost.sounds.examples import Summary
-
-LAYERS: Final = 3
-LEARNED: Final = 24
-"""The network's dimensions, which come first and have length 1."""
-_PLAIN_WEIGHT = 0.2
-TONALITY_RANGES: Final = np.searchsorted(
-    layout.TONALITY_BINS[1:-1], layout.BAND_CENTRES_HZ * layout.FFT_SIZE / layout.RATE
-)
-"""The column of layout.TONALITY that each band lies in."""
+from soundpost.sounds.kernels.layout import DIMENSIONS, INPUTS, MODULE, NETWORK
 
 
 class Embedded(NamedTuple):
@@ -38,67 +32,53 @@ def shipped_weights() -> dict[str, Floats]:
     return safetensors.numpy.load(files("soundpost.sounds").joinpath("embedding.safetensors").read_bytes())
 
 
-def describe(rows: Rows, background_db: Floats) -> tuple[Floats, Floats]:
-    """The network's inputs, each scaled to about ±1, and the plain half of the vector."""
-    x = layout.decode(rows)
-    power, floor = x[:, layout.POWER], x[:, layout.FLOOR]
-    excess = np.clip(power - background_db, 0, 150)
-    # Where the background hides the sound, all that is known is that it lies some way under it.
-    own = background_db + 10 * np.log10(np.maximum(10 ** (excess / 10) - 1.3, 0.25))
-    own -= own.max(axis=1, keepdims=True)
-    crest, depth = x[:, layout.PEAK] - power, np.log1p(np.maximum(power - floor, 0))
-    tonality, flux = (np.log(np.maximum(x[:, part], 0.2)) for part in (layout.TONALITY, layout.FLUX))
-    # Texture counts where the sound stands out.
-    weights = np.maximum(excess, 0.1) ** 2
-    weights /= weights.sum(axis=1, keepdims=True)
-    by_band = (
-        crest / 1.5 - 3,
-        2 * depth - 4,
-        2 * tonality[:, TONALITY_RANGES],
-        5 * flux.repeat(8, 1) - 5,
-        np.arange(32) / 5 - 3,
-    )
-    texture = np.column_stack([(weights * part).sum(axis=1) for part in by_band])
-    inputs = [
-        np.maximum(own, -40) / 15 + 1,
-        2 * np.tanh(excess / 6) - 1,
-        crest / 3 - 1,
-        depth - 1.8,
-        np.tanh((floor - background_db) / 8),
-        1.5 * tonality,
-        3 * flux - 3,
-        1.5 * np.log1p(np.abs(x[:, layout.MFCC_SPREAD])) - 2.5,
-        (x[:, layout.PURSUIT] - [12, 5, 5, 1]) / [6, 3, 1.5, 0.6],
-        texture,
-        2 * (weights * np.log1p(excess)).sum(axis=1, keepdims=True) - 4,
-    ]
-    shape = np.maximum(own, -25)
-    plain = np.hstack([(shape - shape.mean(axis=1, keepdims=True)) / 18, texture])
-    return np.hstack(inputs, dtype=np.float32), _PLAIN_WEIGHT * plain
+@cache
+def _embed() -> CompiledFunction:
+    network, weights = record(NETWORK), shipped_weights()
+    for number, name in enumerate(NETWORK.names or ()):
+        fill_layer(network[name], weights[f"{number}"], weights[f"{number}_bias"])
+    return load(MODULE)["embed"].bind(network)
+
+
+def _heard(rows: Rows, background_db: Floats) -> tuple[Rows, int, Floats, int]:
+    """As the kernels take them."""
+    if rows.shape[1:] != (layout.WIDTH,) or background_db.shape not in ((layout.BANDS,), (len(rows), layout.BANDS)):
+        raise ValueError(f"rows of shape {rows.shape} do not go with a background of shape {background_db.shape}")
+    step = layout.BANDS if background_db.ndim == 2 else 0
+    return np.ascontiguousarray(rows), len(rows), _floats(background_db), step
+
+
+def _floats(values: Floats) -> Floats:
+    return np.ascontiguousarray(values, np.float32)
+
+
+def describe(rows: Rows, background_db: Floats) -> Floats:
+    """The network's inputs."""
+    inputs = np.empty((len(rows), INPUTS), np.float32)
+    load(MODULE)["write_inputs"](*_heard(rows, background_db), inputs)
+    return inputs
 
 
 def embed_seconds(rows: Rows, background_db: Floats) -> Embedded:
     """(n, WIDTH) over one background (BANDS,), or over one each (n, BANDS)."""
-    weights = shipped_weights()
-    x, plain = describe(rows, background_db)
-    for layer in range(LAYERS):
-        x = (np.maximum(x, 0) if layer else x) @ weights[f"{layer}"] + weights[f"{layer}_bias"]
-    return Embedded(np.hstack([_unit(x), plain], dtype=np.float32), excess_db(rows, background_db))
+    embedded = Embedded(np.empty((len(rows), DIMENSIONS), np.float32), np.empty(len(rows), np.float32))
+    _embed()(*_heard(rows, background_db), *embedded)
+    return embedded
 
 
 def excess_db(rows: Rows, background_db: Floats) -> Floats:
     """The power that each second adds to the background, relative to it, in the mean over the bands."""
-    above = 10 ** (np.clip(layout.decode(rows)[:, layout.POWER] - background_db, 0, 150) / 10) - 1
-    excess: Floats = 10 * np.log10(above.mean(axis=1) + 0.01)
+    excess = np.empty(len(rows), np.float32)
+    load(MODULE)["write_excess"](*_heard(rows, background_db), excess)
     return excess
 
 
 def pool(seconds: Embedded) -> Floats:
     """An event's vector. The more a second stands out, the more it counts."""
-    weights = 10 ** (seconds.excess_db[..., None] / 20)
-    vector: Floats = (seconds.vectors * weights).sum(axis=-2) / weights.sum(axis=-2)
-    vector[..., :LEARNED] = _unit(vector[..., :LEARNED])
-    return vector
+    *events, count = seconds.excess_db.shape
+    pooled = np.empty((*events, DIMENSIONS), np.float32)
+    load(MODULE)["pool"](*map(_floats, seconds), pooled.size // DIMENSIONS, count, pooled)
+    return pooled
 
 
 def embed_events(events: Sequence[Summary]) -> Floats:
@@ -115,6 +95,19 @@ def distances(a: Floats, b: Floats) -> Floats:
     return np.sqrt(np.maximum(squares, 0))
 
 
-def _unit(x: Floats) -> Floats:
-    unit: Floats = x / (np.linalg.norm(x, axis=-1, keepdims=True) + 1e-9)
-    return unit
+class Neighbours:
+    """Groups of examples' vectors, each (n, DIMENSIONS). An example counts as nearer by its margin.
+
+    The distance to a group is the mean over its two nearest examples, so that one stray example misleads less.
+    """
+
+    def __init__(self, *groups: Floats, margins: Floats | float = 0.0, nearest_only: bool = False) -> None:
+        examples, ends = _floats(np.concatenate(groups)), np.cumsum(list(map(len, groups)), dtype=np.int64)
+        self._groups, margins = len(groups), np.full(len(examples), margins, np.float32)
+        self._nearest = load(MODULE)["nearest"].bind(examples, margins, ends, len(groups), not nearest_only)
+
+    def apart(self, vectors: Floats, *, itself: float = -np.inf) -> Floats:
+        """(n, groups), infinite for an empty one. An example nearer than `itself` counts only if it is alone."""
+        apart = np.empty((len(vectors), self._groups), np.float32)
+        self._nearest(_floats(vectors), len(vectors), itself, apart)
+        return apart

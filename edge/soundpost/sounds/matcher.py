@@ -9,11 +9,9 @@ from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.profile import profile_of, spectrum
 from soundpost.features import layout
 from soundpost.features.rows import thin
-from soundpost.sounds.embedding import Embedded, distances, embed_seconds, excess_db, pool
+from soundpost.sounds.embedding import Embedded, Neighbours, distances, embed_seconds, excess_db, pool
 from soundpost.sounds.examples import EXAMPLE_S, Sounds
 
-NEIGHBOURS: Final = 2
-"""The distance to a sound is the mean over this many of its nearest examples, so one stray example misleads less."""
 NAME_WITHIN: Final = 0.85
 TAUGHT_WITHIN: Final = (0.5, 1.1)
 """For one second. The first is for a plain sound, such as a far rotor's rumble, which many backgrounds are somewhat
@@ -39,7 +37,7 @@ class Match(NamedTuple):
 
 
 class _Examples(NamedTuple):
-    events: list[Floats]
+    events: Neighbours
     """For each sound, a vector for each example."""
     ignored_within: list[float]
     wanted: Flags
@@ -47,7 +45,8 @@ class _Examples(NamedTuple):
     wanted_rows: Rows
     wanted_backgrounds_db: Floats
     wanted_seconds: Embedded
-    ignored_seconds: Floats
+    seconds: Neighbours
+    """The wanted ones, and the ignored ones."""
 
 
 class Matcher:
@@ -65,21 +64,22 @@ class Matcher:
         seconds = embed_seconds(rows, background_db)
         apart = self._apart(seconds, is_example=is_example)
         ignored = self._is_ignored(apart) and (is_example or bool(self.ignores(seconds).all()))
-        named = ignored or apart.min() <= NAME_WITHIN
-        return Match(self._sounds.taught[apart.argmin()].name if named else None, ignored)
+        best = apart.argmin()
+        return Match(self._sounds.taught[best].name if ignored or apart[best] <= NAME_WITHIN else None, ignored)
 
     def taught(self, rows: Rows, background_db: Floats) -> Flags:
         """Which seconds hold a taught sound that is not ignored, over one background (BANDS,) or one each."""
         found: Flags = excess_db(rows, background_db) > 0
         if not (found.any() and len(self._examples.wanted_rows)):
             return np.zeros(len(rows), bool)
-        (x, excess), examples = embed_seconds(rows, background_db), self._examples.wanted_seconds
-        apart = distances(x, examples.vectors)
+        x, excess = embed_seconds(rows[found], background_db[found] if background_db.ndim == 2 else background_db)
         # From close by, a sound shows detail that the background hid when it was taught.
-        slack = np.clip(_SLACK_A_DB * (excess - examples.excess_db.max()), 0, _MOST_SLACK)
-        found &= _nearest(apart - self._taught_within) < slack
-        if found.any() and self._background_rows is not None:
-            found &= _nearest(apart) < NEARER * _nearest(distances(x, self._usual))
+        slack = np.minimum(np.maximum(_SLACK_A_DB * (excess - self._loudest_db), 0), _MOST_SLACK)
+        near = self._within_reach.apart(x)[:, 0] < slack
+        if near.any() and self._background_rows is not None:
+            wanted, usual = self._wanted_and_usual.apart(x).T
+            near &= wanted < NEARER * usual
+        found[found] = near
         return found
 
     def ignores(self, seconds: Embedded) -> Flags:
@@ -97,42 +97,43 @@ class Matcher:
         return _embed_examples(self._sounds)
 
     @cached_property
-    def _usual(self) -> Floats:
-        assert self._background_rows is not None
-        rows = thin(self._background_rows, _USUAL_S)
-        return embed_seconds(rows, spectrum(profile_of(layout.decode(rows)))).vectors
+    def _loudest_db(self) -> float:
+        return float(self._examples.wanted_seconds.excess_db.max())
 
     @cached_property
-    def _taught_within(self) -> Floats:
-        """For each wanted second: the more it differs from a plain sound of the same spectrum, the wider."""
+    def _wanted_and_usual(self) -> Neighbours:
+        assert self._background_rows is not None
+        rows = thin(self._background_rows, _USUAL_S)
+        usual = embed_seconds(rows, spectrum(profile_of(layout.decode(rows))))
+        return Neighbours(self._examples.wanted_seconds.vectors, usual.vectors)
+
+    @cached_property
+    def _within_reach(self) -> Neighbours:
+        """The more a wanted second differs from a plain sound of the same spectrum, the further it reaches."""
         examples = self._examples
         if self._background_rows is None:
-            return np.full(len(examples.wanted_rows), TAUGHT_WITHIN[1])
+            return Neighbours(examples.wanted_seconds.vectors, margins=TAUGHT_WITHIN[1])
         plain = embed_seconds(_plain(examples.wanted_rows, self._background_rows), examples.wanted_backgrounds_db)
         apart = np.linalg.norm(examples.wanted_seconds.vectors - plain.vectors, axis=1)
-        within: Floats = np.clip(TAUGHT_WITHIN[0] + apart - _PLAIN_APART, *TAUGHT_WITHIN)
-        return within
+        within = np.clip(TAUGHT_WITHIN[0] + apart - _PLAIN_APART, *TAUGHT_WITHIN)
+        return Neighbours(examples.wanted_seconds.vectors, margins=within)
 
     def _apart(self, seconds: Embedded, *, is_example: bool = False) -> Floats:
         """The event's distance from each sound."""
-        vector, apart = pool(seconds)[None], np.empty(len(self._sounds.taught))
-        for n, examples in enumerate(self._examples.events):
-            ordered = np.sort(distances(vector, examples)[0])
-            own = int(is_example and len(ordered) > 1 and ordered[0] < _ITSELF)
-            apart[n] = ordered[own : own + NEIGHBOURS].mean()
+        apart: Floats = self._examples.events.apart(pool(seconds)[None], itself=_ITSELF if is_example else -np.inf)[0]
         return apart
 
     def _is_ignored(self, apart: Floats) -> bool:
         best, examples = int(apart.argmin()), self._examples
-        limit = min(examples.ignored_within[best], NEARER * apart[examples.wanted].min(initial=np.inf))
-        return not examples.wanted[best] and bool(apart[best] <= limit)
+        if examples.wanted[best]:
+            return False
+        return bool(
+            apart[best] <= min(examples.ignored_within[best], NEARER * apart[examples.wanted].min(initial=np.inf))
+        )
 
     def _from_ignored(self, seconds: Embedded) -> Floats:
         """How far each is from the nearest ignored second: endlessly far if it is plainly a taught one."""
-        wanted, ignored = (
-            distances(seconds.vectors, examples).min(axis=1, initial=np.inf)
-            for examples in (self._examples.wanted_seconds.vectors, self._examples.ignored_seconds)
-        )
+        wanted, ignored = self._examples.seconds.apart(seconds.vectors).T
         return np.where(wanted < np.minimum(_SURELY_TAUGHT, NEARER * ignored), np.inf, ignored)
 
 
@@ -147,7 +148,9 @@ def _embed_examples(sounds: Sounds) -> _Examples:
     is_wanted = wanted.repeat(EXAMPLE_S * counts)
     kept = is_wanted & (excess > 0)  # A labelled second may be only the pause between two barks.
     seconds = rows[kept], backgrounds_db[kept], Embedded(vectors[kept], excess[kept])
-    return _Examples(events, list(map(_ignored_within, events)), wanted, *seconds, vectors[~is_wanted])
+    either = Neighbours(vectors[kept], vectors[~is_wanted], nearest_only=True)
+    within = [_ignored_within(own) if sound.ignored else 0.0 for own, sound in zip(events, sounds.taught, strict=True)]
+    return _Examples(Neighbours(*events), within, wanted, *seconds, either)
 
 
 def _plain(rows: Rows, background: Rows) -> Rows:
@@ -163,9 +166,3 @@ def _ignored_within(examples: Floats) -> float:
     """A good deal more than its examples typically lie from each other."""
     spread = np.median(distances(examples, examples).sum(axis=1)) / max(len(examples) - 1, 1)
     return float(np.clip(1.5 * spread, *IGNORE_WITHIN))
-
-
-def _nearest(apart: Floats) -> Floats:
-    count = min(NEIGHBOURS, apart.shape[1])
-    nearest: Floats = np.partition(apart, count - 1, axis=1)[:, :count].mean(axis=1)
-    return nearest

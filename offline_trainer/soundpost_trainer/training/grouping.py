@@ -7,8 +7,9 @@ import numpy as np
 
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
-from soundpost.sounds.embedding import TONALITY_RANGES, distances, embed_events
+from soundpost.sounds.embedding import distances, embed_events
 from soundpost.sounds.examples import Summary
+from soundpost.sounds.kernels.layout import TONALITY_RANGES
 
 ALIKE: Final = 0.9
 """The mean distance up to which two groups are one. Two sounds in one group do more harm than one sound in two."""

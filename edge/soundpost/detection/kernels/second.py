@@ -8,7 +8,7 @@ import numpy as np
 from soundpost.detection import inputs as at
 from soundpost.detection.inputs import COUNTS, GAINS, INPUTS, LESS, OFFSET, SECOND, VALUE, Rank, quantile
 from soundpost.detection.kernels.memory import as_value, bare_squares, copy, remember, search, write_outline
-from soundpost.detection.kernels.network import LINEAR, dense, run_network
+from soundpost.detection.kernels.network import run_network
 from soundpost.detection.records import (
     CELLS,
     HISTORY_S,
@@ -26,6 +26,7 @@ from soundpost.detection.records import (
 )
 from soundpost.features import layout
 from soundpost.features.layout import BANDS, LEVEL, WIDTH
+from soundpost.native.dense import LINEAR, dense
 from soundpost.native.kernel import Int16s, Memory, entry, kernel
 from soundpost.native.lanes import convert, load, offset, scratch, sqrt, store, total, widen, zeros
 
