@@ -48,7 +48,7 @@ def main(programs, folder):
                 (samples,) = query("scrape_samples_scraped")
             finally:
                 server.terminate()
-    assert len(up) == len(sensors.standings(registry))
+    assert len(up) == len(sensors.summaries(registry))
     assert sounding["metric"]["sensor"] == "compressor"
     print(f"Prometheus took {samples['value'][1]} samples of {len(up)} sensors, and promtool has no objection.")
 

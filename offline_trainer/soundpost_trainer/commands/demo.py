@@ -23,8 +23,8 @@ from soundpost.mqtt.connection import Broker, Connection
 from soundpost.protocol.topics import Topics
 from soundpost_trainer.console.access import login_link
 from soundpost_trainer.demo import plot
-from soundpost_trainer.demo.listener import TOPICS, Listener
-from soundpost_trainer.demo.stage import PATIENCE_S, Command, cleared
+from soundpost_trainer.demo.narrator import TOPICS, Narrator
+from soundpost_trainer.demo.stage import PATIENCE_S, Subprocess, cleared
 from soundpost_trainer.evaluation.synthesis import soundscape
 from soundpost_trainer.fleet.registry import changes
 from soundpost_trainer.fleet.registry.database import Registry
@@ -48,18 +48,18 @@ def demo(
     with cleared(folder), ExitStack() as stack:
         print("All of this audio is synthesised: a breeze with whistles, knocks and an engine, and later a hum.")
         print("\n1. Start the trainer, train a model on a labelled recording, and publish it.")
-        serve = Command(stack, folder, "serve", "--data-dir", data_dir, "--port", "0")
+        serve = Subprocess(stack, folder, "serve", "--data-dir", data_dir, "--port", "0")
         _record(folder / "recordings")
-        train = Command(stack, folder, "train", folder / "recordings", "-o", model)
+        train = Subprocess(stack, folder, "train", folder / "recordings", "-o", model)
         samples, labels = soundscape(STREAM_S, seed=2, hum_from_s=HUM_S)
         train.finish()
         url = serve.wait_for(r"mqtt://[\d.:]+(?= \(embedded)")
-        Command(stack, folder, "publish", model, "--sensor", SENSOR, "--data-dir", data_dir).finish()
+        Subprocess(stack, folder, "publish", model, "--sensor", SENSOR, "--data-dir", data_dir).finish()
 
         print(f"\n2. Play the place to a sensor, up to {SPEED} times faster than life. Its MQTT messages follow.")
         options = ("--id", SENSOR, "--state-dir", folder / "sensor", "--trust", data_dir / "trainer.pub")
-        sensor = Command(stack, folder, "run", "--input", "-", "--broker", url, *options)
-        heard, filters = Listener(), [Topics().of(SENSOR, topic) for topic in TOPICS]
+        sensor = Subprocess(stack, folder, "run", "--input", "-", "--broker", url, *options)
+        heard, filters = Narrator(), [Topics().of(SENSOR, topic) for topic in TOPICS]
         with Connection(Broker.from_url(url), subscriptions=filters, on_message=heard.hear) as connection:
             connection.wait(PATIENCE_S)
             _play(samples, sensor, heard, Registry(data_dir))
@@ -72,7 +72,7 @@ def demo(
         _offer_console(data_dir, serve)
 
 
-def _offer_console(data_dir: Path, serve: Command) -> None:
+def _offer_console(data_dir: Path, serve: Subprocess) -> None:
     if sys.stdin.isatty() and sys.stdout.isatty():
         serve.wait_for("Console: ")
         print(f"Console, where you can review the drift: {login_link(Registry(data_dir))}")
@@ -88,7 +88,7 @@ def _record(folder: Path) -> None:
     (folder / "site.txt").write_text("".join(f"{start:.2f}\t{end:.2f}\t{name}\n" for start, end, name in labels))
 
 
-def _play(samples: Samples, sensor: Command, heard: Listener, registry: Registry) -> None:
+def _play(samples: Samples, sensor: Subprocess, heard: Narrator, registry: Registry) -> None:
     """As a microphone would, it never stops; it only slows to life's pace while the trainer has work to do."""
 
     def play_until(done: Callable[[], object], speed: float, what: str) -> None:
@@ -111,7 +111,7 @@ def _play(samples: Samples, sensor: Command, heard: Listener, registry: Registry
     play_until(lambda: heard.played_s >= end_s, SPEED, "to its end")
 
 
-def _sum_up(heard: Listener, sounds: list[tuple[float, float]], data_dir: Path) -> None:
+def _sum_up(heard: Narrator, sounds: list[tuple[float, float]], data_dir: Path) -> None:
     overlaps = np.array([[a < d and c < b for c, d in heard.events] for a, b in sounds], bool)
     shared = overlaps.sum(axis=0) > 1
     alone, false_alerts = int(overlaps[:, ~shared].any(axis=1).sum()), int((~overlaps.any(axis=0)).sum())

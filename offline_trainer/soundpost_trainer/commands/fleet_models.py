@@ -44,8 +44,8 @@ ChangeId = Annotated[
 def _chosen(registry: Registry, sensor: str, change: int | None) -> int:
     if change is not None:
         return change
-    agenda = review.agenda(registry, sensors.standings(registry, sensor)[0])
-    pending = review.pending(registry, sensor) or [case.change for case in reversed(agenda.cases)]
+    todo = review.to_review(registry, sensors.summaries(registry, sensor)[0])
+    pending = review.pending(registry, sensor) or [case.change for case in reversed(todo.cases)]
     if len(pending) != 1:
         found = f"the changes {', '.join(str(one.id) for one in pending)}" if pending else "no change"
         raise SoundpostError(f"{sensor} has {found} to review: name one. `soundpost fleet show {sensor}` lists them")
@@ -81,11 +81,11 @@ def list_for_review(
         lines = [_case_line(case) for case in verdicts.cases(registry, name) if case.change.kind in ("merge", "limit")]
     else:
         lines = []
-        for agenda in (review.agenda(registry, standing) for standing in review.sensors_to_review(registry)):
-            one = agenda.standing.sensor
-            lines += map(_case_line, agenda.cases)
-            if agenda.inherited > 0:
-                what = f"{counted(agenda.inherited, 'change')} that came with a published model: `accept --all`"
+        for todo in (review.to_review(registry, summary) for summary in review.sensors_to_review(registry)):
+            one = todo.summary.sensor
+            lines += map(_case_line, todo.cases)
+            if todo.inherited > 0:
+                what = f"{counted(todo.inherited, 'change')} that came with a published model: `accept --all`"
                 lines.append(_Line(one.name, None, "applied", what, to_review=True))
             if review.is_enrolling(one):
                 lines.append(_Line(one.name, None, "enrolling", "its first model"))

@@ -72,12 +72,12 @@ def try_out(data_dir: DataDir, number: Annotated[int | None, typer.Argument(meta
     if not (targets := notices.targets(registry) if number is None else [notices.target(registry, number)]):
         raise SoundpostError(_NONE)
     address = registry.fact(notices.ADDRESS_FACT)
-    letter = messenger.Letter(
+    notification = messenger.Notification(
         "Soundpost: a test", "Alerts will arrive like this." + (f"\n{address}/" if address else "")
     )
     for target in targets:
         try:
-            messenger.send(notices.url_of(registry, target.id) or "", letter)
+            messenger.send(notices.url_of(registry, target.id) or "", notification)
             print(f"{target.id} {target.title}: sent")
         except SoundpostError as error:
             print(f"{target.id} {target.title}: failed: {error}")

@@ -8,7 +8,7 @@ from soundpost.tables import as_text
 from soundpost_trainer.console.wording import rfc3339
 from soundpost_trainer.fleet.registry import history
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Entry
+from soundpost_trainer.fleet.registry.records import HistoryEntry
 
 _DETAILS = (
     "label",
@@ -36,7 +36,7 @@ def history_csv(registry: Registry, sensor: str, *, since: float, until: float) 
     return text.getvalue().encode("utf-8-sig")
 
 
-def _row(entry: Entry) -> tuple[float, str, str, dict[str, object]]:
+def _row(entry: HistoryEntry) -> tuple[float, str, str, dict[str, object]]:
     return entry.time, entry.kind, entry.text, entry.details | {"time_uncertain": entry.time_uncertain}
 
 

@@ -14,17 +14,17 @@ from soundpost_trainer.console.rendering import Fleet
 from soundpost_trainer.console.wording import ATTENTION
 from soundpost_trainer.fleet.registry import notices, sensors, tallies
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Standing
+from soundpost_trainer.fleet.registry.records import SensorSummary
 
 router = APIRouter()
 
 
-def _told(read: Callable[[State], float | None]) -> Callable[[Standing], float | None]:
+def _told(read: Callable[[State], float | None]) -> Callable[[SensorSummary], float | None]:
     """An offline sensor's last word is no reading."""
     return lambda one: read(one.sensor.state) if one.sensor.state and "offline" not in one.attention else None
 
 
-_GAUGES: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
+_GAUGES: dict[str, tuple[str, Callable[[SensorSummary], float | None]]] = {
     "up": ("1 if it is online and hears.", lambda one: not {"offline", "deaf"} & set(one.attention)),
     "last_seen_timestamp_seconds": ("When it was last heard from.", lambda one: one.sensor.last_seen),
     "changes_to_review": ("Changes that await a person.", lambda one: one.to_review),
@@ -40,12 +40,12 @@ class _Fleet(Collector):
         self._registry, self._connected = registry, connected
 
     def collect(self) -> Iterator[Metric]:
-        standings = sensors.standings(self._registry)
+        summaries = sensors.summaries(self._registry)
         yield GaugeMetricFamily("soundpost_broker_connected", "1 if the trainer reaches its broker.", self._connected)
-        yield GaugeMetricFamily("soundpost_sensors", "Sensors that the trainer knows.", len(standings))
+        yield GaugeMetricFamily("soundpost_sensors", "Sensors that the trainer knows.", len(summaries))
         for name, (meaning, read) in _GAUGES.items():
             gauge = _gauge(name, meaning)
-            for one in standings:
+            for one in summaries:
                 if (value := read(one)) is not None:
                     gauge.add_metric([one.sensor.name], value)
             yield gauge
@@ -54,7 +54,7 @@ class _Fleet(Collector):
         refused = _counter("refused_messages", "Its messages that the trainer refused.")
         dropped = _counter("dropped", "What it has had to drop: seconds of audio, or items.", "what")
         lost = _counter("lost_messages", "Its messages that never reached the trainer.")
-        for one in standings:
+        for one in summaries:
             sensor = one.sensor
             lost.add_metric([sensor.name], sensor.lost)
             for reason in ATTENTION:

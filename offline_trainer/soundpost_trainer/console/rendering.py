@@ -15,7 +15,7 @@ from soundpost.protocol.fields import MAX_COUNT
 from soundpost_trainer.console import access, pictures, wording
 from soundpost_trainer.fleet.registry import sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Standing
+from soundpost_trainer.fleet.registry.records import SensorSummary
 
 T = TypeVar("T")
 
@@ -45,30 +45,30 @@ async def _registry(request: Request) -> Registry:
 Fleet = Annotated[Registry, Depends(_registry)]
 
 
-def _standing(registry: Fleet, name: str) -> Standing:
-    return sensors.standings(registry, name)[0]
+def _summary(registry: Fleet, name: str) -> SensorSummary:
+    return sensors.summaries(registry, name)[0]
 
 
-Named = Annotated[Standing, Depends(_standing)]
+Named = Annotated[SensorSummary, Depends(_summary)]
 """The sensor in the path."""
 Number = Annotated[int, Path(ge=1, le=MAX_COUNT)]
 PageNumber = Annotated[int, Query(ge=1)]
 
 
-class Page(NamedTuple, Generic[T]):
+class Paged(NamedTuple, Generic[T]):
     rows: Sequence[T]
     number: int
     last: int
 
 
-def paged(rows: Sequence[T], number: int, size: int) -> Page[T]:
+def paged(rows: Sequence[T], number: int, size: int) -> Paged[T]:
     """A list can shrink while a later page is open, which then shows its end."""
     last = max(-(-len(rows) // size), 1)
     number = min(number, last)
-    return Page(rows[(number - 1) * size : number * size], number, last)
+    return Paged(rows[(number - 1) * size : number * size], number, last)
 
 
-class Notice(NamedTuple):
+class Flash(NamedTuple):
     text: str
     ok: bool = True
 
@@ -92,11 +92,11 @@ def problem(request: Request, status: int, text: str) -> Response:
     return render(request, "problem.html", status=status, heading=HTTPStatus(status).phrase.capitalize(), text=text)
 
 
-def act(request: Request, then: str, change: Callable[[], Notice | None]) -> Response:
+def act(request: Request, then: str, change: Callable[[], Flash | None]) -> Response:
     """Makes a change, and sends the browser to a page that says once how it went."""
     try:
         notice = change()
     except SoundpostError as error:
-        notice = Notice(wording.sentence(str(error)), ok=False)
+        notice = Flash(wording.sentence(str(error)), ok=False)
     request.app.state.notices[request.state.session] = notice
     return RedirectResponse(then, 303)

@@ -2,7 +2,7 @@
 
 import re
 
-from soundpost_trainer.console.rendering import Notice
+from soundpost_trainer.console.rendering import Flash
 from soundpost_trainer.console.wording import ATTENTION, CHANGE, Badge, sentence
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry.records import Change, Finding
@@ -36,29 +36,29 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def outcome(change: Change) -> Notice:
+def outcome(change: Change) -> Flash:
     sensor = change.sensor
     match change.status, change.kind:
         case "applied", "fault":
-            return Notice(f"Noted as a fault. {sensor} is offered a model that keeps this sound alerting.")
+            return Flash(f"Noted as a fault. {sensor} is offered a model that keeps this sound alerting.")
         case "settled", "fault" if change.consent:
-            return Notice("Noted as a fault. The limit stays, so it alerts again the next time.")
+            return Flash("Noted as a fault. The limit stays, so it alerts again the next time.")
         case (("applied" | "settled"), "limit"):
-            return Notice(f"Accepted. {sensor} is given a wider limit.")
+            return Flash(f"Accepted. {sensor} is given a wider limit.")
         case "applied", "merge":
-            return Notice(f"Accepted as the new normal at {sensor}.")
+            return Flash(f"Accepted as the new normal at {sensor}.")
         case "applied", "teach":
-            return Notice(f"Taught. {sensor} is offered the retrained model.")
+            return Flash(f"Taught. {sensor} is offered the retrained model.")
         case "applied", "enrolment":
-            return Notice(f"Accepted. {sensor} is offered this model.")
+            return Flash(f"Accepted. {sensor} is offered this model.")
         case "applied", _:
-            return Notice(f"Done. {sensor} is offered a model that will {change.summary}.")
+            return Flash(f"Done. {sensor} is offered a model that will {change.summary}.")
         case "undone", _:
-            return Notice(f"Undone. {sensor} is offered a model without it.")
+            return Flash(f"Undone. {sensor} is offered a model without it.")
         case "refused", _:
-            return Notice("Refused. It stays out of the model.")
+            return Flash("Refused. It stays out of the model.")
         case (("collecting" | "queued"), _):
-            return Notice("Noted. It takes effect once the sensor's evidence has arrived.")
+            return Flash("Noted. It takes effect once the sensor's evidence has arrived.")
         case "waiting", _:
-            return Notice(f"Noted. It takes effect once {sensor} has a model here.")
-    return Notice(sentence(f"it is not in the model: {change.reason}"), ok=False)
+            return Flash(f"Noted. It takes effect once {sensor} has a model here.")
+    return Flash(sentence(f"it is not in the model: {change.reason}"), ok=False)

@@ -17,7 +17,7 @@ from soundpost_trainer.console.charts import LevelAxis, Tick
 from soundpost_trainer.fleet.registry import bands, history, limits, tallies
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
-from soundpost_trainer.fleet.registry.records import Entry, Level, Sensor
+from soundpost_trainer.fleet.registry.records import HistoryEntry, Level, Sensor
 
 SpanName: TypeAlias = Literal["hour", "6-hours", "day", "week", "month"]
 Lane: TypeAlias = Literal["Drifts", "Models", "Sensor"]
@@ -29,7 +29,7 @@ _MOST_STATES: Final = 8
 _MARKS_IN_A_LANE = 30
 
 
-class Span(NamedTuple):
+class TimelineSpan(NamedTuple):
     text: str
     length_s: int
     step_s: int
@@ -39,29 +39,29 @@ class Span(NamedTuple):
     tick_format: str
 
 
-SPANS: Final[dict[SpanName, Span]] = {
-    "hour": Span("Hour", 3_600, 60, 60, 900, "{0:%H:%M}"),
-    "6-hours": Span("6 hours", 6 * 3_600, 300, 60, 2 * 3_600, "{0:%H:%M}"),
-    "day": Span("Day", DAY_S, 900, 300, 6 * 3_600, "{0:%H:%M}"),
-    "week": Span("Week", 7 * DAY_S, 2 * 3_600, 1_800, DAY_S, "{0:%a}"),
-    "month": Span("Month", 30 * DAY_S, 6 * 3_600, 2 * 3_600, 7 * DAY_S, "{0.day} {0:%b}"),
+SPANS: Final[dict[SpanName, TimelineSpan]] = {
+    "hour": TimelineSpan("Hour", 3_600, 60, 60, 900, "{0:%H:%M}"),
+    "6-hours": TimelineSpan("6 hours", 6 * 3_600, 300, 60, 2 * 3_600, "{0:%H:%M}"),
+    "day": TimelineSpan("Day", DAY_S, 900, 300, 6 * 3_600, "{0:%H:%M}"),
+    "week": TimelineSpan("Week", 7 * DAY_S, 2 * 3_600, 1_800, DAY_S, "{0:%a}"),
+    "month": TimelineSpan("Month", 30 * DAY_S, 6 * 3_600, 2 * 3_600, 7 * DAY_S, "{0.day} {0:%b}"),
 }
 
 
-class Window(NamedTuple):
+class Period(NamedTuple):
     name: SpanName
     since: int
     until: int
 
     @classmethod
-    def ending(cls, name: SpanName, until: float | None) -> "Window":
+    def ending(cls, name: SpanName, until: float | None) -> "Period":
         """It ends on a whole step, so that the bins hold still as time passes."""
         span = SPANS[name]
         end = span.step_s * math.ceil(min(until or math.inf, time.time()) / span.step_s)
         return cls(name, end - span.length_s, end)
 
     @property
-    def span(self) -> Span:
+    def span(self) -> TimelineSpan:
         return SPANS[self.name]
 
     @property
@@ -74,7 +74,7 @@ class Window(NamedTuple):
 
     @property
     def later(self) -> int | None:
-        """None if the next window is the present one."""
+        """None if the next period is the present one."""
         return end if (end := self.until + self.span.length_s) < time.time() else None
 
     def x(self, moment: float) -> float:
@@ -83,16 +83,16 @@ class Window(NamedTuple):
 
 class Mark(NamedTuple):
     x: float
-    latest: Entry
+    latest: HistoryEntry
     more: int
 
 
-class Timeline(NamedTuple):
+class Chart(NamedTuple):
     axis: LevelAxis
     mean: str
     highest: str
     ticks: list[Tick]
-    tallies: list[tallies.Tally]
+    tallies: list[tallies.EventCount]
     lanes: dict[Lane, list[Mark]]
     picture: pictures.Picture | None = None
     states: Sequence[tuple[bands.HeardState | None, str]] = ()
@@ -101,30 +101,30 @@ class Timeline(NamedTuple):
     """A picture of which states were in force."""
 
 
-def draw(registry: Registry, sensor: Sensor, window: Window, entries: list[Entry]) -> Timeline:
-    since, until, step_s = window.since, window.until, window.span.step_s
+def draw(registry: Registry, sensor: Sensor, period: Period, entries: list[HistoryEntry]) -> Chart:
+    since, until, step_s = period.since, period.until, period.span.step_s
     levels = _binned(history.levels(registry, sensor.name, since=since, until=until), step_s)
     axis = LevelAxis([db for level in levels for db in (level.mean_dbfs, level.highest_dbfs)], LEVEL_HEIGHT)
     kept_step_s = limits.COARSE_STEP_S if since < time.time() - limits.FINE_LEVELS_S else 2 * limits.FINE_STEP_S
     longest_s = max(step_s, kept_step_s, 2 * sensor.state.level_interval_s if sensor.state else 0)
     mean = highest = ""
     for run in _unbroken(levels, longest_s):
-        xs, means = [window.x(level.time) for level in run], [level.mean_dbfs for level in run]
+        xs, means = [period.x(level.time) for level in run], [level.mean_dbfs for level in run]
         mean += axis.line(xs, means)
         highest += axis.area(xs, [level.highest_dbfs for level in run], means)
     counts = tallies.events_by_time(registry, sensor.name, since=since, until=until, step_s=step_s)
-    chart = Timeline(axis, mean, highest, _ticks(window), counts, _marks(entries, window))
-    return _with_bands(chart, registry, sensor.name, window)
+    chart = Chart(axis, mean, highest, _ticks(period), counts, _marks(entries, period))
+    return _with_bands(chart, registry, sensor.name, period)
 
 
-def _with_bands(chart: Timeline, registry: Registry, sensor: str, window: Window) -> Timeline:
-    fine = window.span.column_s < limits.COARSE_STEP_S and window.since >= time.time() - limits.FINE_LEVELS_S
+def _with_bands(chart: Chart, registry: Registry, sensor: str, period: Period) -> Chart:
+    fine = period.span.column_s < limits.COARSE_STEP_S and period.since >= time.time() - limits.FINE_LEVELS_S
     step_s = limits.FINE_STEP_S if fine else limits.COARSE_STEP_S
-    if not (steps := bands.between(registry, sensor, step_s, since=window.since, until=window.until)):
+    if not (steps := bands.between(registry, sensor, step_s, since=period.since, until=period.until)):
         return chart
-    column_s = max(window.span.column_s, step_s)
+    column_s = max(period.span.column_s, step_s)
     times, ids, seconds, levels_db = (np.array(column) for column in zip(*steps, strict=True))
-    places, columns = (times - window.since) // column_s, window.span.length_s // column_s
+    places, columns = (times - period.since) // column_s, period.span.length_s // column_s
     sums, heard_s = np.zeros((columns, BANDS), np.float32), np.bincount(places, seconds, columns)[:, None]
     np.add.at(sums, places, levels_db * seconds[:, None])
     chart = chart._replace(picture=pictures.levels(sums / np.where(heard_s, heard_s, np.nan)))
@@ -173,18 +173,18 @@ def _unbroken(levels: list[Level], longest_s: float) -> list[list[Level]]:
     return runs
 
 
-def _ticks(window: Window) -> list[Tick]:
+def _ticks(period: Period) -> list[Tick]:
     """At round times on the local clock, which a change to summer time must not shift."""
-    first = datetime.fromtimestamp(window.since).replace(hour=0, minute=0, second=0)
+    first = datetime.fromtimestamp(period.since).replace(hour=0, minute=0, second=0)
     moment, ticks = first - timedelta(days=first.weekday()), []
-    while (x := window.x(moment.timestamp())) < 98:
+    while (x := period.x(moment.timestamp())) < 98:
         if x >= 0:
-            ticks.append(Tick(x, window.span.tick_format.format(moment)))
-        moment += timedelta(seconds=window.span.tick_s)
+            ticks.append(Tick(x, period.span.tick_format.format(moment)))
+        moment += timedelta(seconds=period.span.tick_s)
     return ticks
 
 
-def _lane_of(entry: Entry) -> Lane | None:
+def _lane_of(entry: HistoryEntry) -> Lane | None:
     if entry.kind == "drift":
         return "Drifts"
     if entry.kind == "model":
@@ -192,12 +192,12 @@ def _lane_of(entry: Entry) -> Lane | None:
     return "Sensor" if entry.kind == "gap" or False in (entry.details.get("ok"), entry.details.get("online")) else None
 
 
-def _marks(entries: list[Entry], window: Window) -> dict[Lane, list[Mark]]:
-    slots: dict[tuple[Lane, float], list[Entry]] = defaultdict(list)
+def _marks(entries: list[HistoryEntry], period: Period) -> dict[Lane, list[Mark]]:
+    slots: dict[tuple[Lane, float], list[HistoryEntry]] = defaultdict(list)
     for entry in entries:
         if lane := _lane_of(entry):
-            slots[lane, entry.time // (window.span.length_s / _MARKS_IN_A_LANE)].append(entry)
+            slots[lane, entry.time // (period.span.length_s / _MARKS_IN_A_LANE)].append(entry)
     lanes: dict[Lane, list[Mark]] = {"Drifts": [], "Models": [], "Sensor": []}
     for (lane, _), found in slots.items():
-        lanes[lane].append(Mark(window.x(found[-1].time), found[-1], len(found) - 1))
+        lanes[lane].append(Mark(period.x(found[-1].time), found[-1], len(found) - 1))
     return lanes

@@ -84,7 +84,7 @@ def draw(registry: Registry, sensor: Sensor, state: bands.HeardState) -> Trend |
     )
 
 
-def _latest(days: list[bands.Step]) -> Floats:
+def _latest(days: list[bands.LevelStep]) -> Floats:
     """The day in progress counts only with the one before it, since a morning is not a day."""
     week = [day for day in reversed(days) if day.time > days[-1].time - 7 * DAY_S]
     count = max(int(np.searchsorted(np.cumsum([day.seconds for day in week]), _LATEST_S)) + 1, 2)

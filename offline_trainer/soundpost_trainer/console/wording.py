@@ -12,10 +12,10 @@ from soundpost_trainer.fleet.registry.bands import WHOLE, HeardState
 from soundpost_trainer.fleet.registry.records import (
     Attention,
     ChangeStatus,
-    Entry,
     Event,
+    HistoryEntry,
     Sensor,
-    Standing,
+    SensorSummary,
     VersionStatus,
 )
 
@@ -102,7 +102,7 @@ CHANGE: Final[dict[ChangeStatus, Badge]] = {
 }
 
 
-def entry(line: Entry) -> str:
+def entry(line: HistoryEntry) -> str:
     if "online" in line.details:
         return "Came online" if line.details["online"] else "Went offline"
     if line.kind == "change":
@@ -120,10 +120,10 @@ def sound(event: Event) -> str:
     return event.label or (event.tags[0] if event.tags else "Unnamed sound")
 
 
-def background(standing: Standing) -> Background | None:
+def background(summary: SensorSummary) -> Background | None:
     """An offline sensor's last word is not the present."""
-    state = standing.sensor.state
-    return state.background if state and "offline" not in standing.attention else None
+    state = summary.sensor.state
+    return state.background if state and "offline" not in summary.attention else None
 
 
 def state_name(state: Background | HeardState, sensor: Sensor) -> str:
@@ -135,8 +135,8 @@ def state_name(state: Background | HeardState, sensor: Sensor) -> str:
     return (given and given.name) or state.name or f"{kind} {state.id}"
 
 
-def why(standing: Standing, attention: Attention) -> str:
-    sensor, state = standing.sensor, standing.sensor.state
+def why(summary: SensorSummary, attention: Attention) -> str:
+    sensor, state = summary.sensor, summary.sensor.state
     match attention:
         case "deaf":
             return sentence(sensor.faults.get("microphone") or f"its microphone is {state and state.microphone}")
@@ -150,8 +150,8 @@ def why(standing: Standing, attention: Attention) -> str:
             return sentence("; ".join(faults))
         case "update failed":
             return sentence(sensor.failure or "")
-        case "awaiting review" if standing.to_review:
-            return f"{counted(standing.to_review, 'change')} for you to judge."
+        case "awaiting review" if summary.to_review:
+            return f"{counted(summary.to_review, 'change')} for you to judge."
         case "awaiting review":
             return "It still runs a model with a change that it has not heard was accepted."
         case "waiting":
@@ -159,7 +159,7 @@ def why(standing: Standing, attention: Attention) -> str:
         case "drifting":
             return "Its background is one that its model does not know."
         case _:
-            return sentence(sensors.cause(standing, attention) or "")
+            return sentence(sensors.cause(summary, attention) or "")
 
 
 def running(sensor: Sensor) -> str:

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from soundpost.arrays import Samples
 from soundpost.batch.spectrogram import Spectrogram
 from soundpost.features.layout import RATE
-from soundpost_trainer.demo.listener import Listener
+from soundpost_trainer.demo.narrator import Narrator
 
 
-def draw(path: Path, samples: Samples, sounds: Sequence[tuple[float, float]], hum_s: float, heard: Listener) -> None:
+def draw(path: Path, samples: Samples, sounds: Sequence[tuple[float, float]], hum_s: float, heard: Narrator) -> None:
     spectrogram, minutes = Spectrogram(), len(samples) / RATE / 60
     for start in range(0, len(samples), 60 * RATE):
         spectrogram.update(samples[start : start + 60 * RATE])

@@ -35,7 +35,7 @@ def cleared(folder: Path) -> Iterator[None]:
         yield
 
 
-class Command:
+class Subprocess:
     """A `soundpost` command in a process of its own, which ends with `stack`."""
 
     def __init__(self, stack: ExitStack, folder: Path, *words: str | Path) -> None:

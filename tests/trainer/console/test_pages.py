@@ -98,7 +98,7 @@ def test_a_full_month_makes_a_small_page_that_counts_every_event(registry, opera
 
 
 def test_the_level_is_a_mean_of_power_and_has_gaps_where_nothing_was_heard(registry):
-    sensor, window = sensors.add(registry, "pond"), timeline.Window.ending("6-hours", None)
+    sensor, window = sensors.add(registry, "pond"), timeline.Period.ending("6-hours", None)
     for minute, level in {0: -50, 1: -70, 5: -53, 60: -53}.items():
         history.note_level(registry, "pond", window.since + 60 * minute, level)
     chart = timeline.draw(registry, sensor, window, [])
@@ -113,7 +113,7 @@ def test_ticks_stay_at_local_midnight_across_a_change_of_the_clocks(registry, mo
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
         time.tzset()
-        window = timeline.Window.ending("week", datetime(2021, 11, 3, 12).timestamp())
+        window = timeline.Period.ending("week", datetime(2021, 11, 3, 12).timestamp())
         ticks = timeline.draw(registry, sensors.add(registry, "pond"), window, []).ticks
     time.tzset()
     assert [tick.text for tick in ticks] == ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"]

@@ -56,7 +56,7 @@ def test_every_event_can_be_reached_filtered_and_exported(registry, operator, po
 
 
 def test_the_day_picture_has_each_band_and_state_in_its_place(registry, pond):
-    window, loud_top = timeline.Window.ending("day", None), np.r_[np.full(31, -80.0), -40]
+    window, loud_top = timeline.Period.ending("day", None), np.r_[np.full(31, -80.0), -40]
     report_bands(
         registry, "pond", [(window.since + 600, PUMP_ON, 40, loud_top), (window.since + 640, PUMP_OFF, 20, loud_top)]
     )

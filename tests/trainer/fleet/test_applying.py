@@ -11,7 +11,7 @@ from tests.support.fleet import sha256, tell
 
 
 def to_review(registry):
-    return sensors.standings(registry, "pond")[0].to_review
+    return sensors.summaries(registry, "pond")[0].to_review
 
 
 def test_evidence_judged_by_an_old_model_is_merged_on_the_newest(pond):
@@ -111,7 +111,7 @@ def test_an_enrolment_needs_review_only_if_it_drifted(registry, pond, drifted):
     tell(registry, *pond.evidence("first", pond.rows(7, 500), None, kind="enrolment", drifted=drifted))
     assert (pond.head.version, pond.head.unreviewed, to_review(registry)) == (1, ("first",) * drifted, drifted)
     with pytest.raises(SoundpostError, match="first model"):
-        applying.undo(registry, "pond", pond.head.line[0].change)
+        applying.undo(registry, "pond", pond.head.applied[0].change)
 
 
 def test_a_new_cards_enrolment_does_not_replace_the_sensors_own_model(registry, pond):
@@ -126,7 +126,7 @@ def test_evidence_from_a_model_not_held_waits_until_that_model_is_published(regi
     pond.publish("a")
     tell(registry)
     assert (pond.status(change), pond.holds) == ("waiting", ["train a"])
-    assert "waiting" in sensors.standings(registry)[0].attention
+    assert "waiting" in sensors.summaries(registry)[0].attention
     pond.publish("b")
     tell(registry)
     assert pond.holds == ["train b", "merge 1"]

@@ -16,7 +16,7 @@ def words(registry):
 
 
 def to_review(registry):
-    count = sensors.standings(registry, "pond")[0].to_review
+    count = sensors.summaries(registry, "pond")[0].to_review
     assert count == len(review.pending(registry, "pond"))
     return count
 

@@ -57,7 +57,7 @@ def number(registry, drift):
 
 
 def said(registry):
-    assert sensors.standings(registry, "pond")[0].to_review == 0
+    assert sensors.summaries(registry, "pond")[0].to_review == 0
     return {case.word for case in verdicts.cases(registry, "pond") if case.change.kind == "merge"}
 
 

@@ -23,13 +23,13 @@ class Playable(NamedTuple):
 
 
 @for_templates
-def find_clip(registry: Registry, sensor: str, subject: str, take: Take) -> clips.Clip | None:
+def find_clip(registry: Registry, sensor: str, subject: str, take: Take) -> clips.SharedClip | None:
     return clips.find(registry, sensor, subject, take)
 
 
 @for_templates
 @lru_cache(maxsize=16)  # A page that is open asks every three seconds.
-def playable(registry: Registry, clip: clips.Clip, beside: clips.Clip | None = None) -> Playable:
+def playable(registry: Registry, clip: clips.SharedClip, beside: clips.SharedClip | None = None) -> Playable:
     """Two that stand side by side share a scale, or the louder would look no louder."""
     here = (one for one in (clip, beside) if one and one.status == "here")
     samples = [clips.samples_of(clips.read(registry, one.sensor, one.id)) for one in here]
@@ -38,24 +38,24 @@ def playable(registry: Registry, clip: clips.Clip, beside: clips.Clip | None = N
 
 
 @router.post("/events/{event_id}/hear")
-def hear_event(request: Request, registry: Fleet, standing: Named, event_id: str) -> Response:
-    name = standing.sensor.name
+def hear_event(request: Request, registry: Fleet, summary: Named, event_id: str) -> Response:
+    name = summary.sensor.name
     about = f"the event of {wording.clock(events.get(registry, name, event_id).time, seconds=True)} ({event_id})"
     page = f"/sensors/{name}/events/{event_id}"
     return act(request, page, lambda: clips.ask(registry, name, event_id, ["event"], about=about))
 
 
 @router.post("/episodes/{episode}/hear")
-def hear_drift(request: Request, registry: Fleet, standing: Named, episode: str) -> Response:
-    name, about = standing.sensor.name, f"the drift {episode}, before and after"
+def hear_drift(request: Request, registry: Fleet, summary: Named, episode: str) -> Response:
+    name, about = summary.sensor.name, f"the drift {episode}, before and after"
     page = f"{drift_page(registry, name, episode)}#audio"
     return act(request, page, lambda: clips.ask(registry, name, episode, ["before", "after"], about=about))
 
 
 @router.get("/clips/{number}.wav")
-def wav(registry: Fleet, standing: Named, number: Number, part: Annotated[str, Header(alias="range")] = "") -> Response:
+def wav(registry: Fleet, summary: Named, number: Number, part: Annotated[str, Header(alias="range")] = "") -> Response:
     """Browsers seek, and Safari plays at all, only where a range of bytes can be had."""
-    data = clips.read(registry, standing.sensor.name, number)
+    data = clips.read(registry, summary.sensor.name, number)
     headers, asked = {"Accept-Ranges": "bytes"}, re.fullmatch(r"bytes=(\d{1,12})-(\d{0,12})", part, re.ASCII)
     if not (asked and (span := range(len(data))[int(asked[1]) : int(asked[2] or len(data)) + 1])):
         return Response(data, 200, headers, "audio/wav")

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost_trainer.console import charts, review_wording
-from soundpost_trainer.console.rendering import Fleet, Named, Notice, Number, PageNumber, act, paged, render
+from soundpost_trainer.console.rendering import Flash, Fleet, Named, Number, PageNumber, act, paged, render
 from soundpost_trainer.fleet.changes import lessons, review, states, verdicts
 from soundpost_trainer.fleet.registry import changes
 from soundpost_trainer.fleet.registry.database import Registry
@@ -29,37 +29,37 @@ def queue(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
         "review.html",
         words=review_wording,
         page=shown,
-        agendas=[review.agenda(registry, standing) for standing in shown.rows],
+        lists=[review.to_review(registry, summary) for summary in shown.rows],
     )
 
 
 @router.get("/sensors/{name}/drifts")
-def drifts(request: Request, registry: Fleet, standing: Named, page: PageNumber = 1) -> Response:
-    found = verdicts.cases(registry, standing.sensor.name)
+def drifts(request: Request, registry: Fleet, summary: Named, page: PageNumber = 1) -> Response:
+    found = verdicts.cases(registry, summary.sensor.name)
     listed = [case for case in found if case.pending or case.change.kind not in lessons.KINDS]
     return render(
         request,
         "drifts.html",
         words=review_wording,
-        standing=standing,
+        summary=summary,
         page=paged(sorted(listed, key=lambda case: not case.pending), page, 50),
-        inherited=review.Agenda(standing, found).inherited,
+        inherited=review.ToReview(summary, found).inherited,
     )
 
 
 @router.post("/sensors/{name}/accept-all")
-def accept_all(request: Request, registry: Fleet, standing: Named) -> Response:
-    name = standing.sensor.name
+def accept_all(request: Request, registry: Fleet, summary: Named) -> Response:
+    name = summary.sensor.name
     return act(
         request,
         f"/sensors/{name}/drifts",
-        lambda: Notice(f"Accepted {counted(review.accept_applied(registry, name), 'change')}."),
+        lambda: Flash(f"Accepted {counted(review.accept_applied(registry, name), 'change')}."),
     )
 
 
 @router.get("/sensors/{name}/changes/{number}")
-def change(request: Request, registry: Fleet, standing: Named, number: Number) -> Response:
-    name = standing.sensor.name
+def change(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
+    name = summary.sensor.name
     found = verdicts.cases(registry, name)
     case = verdicts.case_of(registry, name, number)
     if case.change.id != number:
@@ -69,11 +69,11 @@ def change(request: Request, registry: Fleet, standing: Named, number: Number) -
         request,
         "change.html",
         words=review_wording,
-        standing=standing,
+        summary=summary,
         case=case,
         seen=action.time if action else 0,
         related=verdicts.related(case, found),
-        states=states.of_drift(registry, standing.sensor, case),
+        states=states.of_drift(registry, summary.sensor, case),
         spectra=charts.spectra(details.get("before_db", ()), details.get("after_db", ()), 300),
     )
 
@@ -82,13 +82,13 @@ def change(request: Request, registry: Fleet, standing: Named, number: Number) -
 def decide(
     request: Request,
     registry: Fleet,
-    standing: Named,
+    summary: Named,
     number: Number,
     decision: Annotated[Literal["accept", "overrule", "fault", "refuse"], Form()],
     fault_name: Annotated[str, Form()] = "",
     seen: Seen = None,
 ) -> Response:
-    name = standing.sensor.name
+    name = summary.sensor.name
     case = verdicts.case_of(registry, name, number)
 
     def word() -> Change:
@@ -109,24 +109,24 @@ def decide(
 def name_state(
     request: Request,
     registry: Fleet,
-    standing: Named,
+    summary: Named,
     number: Number,
     state: Annotated[str, Form()],
     state_name: Annotated[str, Form()] = "",
 ) -> Response:
-    name = standing.sensor.name
+    name = summary.sensor.name
 
-    def rename() -> Notice:
+    def rename() -> Flash:
         given = states.name(registry, name, state, state_name)
-        return Notice(f"{name} will call this state “{given}”." if given else "This state has no name now.")
+        return Flash(f"{name} will call this state “{given}”." if given else "This state has no name now.")
 
     return act(request, f"/sensors/{name}/changes/{number}", rename)
 
 
-def carry_out(registry: Registry, sensor: str, word: Callable[[], Change]) -> Notice:
+def carry_out(registry: Registry, sensor: str, word: Callable[[], Change]) -> Flash:
     """Taking one change out can unseat later ones, and the operator must hear of that."""
     before = {one.id for one in changes.of_sensor(registry, sensor) if one.status == "applied"}
     notice = review_wording.outcome(word())
     if unseated := [one for one in changes.of_sensor(registry, sensor) if one.id in before and one.status == "held"]:
-        return Notice(f"{notice.text} The gate now holds {counted(len(unseated), 'later change')}.", ok=False)
+        return Flash(f"{notice.text} The gate now holds {counted(len(unseated), 'later change')}.", ok=False)
     return notice

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from soundpost.batch.wording import counted
-from soundpost_trainer.console.rendering import Fleet, Page, PageNumber, for_templates, paged, render
+from soundpost_trainer.console.rendering import Fleet, Paged, PageNumber, for_templates, paged, render
 from soundpost_trainer.fleet.registry import events, history, notices, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Attention, Standing
+from soundpost_trainer.fleet.registry.records import Attention, SensorSummary
 
 router = APIRouter()
 
@@ -18,13 +18,13 @@ _USUAL_LAG = 10
 
 
 @for_templates
-def remarks(registry: Registry, standing: Standing) -> list[str]:
+def remarks(registry: Registry, summary: SensorSummary) -> list[str]:
     """What a reader of its history must know, though it needs no action."""
-    sensor, found = standing.sensor, []
+    sensor, found = summary.sensor, []
     if sensor.lost:
         found.append(f"Its history has gaps: {counted(sensor.lost, 'message')} never reached the trainer.")
-    if standing.behind > _USUAL_LAG:
-        found.append(f"The trainer has yet to fetch {counted(standing.behind, 'message')} from it.")
+    if summary.behind > _USUAL_LAG:
+        found.append(f"The trainer has yet to fetch {counted(summary.behind, 'message')} from it.")
     if guessed := events.uncertain(registry, sensor.name):
         found.append(f"The time of {counted(guessed, 'event')} is uncertain, as its clock was not set.")
     return found
@@ -38,14 +38,14 @@ def fleet(
     find: Annotated[str, Query(max_length=200)] = "",
     page: PageNumber = 1,
 ) -> Response:
-    standings, wanted = sensors.standings(registry), find.strip().casefold()
-    found = [one for one in standings if wanted in one.sensor.name.casefold() and show in (None, *one.attention)]
+    summaries, wanted = sensors.summaries(registry), find.strip().casefold()
+    found = [one for one in summaries if wanted in one.sensor.name.casefold() and show in (None, *one.attention)]
     return render(
         request,
         "fleet.html",
-        total=len(standings),
-        troubled=sum(bool(one.attention) for one in standings),
-        counts=Counter(reason for one in standings for reason in one.attention),
+        total=len(summaries),
+        troubled=sum(bool(one.attention) for one in summaries),
+        counts=Counter(reason for one in summaries for reason in one.attention),
         page=paged(found, page, _A_PAGE),
         collecting=dict(registry.run("SELECT sensor, max(id) FROM changes WHERE status = 'collecting' GROUP BY 1")),
         failing=[target for target in notices.targets(registry) if target.failure],
@@ -58,4 +58,4 @@ def fleet(
 def log(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
     places = paged(range(registry.value("SELECT count(*) FROM actions")), page, _A_PAGE)
     latest = history.actions(registry, limit=places.number * _A_PAGE)[::-1]
-    return render(request, "log.html", page=Page(latest[(places.number - 1) * _A_PAGE :], places.number, places.last))
+    return render(request, "log.html", page=Paged(latest[(places.number - 1) * _A_PAGE :], places.number, places.last))

@@ -8,8 +8,8 @@ from fastapi.responses import RedirectResponse
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_LABEL, unpack_rows
 from soundpost_trainer.console import export, timeline, wording
-from soundpost_trainer.console.rendering import Fleet, Named, Notice, PageNumber, act, paged, render
-from soundpost_trainer.console.timeline import SpanName, Window
+from soundpost_trainer.console.rendering import Flash, Fleet, Named, PageNumber, act, paged, render
+from soundpost_trainer.console.timeline import Period, SpanName
 from soundpost_trainer.fleet.registry import events, history, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 
@@ -19,37 +19,37 @@ _EVENTS_A_PAGE = 25
 _ENTRIES_A_PAGE = 15
 
 
-def _window(span: SpanName = "day", until: Annotated[int | None, Query(ge=10**9, le=10**11)] = None) -> Window:
-    return Window.ending(span, until)
+def _period(span: SpanName = "day", until: Annotated[int | None, Query(ge=10**9, le=10**11)] = None) -> Period:
+    return Period.ending(span, until)
 
 
-Shown = Annotated[Window, Depends(_window)]
+Shown = Annotated[Period, Depends(_period)]
 
 
 @router.get("")
 def sensor(
     request: Request,
     registry: Fleet,
-    standing: Named,
-    window: Shown,
+    summary: Named,
+    period: Shown,
     label: Annotated[str, Query(max_length=MAX_LABEL + 1)] = "",
     notify: bool = False,
     page: PageNumber = 1,
     changes: PageNumber = 1,
 ) -> Response:
     """`label` begins with `=`, so that `=` alone can ask for the events that have none."""
-    name = standing.sensor.name
-    search = events.Search(name, window.since, window.until, label.removeprefix("=") if label else None, notify)
+    name = summary.sensor.name
+    search = events.EventFilter(name, period.since, period.until, label.removeprefix("=") if label else None, notify)
     found = events.count(registry, search)
     places = paged(range(found), page, _EVENTS_A_PAGE)
-    entries = history.entries(registry, name, since=window.since, until=window.until)
+    entries = history.entries(registry, name, since=period.since, until=period.until)
     return render(
         request,
         "sensor.html",
-        standing=standing,
+        summary=summary,
         spans=timeline.SPANS,
-        window=window,
-        chart=timeline.draw(registry, standing.sensor, window, entries),
+        period=period,
+        chart=timeline.draw(registry, summary.sensor, period, entries),
         entries=paged(entries[::-1], changes, _ENTRIES_A_PAGE),
         search=search,
         found=found,
@@ -60,13 +60,13 @@ def sensor(
 
 
 @router.get("/events/{event_id}")
-def event(request: Request, registry: Fleet, standing: Named, event_id: str) -> Response:
-    found = events.get(registry, standing.sensor.name, event_id)
+def event(request: Request, registry: Fleet, summary: Named, event_id: str) -> Response:
+    found = events.get(registry, summary.sensor.name, event_id)
     stored = registry.run("SELECT rows, feature_version FROM event_features WHERE event = ?", found.id).fetchone()
     return render(
         request,
         "event.html",
-        standing=standing,
+        summary=summary,
         event=found,
         rows=stored and unpack_rows(*stored),
         overlapping=events.overlapping(registry, found),
@@ -80,23 +80,23 @@ def drift_page(registry: Registry, sensor: str, episode: str) -> str:
 
 
 @router.get("/episodes/{episode}")
-def episode(registry: Fleet, standing: Named, episode: str) -> Response:
+def episode(registry: Fleet, summary: Named, episode: str) -> Response:
     """The address that a notification gives."""
-    return RedirectResponse(drift_page(registry, standing.sensor.name, episode), 303)
+    return RedirectResponse(drift_page(registry, summary.sensor.name, episode), 303)
 
 
 @router.get("/history.csv")
-def download(registry: Fleet, standing: Named, window: Shown) -> Response:
-    name = standing.sensor.name
-    data = export.history_csv(registry, name, since=window.since, until=window.until)
-    saved_as = f"{name}-{wording.local(window.since):%Y-%m-%d-%H%M}.csv"
+def download(registry: Fleet, summary: Named, period: Shown) -> Response:
+    name = summary.sensor.name
+    data = export.history_csv(registry, name, since=period.since, until=period.until)
+    saved_as = f"{name}-{wording.local(period.since):%Y-%m-%d-%H%M}.csv"
     return Response(data, media_type="text/csv", headers={"Content-Disposition": f'attachment; filename="{saved_as}"'})
 
 
 @router.post("/dismiss")
-def dismiss(request: Request, registry: Fleet, standing: Named) -> Response:
-    def change() -> Notice:
-        sensors.dismiss_failure(registry, standing.sensor.name)
-        return Notice("The failed update is dismissed.")
+def dismiss(request: Request, registry: Fleet, summary: Named) -> Response:
+    def change() -> Flash:
+        sensors.dismiss_failure(registry, summary.sensor.name)
+        return Flash("The failed update is dismissed.")
 
-    return act(request, f"/sensors/{standing.sensor.name}", change)
+    return act(request, f"/sensors/{summary.sensor.name}", change)

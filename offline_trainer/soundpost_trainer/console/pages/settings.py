@@ -11,9 +11,9 @@ from starlette.datastructures import FormData
 
 from soundpost.errors import SoundpostError
 from soundpost.lists import split_list
-from soundpost_trainer.console.rendering import Fleet, Named, Notice, act, render
+from soundpost_trainer.console.rendering import Flash, Fleet, Named, act, render
 from soundpost_trainer.fleet.registry import settings
-from soundpost_trainer.fleet.registry.records import Sensor, Standing
+from soundpost_trainer.fleet.registry.records import Sensor, SensorSummary
 
 router = APIRouter(prefix="/sensors/{name}/settings")
 
@@ -29,9 +29,9 @@ def number_in(text: str, what: str, low: float, high: float) -> float:
     return number
 
 
-def saved(standing: Standing) -> Notice:
-    when = "once it is back" if "offline" in standing.attention else "in a moment"
-    return Notice(f"Saved. {standing.sensor.name} takes it {when}.")
+def saved(summary: SensorSummary) -> Flash:
+    when = "once it is back" if "offline" in summary.attention else "in a moment"
+    return Flash(f"Saved. {summary.sensor.name} takes it {when}.")
 
 
 class _Field(NamedTuple):
@@ -75,8 +75,8 @@ def _shown(sensor: Sensor) -> dict[str, str]:
 
 
 @router.get("")
-def form(request: Request, standing: Named) -> Response:
-    return render(request, "settings.html", standing=standing, shown=_shown(standing.sensor))
+def form(request: Request, summary: Named) -> Response:
+    return render(request, "settings.html", summary=summary, shown=_shown(summary.sensor))
 
 
 async def _form(request: Request) -> FormData:
@@ -84,20 +84,20 @@ async def _form(request: Request) -> FormData:
 
 
 @router.post("")
-def save(request: Request, registry: Fleet, standing: Named, form: Annotated[FormData, Depends(_form)]) -> Response:
-    sensor = standing.sensor
+def save(request: Request, registry: Fleet, summary: Named, form: Annotated[FormData, Depends(_form)]) -> Response:
+    sensor = summary.sensor
 
     def edits(fields: dict[str, _Field]) -> dict[str, object]:
         typed, shown = {key: str(form.get(key, "")).strip() for key in fields}, _shown(sensor)
         return {key: fields[key].read(text) if text else None for key, text in typed.items() if text != shown[key]}
 
-    def change() -> Notice:
+    def change() -> Flash:
         changed = edits(_SETTINGS) | ({"rules": rules} if (rules := edits(_RULES)) else {})
         if ("manual_review" in form) != sensor.settings.manual_review:
             changed["manual_review"] = "manual_review" in form
         if not changed:
-            return Notice("Nothing was changed.")
+            return Flash("Nothing was changed.")
         settings.change(registry, sensor.name, **cast(settings.Choices, changed))
-        return saved(standing)
+        return saved(summary)
 
     return act(request, f"/sensors/{sensor.name}/settings", change)

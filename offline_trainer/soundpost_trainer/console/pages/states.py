@@ -9,7 +9,7 @@ from soundpost.protocol.settings import StateSettings
 from soundpost.sounds.examples import checked_name
 from soundpost_trainer.console import trends
 from soundpost_trainer.console.pages.settings import number_in, saved
-from soundpost_trainer.console.rendering import Fleet, Named, Notice, act, render
+from soundpost_trainer.console.rendering import Flash, Fleet, Named, act, render
 from soundpost_trainer.fleet.registry import bands, settings
 from soundpost_trainer.fleet.registry.records import Sensor
 
@@ -25,25 +25,25 @@ def _key(sensor: Sensor, state: bands.HeardState) -> str:
 
 
 @router.get("")
-def states(request: Request, registry: Fleet, standing: Named) -> Response:
-    heard = bands.states(registry, standing.sensor.name)
+def states(request: Request, registry: Fleet, summary: Named) -> Response:
+    heard = bands.states(registry, summary.sensor.name)
     shown = heard[:1] if len(heard) == 2 else heard  # One state is the whole.
     return render(
         request,
         "states.html",
-        standing=standing,
-        states=[(one, trends.draw(registry, standing.sensor, one)) for one in shown],
+        summary=summary,
+        states=[(one, trends.draw(registry, summary.sensor, one)) for one in shown],
     )
 
 
 @router.get("/{state_id}")
-def state(request: Request, registry: Fleet, standing: Named, state_id: str) -> Response:
-    sensor = standing.sensor
+def state(request: Request, registry: Fleet, summary: Named, state_id: str) -> Response:
+    sensor = summary.sensor
     found = bands.state(registry, sensor.name, state_id)
     return render(
         request,
         "state.html",
-        standing=standing,
+        summary=summary,
         state=found,
         whole=found.id == bands.WHOLE,
         trend=trends.draw(registry, sensor, found),
@@ -55,16 +55,16 @@ def state(request: Request, registry: Fleet, standing: Named, state_id: str) -> 
 def set_state(
     request: Request,
     registry: Fleet,
-    standing: Named,
+    summary: Named,
     state_id: str,
     title: Annotated[str, Form()] = "",
     longest_min: Annotated[str, Form()] = "",
     away_min: Annotated[str, Form()] = "",
 ) -> Response:
-    sensor = standing.sensor
+    sensor = summary.sensor
     found = bands.state(registry, sensor.name, state_id)
 
-    def change() -> Notice:
+    def change() -> Flash:
         if found.id == bands.WHOLE:
             raise SoundpostError("only a single state has a name and limits")
         longest_s, away_s = (
@@ -74,18 +74,18 @@ def set_state(
         new = StateSettings(name=checked_name(title) if title.strip() else None, longest_s=longest_s, away_s=away_s)
         given = {_key(sensor, found): None, found.id: new if new != StateSettings() else None}
         settings.change(registry, sensor.name, states=given)
-        return saved(standing)
+        return saved(summary)
 
     return act(request, f"/sensors/{sensor.name}/states/{found.id}", change)
 
 
 @router.post("/{state_id}/healthy")
-def renew(request: Request, registry: Fleet, standing: Named, state_id: str) -> Response:
-    name = standing.sensor.name
+def renew(request: Request, registry: Fleet, summary: Named, state_id: str) -> Response:
+    name = summary.sensor.name
     found = bands.state(registry, name, state_id)
 
-    def change() -> Notice:
+    def change() -> Flash:
         bands.renew_healthy(registry, name, found.id)
-        return Notice("The next day in which it is heard becomes its healthy level.")
+        return Flash("The next day in which it is heard becomes its healthy level.")
 
     return act(request, f"/sensors/{name}/states/{found.id}", change)

@@ -18,15 +18,15 @@ Text = Annotated[str, Form()]
 
 @router.get("")
 def groups(
-    request: Request, registry: Fleet, standing: Named, page: PageNumber = 1, earlier: PageNumber = 1
+    request: Request, registry: Fleet, summary: Named, page: PageNumber = 1, earlier: PageNumber = 1
 ) -> Response:
-    name = standing.sensor.name
+    name = summary.sensor.name
     shown, known = paged(teaching.groups(registry, name), page, 12), teaching.known(registry, name)
     return render(
         request,
         "teach.html",
         words=review_wording,
-        standing=standing,
+        summary=summary,
         page=shown,
         groups=[(one, one.known_as(known), charts.spectra(one.background_db, one.sound_db, 90)) for one in shown.rows],
         lessons=paged(
@@ -40,13 +40,13 @@ def groups(
 def teach(
     request: Request,
     registry: Fleet,
-    standing: Named,
+    summary: Named,
     decision: Annotated[Literal["name", "ignore"], Form()],
     events: Ids,
     shown: Text = "",
     label: Text = "",
 ) -> Response:
-    name, left_out = standing.sensor.name, {int(one) for one in shown.split() if one.isdecimal()} - set(events)
+    name, left_out = summary.sensor.name, {int(one) for one in shown.split() if one.isdecimal()} - set(events)
 
     def lesson() -> Change:
         return teaching.teach(registry, name, events, name=label, ignore=decision == "ignore", left_out=left_out)
@@ -58,12 +58,12 @@ def teach(
 def change_sound(
     request: Request,
     registry: Fleet,
-    standing: Named,
+    summary: Named,
     decision: Annotated[Literal["rename", "unteach", "unignore"], Form()],
     sound: Text,
     label: Text = "",
 ) -> Response:
-    name = standing.sensor.name
+    name = summary.sensor.name
 
     def lesson() -> Change:
         if decision == "rename":
@@ -74,8 +74,8 @@ def change_sound(
 
 
 @router.post("/{number}/undo")
-def undo(request: Request, registry: Fleet, standing: Named, number: Number) -> Response:
-    name = standing.sensor.name
+def undo(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
+    name = summary.sensor.name
     return act(
         request,
         f"/sensors/{name}/teach",

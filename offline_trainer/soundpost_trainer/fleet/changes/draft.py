@@ -18,7 +18,7 @@ from soundpost_trainer.fleet.changes import verdicts
 from soundpost_trainer.fleet.changes.kinds import KINDS
 from soundpost_trainer.fleet.registry import changes, limits, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Link
+from soundpost_trainer.fleet.registry.records import AppliedChange, Change, ChangeStatus
 
 _NO_ROWS = np.zeros((0, layout.WIDTH), np.int16)
 
@@ -29,7 +29,7 @@ class Draft:
         self.sensor = sensors.get(registry, sensor)
         self.base = versions.find(registry, sensor, self.sensor.head)
         """The sensor's newest model, which the draft starts from."""
-        self.applied = list(self.base.line) if self.base else []
+        self.applied = list(self.base.applied) if self.base else []
         """The changes in it, oldest first."""
         self.marked: dict[int, Change] = {}
         """The changes that will be stored otherwise than they are now."""
@@ -98,7 +98,10 @@ class Draft:
         except SoundpostError as error:
             self.mark(change, "unusable", str(error))
             return False
-        self.applied = [*(link for link in self.applied if link.change != change.id), Link(change.id, self._sha256)]
+        self.applied = [
+            *(link for link in self.applied if link.change != change.id),
+            AppliedChange(change.id, self._sha256),
+        ]
         self._sha256 = hashlib.sha256(data).hexdigest()
         self._files[self._sha256] = data
         self._trial &= kind.trial and not change.overrule
@@ -132,7 +135,7 @@ class Draft:
                     note=self._note,
                     trial=self._trial,
                     unreviewed=unreviewed,
-                    line=self.applied[-limits.RECORDS :],
+                    applied=self.applied[-limits.RECORDS :],
                     leaving=None,
                 )
             if reviewed := [episode for episode in self.reviewed if episode not in self.sensor.settings.accepted]:

@@ -13,46 +13,46 @@ from soundpost_trainer.fleet.changes.kinds import KINDS
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, limits, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Sensor, Standing
+from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Sensor, SensorSummary
 
 _OPEN = (*changes.UNDER_WAY, "held")
 
 
-class Agenda(NamedTuple):
+class ToReview(NamedTuple):
     """What a person should look at, at one sensor."""
 
-    standing: Standing
+    summary: SensorSummary
     cases: list[Case]
 
     @property
     def inherited(self) -> int:
         """Unreviewed episodes that came with a published model, and so have no case here."""
-        return self.standing.to_review - sum(case.pending for case in self.cases)
+        return self.summary.to_review - sum(case.pending for case in self.cases)
 
 
 def is_enrolling(sensor: Sensor) -> bool:
     return sensor.head is None and sensor.state is not None and sensor.state.enrolling
 
 
-def sensors_to_review(registry: Registry) -> list[Standing]:
+def sensors_to_review(registry: Registry) -> list[SensorSummary]:
     """Those with a change that awaits a person, then those with a drift or an enrolment that soon may."""
     sql = """SELECT sensor FROM changes WHERE kind = 'merge' AND NOT consent
              AND (status = 'waiting' OR (status = 'collecting' AND created > ?))"""
     soon = set(registry.column(sql, time.time() - limits.DAY_S))
-    standings = sensors.standings(registry)
-    soon |= {one.sensor.name for one in standings if is_enrolling(one.sensor)}
-    listed = [one for one in standings if one.to_review or one.sensor.name in soon]
+    summaries = sensors.summaries(registry)
+    soon |= {one.sensor.name for one in summaries if is_enrolling(one.sensor)}
+    listed = [one for one in summaries if one.to_review or one.sensor.name in soon]
     return sorted(listed, key=lambda one: not one.to_review)
 
 
-def agenda(registry: Registry, standing: Standing) -> Agenda:
+def to_review(registry: Registry, summary: SensorSummary) -> ToReview:
     def is_coming(change: Change) -> bool:
         # Evidence that has not come in a day most likely never will.
         fresh = change.status == "collecting" and change.created > time.time() - limits.DAY_S
         return change.kind == "merge" and not change.consent and (fresh or change.status == "waiting")
 
-    found = verdicts.cases(registry, standing.sensor.name)
-    return Agenda(standing, [case for case in found if case.pending or is_coming(case.change)])
+    found = verdicts.cases(registry, summary.sensor.name)
+    return ToReview(summary, [case for case in found if case.pending or is_coming(case.change)])
 
 
 def pending(registry: Registry, sensor: str) -> list[Change]:

@@ -17,7 +17,7 @@ from soundpost_trainer.fleet.registry.records import Change, Sensor
 _KEYS: Final = {"overrun": "longest_s", "stopped": "away_s"}
 
 
-class Nameable(NamedTuple):
+class DriftState(NamedTuple):
     id: str
     name: str | None
     is_new: bool
@@ -30,7 +30,7 @@ def newest_model(registry: Registry, sensor: str) -> Model:
     return loads(versions.read_file(registry, newest.sha256)) if newest else Model()
 
 
-def of_drift(registry: Registry, sensor: Sensor, case: Case) -> list[Nameable]:
+def of_drift(registry: Registry, sensor: Sensor, case: Case) -> list[DriftState]:
     """A fault is named with its verdict instead."""
     from soundpost_trainer.adaptation import merge
 
@@ -43,7 +43,7 @@ def of_drift(registry: Registry, sensor: Sensor, case: Case) -> list[Nameable]:
         )
         if own and not own.fault:
             found.setdefault(own.id, True)
-    return [Nameable(state, _settings_of(sensor, state).name, is_new) for state, is_new in found.items()]
+    return [DriftState(state, _settings_of(sensor, state).name, is_new) for state, is_new in found.items()]
 
 
 def name(registry: Registry, sensor: str, state: str, typed: str) -> str | None:

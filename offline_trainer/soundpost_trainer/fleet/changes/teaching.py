@@ -25,7 +25,7 @@ _JUDGED = 7
 _STANDING = ("queued", "held", "applied")
 
 
-class Group(NamedTuple):
+class SoundGroup(NamedTuple):
     events: list[Event]
     """The most typical first. Its id names the group."""
     summaries: list[Summary]
@@ -85,7 +85,7 @@ class Group(NamedTuple):
         return Counter(matcher.name(*event) for event in some).most_common(1)[0][0]
 
 
-def groups(registry: Registry, sensor: str) -> list[Group]:
+def groups(registry: Registry, sensor: str) -> list[SoundGroup]:
     """The largest first."""
     sensors.get(registry, sensor)
     heard = history.event_features(registry, sensor)
@@ -96,7 +96,7 @@ def groups(registry: Registry, sensor: str) -> list[Group]:
         title = describe(summaries, float(np.median([event.duration_s or 0 for event in events])))
         titles[title] += 1
         title += f", kind {titles[title]}" * (titles[title] > 1)
-        found.append(Group(events, summaries, title, _lesson_on({event.id for event in events}, taught)))
+        found.append(SoundGroup(events, summaries, title, _lesson_on({event.id for event in events}, taught)))
     return found
 
 
@@ -164,7 +164,7 @@ def unteach(registry: Registry, sensor: str, name: str, *, ignored: bool) -> Cha
 def take_back(registry: Registry, sensor: str, change_id: int, *, seen: float | None = None) -> Change:
     """As `applying.undo`, but an ignore that is too old for that is lifted by a new change."""
     change, newest = changes.get(registry, sensor, change_id), versions.head(registry, sensor)
-    is_old = newest and any(link.change == change.id for link in newest.line[: -limits.UNDO_DEPTH])
+    is_old = newest and any(link.change == change.id for link in newest.applied[: -limits.UNDO_DEPTH])
     if is_old and change.kind == "teach" and change.details["ignore"]:
         return unteach(registry, sensor, change.details["name"], ignored=True)
     applying.undo(registry, sensor, change_id, seen=seen)

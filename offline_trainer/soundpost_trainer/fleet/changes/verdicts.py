@@ -95,7 +95,7 @@ def case_of(registry: Registry, sensor: str, change_id: int) -> Case:
 def _given(registry: Registry, sensor: str, made: Sequence[Change]) -> list[Change]:
     """The verdicts that are in the newest model or on their way there, in the order in which they take effect."""
     newest = versions.head(registry, sensor)
-    order = {link.change: n for n, link in enumerate(newest.line if newest else ())}
+    order = {link.change: n for n, link in enumerate(newest.applied if newest else ())}
     given = [
         change for change in made if change.consent and change.status in (*changes.UNDER_WAY, "applied", "settled")
     ]
@@ -143,7 +143,7 @@ def _sounds_like(registry: Registry, other: Change, change: Change, rows: Rows, 
 
 def _was_known(registry: Registry, verdict: Change, sha256: str | None) -> bool:
     found = (version for version in versions.of_sensor(registry, verdict.sensor) if version.sha256 == sha256)
-    return any(link.change == verdict.id for version in found for link in version.line)
+    return any(link.change == verdict.id for version in found for link in version.applied)
 
 
 def faults_of(model: Model) -> list[State]:

@@ -22,14 +22,14 @@ _URGENCY: Final = get_args(Kind)
 _TONES: Final[dict[Kind, str]] = {"drift": "warning", "event": "warning", "recovery": "success"}
 
 
-class Letter(NamedTuple):
+class Notification(NamedTuple):
     title: str
     body: str
     tone: str = "info"
     """One of Apprise's notification types."""
 
 
-def compose(notices: Sequence[Notice], address: str) -> Letter:
+def compose(notices: Sequence[Notice], address: str) -> Notification:
     """Of many, it lists the latest of each sensor and kind, the most urgent first."""
     alike = Counter((notice.sensor, notice.kind) for notice in notices)
     latest = {(notice.sensor, notice.kind): notice for notice in notices}
@@ -42,7 +42,7 @@ def compose(notices: Sequence[Notice], address: str) -> Letter:
     if rest := sum(alike[notice.sensor, notice.kind] for notice in listed[_MOST_LISTED:]):
         parts.append(f"And {counted(rest, 'other alert')}\n{address}/")
     title = _headline(listed[0]) + (f" (and {len(notices) - 1:,} more)" if len(notices) > 1 else "")
-    return Letter(title, "\n\n".join(parts), _TONES.get(listed[0].kind, "failure"))
+    return Notification(title, "\n\n".join(parts), _TONES.get(listed[0].kind, "failure"))
 
 
 def _headline(notice: Notice) -> str:
@@ -68,11 +68,13 @@ def service_of(url: str) -> "NotifyBase":
     return service
 
 
-def send(url: str, letter: Letter) -> None:
+def send(url: str, notification: Notification) -> None:
     import apprise
 
     service = service_of(url)
-    result = apprise.Apprise(service).notify(letter.body, letter.title, letter.tone, apprise.NotifyFormat.TEXT)
+    result = apprise.Apprise(service).notify(
+        notification.body, notification.title, notification.tone, apprise.NotifyFormat.TEXT
+    )
     if not result:
         said = " ".join(entry.message for entry in result.logs()) or "the service did not take it"
         raise SoundpostError(printable(_without(url, said))[:300])

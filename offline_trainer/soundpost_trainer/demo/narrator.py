@@ -7,7 +7,7 @@ from soundpost.protocol.topics import Topic, Topics
 TOPICS = (Topic.STATE, Topic.EVENT, Topic.DRIFT, Topic.HEALTH, Topic.ACK, Topic.OFFER, Topic.CHUNK, Topic.REPORT)
 
 
-class Listener:
+class Narrator:
     def __init__(self) -> None:
         self.played_s = 0
         self.state: messages.State | None = None
