@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-import sqlite3
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -28,7 +27,11 @@ def main() -> None:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # A failed write names no file.
             sys.exit("error: the disk is full: free some space, and run this again")
         sys.exit(f"error: {error}")
-    except sqlite3.Error as error:
+    except Exception as error:
+        import sqlite3  # Most commands never need its megabyte.
+
+        if not isinstance(error, sqlite3.Error):
+            raise
         sys.exit(f"error: the database in the data folder cannot be used: {error}")
 
 

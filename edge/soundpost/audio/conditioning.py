@@ -1,5 +1,7 @@
 """From a source's own blocks to samples that are fit to learn from: channel, gain, conversion and health."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from soundpost.arrays import Samples
@@ -43,10 +45,15 @@ class Conditioner:
 
     def _check(self, samples: Samples, converter: Converter) -> list[Piece]:
         samples = np.concatenate([self._rest, samples]) if len(self._rest) else samples
+        if len(samples) < RATE:
+            self._rest, self._marks = samples, self._marks + converter.marks
+            return []
         seconds, marks = len(samples) // RATE, self._marks + converter.marks
         # At a rate that 4 does not divide, a second has a fifth chunk now and then.
-        edges = [int((self._seconds + n) * converter.chunks_per_s) for n in range(seconds + 1)]
-        by_second = [marks[edges[n] - edges[0] : edges[n + 1] - edges[0]] for n in range(seconds)]
-        self._rest, self._marks = samples[seconds * RATE :], marks[edges[-1] - edges[0] :]
+        per_s, done = converter.chunks_per_s, self._seconds
+        first = int(done * per_s)
+        edges = [int(n * per_s) - first for n in range(done, done + seconds + 1)]
+        by_second = [marks[start:end] for start, end in pairwise(edges)]
+        self._rest, self._marks = samples[seconds * RATE :], marks[edges[-1] :]
         self._seconds += seconds
         return self.gate.update(samples[: seconds * RATE], by_second)

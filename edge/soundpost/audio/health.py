@@ -42,7 +42,7 @@ class HealthGate:
     def update(self, samples: Samples, marks: list[bytes]) -> list[Piece]:
         """`marks` has those of each second."""
         pieces: list[Piece] = []
-        last_marked = max((n for n, chunks in enumerate(marks) if any(chunks)), default=-1)
+        last_marked = max(n for n, chunks in enumerate(marks) if any(chunks)) if any(b"".join(marks)) else -1
         for n, chunks in enumerate(marks):
             if n > last_marked and self._silences.is_idle and not self._clipping.held:
                 self._clipping.pass_by()

@@ -9,9 +9,11 @@ from soundpost.arrays import Floats, Samples
 from soundpost.audio.kernels.layout import CHUNKS_PER_S, MIXER, MODULE, MOST_CHANNELS
 from soundpost.errors import SoundpostError
 from soundpost.native.library import load
+from soundpost.native.memory import aligned_zeros
 
 Frames: TypeAlias = NDArray[Any]
 """Shape (n, channels): signed integers that fill their type, or finite floats with full scale at 1."""
+_NOTHING = np.empty(0, np.int16)
 
 
 def as_floats(frames: Frames) -> Floats:
@@ -34,9 +36,9 @@ class Gain:
 
     def __init__(self, *, channel: int | None = None, gain_db: float = 0.0) -> None:
         self._channel = channel
-        self._factor = np.float32(10 ** (gain_db / 20))
+        self._factor = 10 ** (gain_db / 20)
         self._offset: Floats | None = None
-        self.follows_offset = bool(self._factor > 1)
+        self.follows_offset = self._factor > 1
         """Then its output depends on where the chunks end."""
 
     def update(self, chunk: Frames) -> Frames:
@@ -63,7 +65,7 @@ class Mixer:
     def __init__(self, rate: int, gain: Gain | None = None) -> None:
         self.chunk_size = rate // CHUNKS_PER_S
         self._gain = gain or Gain()
-        self._state = np.zeros((), MIXER)
+        self._state: tuple[NDArray[np.void], Samples] | None = None
         self._rest: list[Frames] = []
 
     def update(self, block: Frames) -> tuple[Samples, bytes]:
@@ -73,7 +75,7 @@ class Mixer:
             lacking = size - sum(map(len, self._rest))
             self._rest.append(block[:lacking].copy())  # The caller may fill its block again.
             if len(block) < lacking:
-                return np.empty(0, np.int16), b""
+                return _NOTHING, b""
             parts, block = [np.concatenate(self._rest)], block[lacking:]
         whole = len(block) // size * size
         step = size if self._gain.follows_offset else max(whole, 1)
@@ -84,20 +86,32 @@ class Mixer:
     def finish(self) -> tuple[Samples, bytes]:
         """The last, partial chunk is judged with its mirror image, which is like it in every way."""
         if not self._rest:
-            return self._mix([])
+            return _NOTHING, b""
         rest, self._rest = np.concatenate(self._rest), []
         mono, marks = self._mix([np.pad(rest, ((0, self.chunk_size - len(rest)), (0, 0)), "symmetric")])
         return mono[: len(rest)], marks
 
     def _mix(self, parts: list[Frames]) -> tuple[Samples, bytes]:
-        size, mix, done = self.chunk_size, load(MODULE)["mix"], 0
-        mono = np.empty(sum(map(len, parts)), np.int16)
-        marks = np.empty(len(mono) // size, np.uint8)
+        size, mix, monos, marks = self.chunk_size, load(MODULE)["mix"], [], b""
         for part in parts:
             frames = quantised(self._gain.update(part))
-            if (channels := frames.shape[1]) > MOST_CHANNELS:
+            count, channels = frames.shape
+            if channels > MOST_CHANNELS:
                 raise SoundpostError(f"the input has {channels} channels, and the limit is {MOST_CHANNELS}")
-            planar = np.empty(size * channels, np.int16)
-            mix(self._state, planar, size, channels, frames, len(frames) // size, mono[done:], marks[done // size :])
-            done += len(frames)
-        return mono, marks.tobytes()
+            if self._state is None:
+                self._state = np.zeros((), MIXER), aligned_zeros((size * channels,), np.int16)
+            if channels > 1:
+                mono = np.empty(count, np.int16)
+            else:  # The caller may fill its block again, unless that is bytes.
+                mono = frames[:, 0] if isinstance(_owner(frames), bytes) else frames[:, 0].copy()
+            new = np.empty(count // size, np.uint8)
+            mix(*self._state, size, channels, frames, len(new), mono, new)
+            monos.append(mono)
+            marks += new.tobytes()
+        return monos[0] if len(monos) == 1 else np.concatenate([_NOTHING, *monos]), marks
+
+
+def _owner(array: Any) -> object:
+    while isinstance(array, np.ndarray) and array.base is not None:
+        array = array.base
+    return array

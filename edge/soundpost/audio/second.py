@@ -17,6 +17,8 @@ class AudioSecond(NamedTuple):
 
     def share(self, marks: int) -> float:
         """Of its chunks that have any of these marks."""
+        if not any(self.marks):
+            return 0.0
         return sum(bool(mark & marks) for mark in self.marks) / len(self.marks)
 
     @property

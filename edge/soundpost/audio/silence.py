@@ -10,7 +10,7 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Samples
-from soundpost.audio.dropouts import Mender
+from soundpost.audio.dropouts import DropoutFiller
 from soundpost.audio.kernels.layout import DEAD, STUCK
 from soundpost.audio.second import AudioSecond, Defect, Piece
 from soundpost.features.layout import RATE
@@ -34,7 +34,7 @@ class Silences:
     def __init__(self) -> None:
         self.defect: Defect | None = None
         self.is_gated = False
-        self._mender = Mender()
+        self._filler = DropoutFiller()
         self._silence: deque[AudioSecond] = deque()
         self._returned: list[AudioSecond] = []
         """What has followed a long silence, until it proves to be a sound or the background."""
@@ -48,10 +48,10 @@ class Silences:
     @property
     def is_idle(self) -> bool:
         """Seconds without marks would pass as they are, so `pass_by` can stand in for `update`."""
-        return not (self.is_gated or self.held_s or self._silent_s) and self._mender.is_idle
+        return not (self.is_gated or self.held_s or self._silent_s) and self._filler.is_idle
 
     def pass_by(self, samples: Samples) -> None:
-        self._mender.previous = samples[-RATE:]
+        self._filler.previous = samples[-RATE:]
         self._count_open(len(samples) // RATE)
 
     def update(self, second: AudioSecond) -> list[Piece]:
@@ -67,14 +67,14 @@ class Silences:
         self._count_open(1)
         if self.is_gated:
             return [self._over_floor(second)]
-        return [self._mender.update(each) for each in (*self._take_silence(), second)]
+        return [self._filler.update(each) for each in (*self._take_silence(), second)]
 
     def finish(self) -> list[Piece]:
         """The audio ends or breaks off. What it has learned of a gate stays."""
         pieces: list[Piece] = []
         while self._returned:
             pieces += self._release(ended=self._returned[-1].is_silent)
-        self._mender = Mender()
+        self._filler = DropoutFiller()
         self._silent_s = self._silent_s if self.defect else 0
         return [*pieces, len(self._take_silence())] if self._silence else pieces
 
@@ -98,7 +98,7 @@ class Silences:
             self.is_gated, self._all_silent_s, self._all_open_s, self._returns, self._longest_s = False, 0, 0, 0, 0
 
     def _release(self, *, ended: bool) -> list[Piece]:
-        returned, self._returned, self._mender = self._returned, [], Mender()
+        returned, self._returned, self._filler = self._returned, [], DropoutFiller()
         self.is_gated = self._shows_gate(returned, ended=ended)
         silence = self._take_silence()
         pieces: list[Piece] = list(map(self._over_floor, silence)) if self.is_gated else [len(silence)]

@@ -105,7 +105,9 @@ def read_rows(
         elif maker.skipped_s and maker.skipped_s == int(closed.duration_s):
             closed.warnings.append("it is silent")
         elif maker.skipped_s and not audio.may_be_triggered:
-            closed.warnings.append(f"{maker.skipped_s:,} s of it are silent or stuck on one value, and were not judged")
+            closed.warnings.append(
+                f"{maker.skipped_s:,} s of it are silent or stuck on one value, or a fade-in, and were not judged"
+            )
     if closed.duration_s < 1 and not closed.error:
         closed.warnings.append("it is too short to judge: under one second")
     yield closed

@@ -29,19 +29,22 @@ class FeatureExtractor:
         """The rows of the whole seconds that this block completes."""
         if samples.dtype != np.int16 or samples.ndim != 1:
             raise TypeError(f"samples must be one channel of int16, not {samples.dtype} of shape {samples.shape}")
-        filled = self._filled + len(samples)
+        held, filled = self._held, self._filled + len(samples)
         if filled < HOP + RATE:
-            self._held[self._filled : filled] = samples
-            self._filled = filled
+            held[self._filled : filled], self._filled = samples, filled
             return _NO_ROWS
-
-        audio = np.concatenate((self._held[: self._filled], samples))
+        # A long block is not copied, which would push the kernel's tables out of the cache.
+        start = HOP + RATE - self._filled
+        if start < HOP:
+            samples, start = np.concatenate((held[RATE : self._filled], samples)), HOP
+        held[HOP + RATE - start :] = samples[:start]
         if self._opening:
-            audio[:HOP] = audio[HOP]
-        rows, _ = rows_and_atoms(audio, opening=self._opening)
-        rest = audio[len(rows) * RATE :]
-        self._held[: len(rest)] = rest
-        self._filled, self._opening = len(rest), False
+            held[:HOP] = held[HOP]
+        rest, seconds = np.ascontiguousarray(samples[start - HOP :]), (filled - HOP) // RATE
+        rows = np.empty((seconds, WIDTH), np.int16)
+        load(_KERNELS)["write_rows"](held, rest, seconds, self._opening, rows, np.empty((FRAMES, PICKS), np.int16))
+        self._filled, self._opening = filled - seconds * RATE, False
+        held[: self._filled] = rest[(seconds - 1) * RATE :]
         return rows
 
 
@@ -49,7 +52,7 @@ def rows_and_atoms(audio: Samples, *, opening: bool) -> tuple[Rows, NDArray[np.i
     """The rows of the whole seconds after `audio`'s first HOP samples, and the atoms chosen in the last of them."""
     rows = np.empty(((len(audio) - HOP) // RATE, WIDTH), np.int16)
     atoms = np.empty((FRAMES, PICKS), np.int16)
-    load(_KERNELS)["write_rows"](audio, len(rows), opening, rows, atoms)
+    load(_KERNELS)["write_rows"](audio, audio[RATE:], len(rows), opening, rows, atoms)
     return rows, atoms
 
 

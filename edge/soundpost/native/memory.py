@@ -1,5 +1,6 @@
 """The memory that kernels work on: records, and the layers of small networks."""
 
+import ctypes
 import math
 from typing import Any, Final
 
@@ -15,7 +16,7 @@ BLOCK: Final = 32
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """On a cache line, so that no vector straddles two."""
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64)
 
 
 def record(dtype: np.dtype[np.void]) -> NDArray[np.void]:

@@ -196,3 +196,19 @@ def test_twins_are_an_error_unless_the_card_is_named():
     with pytest.raises(WrongMicrophone, match=r"hw:1,0.*hw:2,0"):
         choose(USB, twins, None)
     assert choose(twins[1], twins, None) == twins[1]
+
+
+def test_a_sound_that_swells_in_the_first_second_is_no_fade_in():
+    t = np.arange(4 * RATE)[:, None] / RATE
+    audio = room(4, 0.003) + 0.03 * np.minimum(t, 1) * np.sin(2 * np.pi * 120 * t)
+    samples, gap_s, _ = condition(audio)
+    assert gap_s == 0
+    assert np.array_equal(samples, quantised(audio.astype(np.float32))[:, 0])
+
+
+def test_the_caller_may_fill_its_block_again():
+    audio, block, conditioner, pieces = quantised(room(6)), np.empty((RATE, 1), np.int16), Conditioner(), []
+    for second in audio.reshape(6, RATE, 1):
+        block[:] = second
+        pieces += conditioner.update(block, RATE)
+    assert np.array_equal(np.concatenate(pieces), audio[:, 0])

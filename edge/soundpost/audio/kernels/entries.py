@@ -1,4 +1,4 @@
-"""What audio/mixing.py and audio/resampling.py call."""
+"""What audio/mixing.py, audio/resampling.py and audio/dropouts.py call."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ import numpy as np
 from soundpost.audio.kernels.health import channel_mark, flat_mark
 from soundpost.audio.kernels.layout import GROUP, KERNEL_RATES, MIXER, PERIODS_PER_S, TOGETHER
 from soundpost.audio.kernels.mixing import add_up, judge, split
+from soundpost.audio.kernels.startup import start_of
 from soundpost.features.layout import RATE
 from soundpost.native.kernel import Float32s, Int16s, Memory, entry, kernel
 from soundpost.native.lanes import LANES, Vector, add_products, load, offset, scratch, store, zeros
@@ -38,19 +39,21 @@ def mix(
     mono: Int16s,
     marks: Annotated[Memory, np.uint8],
 ) -> None:
-    """`chunks` of `size` interleaved frames each. `planar` is room for one."""
+    """`chunks` of `size` interleaved frames each. `planar` is room for one. With one channel, `mono` is `frames`."""
     for chunk in range(chunks):
         mixed = offset(mono, chunk * size)
-        source = offset(frames, chunk * size * channels)
         if channels == 1:
-            for n in range(size):
-                mixed[n] = source[n]
             mark = channel_mark(mixed, size)
         else:
-            split(source, size, channels, planar)
+            split(offset(frames, chunk * size * channels), size, channels, planar)
             mark = judge(mixer, planar, size, channels)
             add_up(mixer, planar, size, channels, mixed)
         marks[chunk] = mark | flat_mark(mixed, size)
+
+
+@entry()
+def judge_start(samples: Int16s, first: int, fade_db: float) -> int:
+    return start_of(samples, first, fade_db)
 
 
 @kernel

@@ -17,6 +17,10 @@ FLAT: Final = 8
 FLAT_SWING: Final = 2
 """From peak to peak, in 16-bit steps: no more than dither."""
 
+FRAME, FRAMES = 80, 200
+"""Drop-outs and thumps are mended in steps of so many samples, of which a second has so many."""
+FADES_IN: Final = -1
+
 _BY_CHANNEL = (
     *("mark", "mean", "now_db", "tilt_db"),  # Of the latest chunk.
     *("level_db", "treble_db", "power", "covariance", "steady", "dead", "reversed", "halvings", "revivals"),

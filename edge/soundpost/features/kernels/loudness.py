@@ -24,19 +24,24 @@ _ZERO = reference(RATE * (2**22 * _GAIN) ** 2 / 2)
 
 
 @kernel
-def write_loudness(samples: Memory, seconds: int, rows: Memory) -> None:
+def audio_of(first: Memory, rest: Memory, second: int) -> Memory:
+    return offset(rest, HOP + (second - 1) * RATE) if second else offset(first, HOP)
+
+
+@kernel
+def write_loudness(first: Memory, rest: Memory, seconds: int, rows: Memory) -> None:
     """LEVEL. Each lane filters an eighth of a second, after settling on the HOP samples before it.
 
     Values are Q11 and each high-pass at most doubles a peak, so none reaches 2^31. The filter's gain is under 1.3, so
     the Q7 squares add up to under 2^59.
     """
     pairs, energies = scratch(np.int32, _STEP_SIZE), scratch(np.int64, LANES)
-    for first in range(0, seconds, _SECONDS):
+    for done in range(0, seconds, _SECONDS):
         low1 = low2 = low3 = low4 = previous = zeros(np.int32, LANES)
         energy = zeros(np.int64, LANES)
         for start in range(-HOP // 2, _PART // 2, _STEP):
             for n in range(_SECONDS):  # Spare lanes repeat the last second.
-                source = offset(as_pairs(samples), min(first + n, seconds - 1) * (RATE // 2) + start)
+                source = offset(as_pairs(audio_of(first, rest, min(done + n, seconds - 1))), start)
                 for at in range(0, _STEP, _PARTS):
                     transpose(offset(source, at), _PART // 2, offset(pairs, at * LANES + n * _PARTS), LANES, _PARTS)
             if start == -HOP // 2:
@@ -58,5 +63,5 @@ def write_loudness(samples: Memory, seconds: int, rows: Memory) -> None:
                     energy += weighted * weighted
                     previous = value
         store(energies, 0, energy)
-        for n in range(min(_SECONDS, seconds - first)):
-            rows[(first + n) * WIDTH + LEVEL] = decibels(total(load(energies, n * _PARTS, _PARTS)), _ZERO)
+        for n in range(min(_SECONDS, seconds - done)):
+            rows[(done + n) * WIDTH + LEVEL] = decibels(total(load(energies, n * _PARTS, _PARTS)), _ZERO)

@@ -12,10 +12,10 @@ from soundpost.features.kernels.bands import (
     write_tonality,
 )
 from soundpost.features.kernels.bursts import write_bursts
-from soundpost.features.kernels.loudness import write_loudness
+from soundpost.features.kernels.loudness import audio_of, write_loudness
 from soundpost.features.kernels.pursuit import TOGETHER, choose_atoms, gram_matrix, write_pursuit
 from soundpost.features.kernels.spectrum import BATCH, BINS, centre, power_spectra
-from soundpost.features.layout import BANDS, FRAME, FRAMES, HOP, RATE, WIDTH
+from soundpost.features.layout import BANDS, FRAME, FRAMES, HOP, WIDTH
 from soundpost.native.kernel import Int16s, Memory, entry, kernel
 from soundpost.native.lanes import offset, scratch, store, zeros
 
@@ -56,12 +56,14 @@ def write_atoms(centred: Memory, gram: Memory, chosen: Memory, row: Memory) -> N
 
 
 @entry(gram=gram_matrix)
-def write_rows(gram: Int16s, samples: Int16s, seconds: int, opening: int, rows: Int16s, chosen: Int16s) -> None:
-    """`samples` begins HOP samples before the first second. `chosen` is left holding the last second's atoms."""
+def write_rows(
+    gram: Int16s, first: Int16s, rest: Int16s, seconds: int, opening: bool, rows: Int16s, chosen: Int16s
+) -> None:
+    """The `first` second and the `rest` each begin HOP samples early. `chosen` is left with the last second's atoms."""
     centred, exponents = scratch(np.int32, CENTRED_SIZE), scratch(np.int64, FRAMES)
     for second in range(seconds):
-        audio, row = offset(samples, HOP + second * RATE), offset(rows, second * WIDTH)
-        centre_frames(audio, opening != 0 and second == 0, centred, exponents)
+        row = offset(rows, second * WIDTH)
+        centre_frames(audio_of(first, rest, second), opening and second == 0, centred, exponents)
         write_spectral(centred, exponents, row)
         write_atoms(centred, gram, chosen, row)
-    write_loudness(offset(samples, HOP), seconds, rows)
+    write_loudness(first, rest, seconds, rows)
