@@ -22,6 +22,7 @@ from soundpost.mqtt import relay
 from soundpost.mqtt.connection import Broker, Connection
 from soundpost.protocol import messages
 from soundpost.protocol.topics import DEFAULT_PREFIX, OFFLINE, ONLINE, Topic, Topics, check_name
+from soundpost.tagger.classes import most_telling
 
 log = logging.getLogger(__name__)
 app = new_app()
@@ -150,11 +151,11 @@ def _describe(message: messages.FromSensor) -> tuple[str, bool]:
     """Its words, and whether it calls for a person."""
     match message:
         case messages.EventStart():
-            name = message.label or ", ".join(message.matched or [tag.label for tag in message.tags[:3]]) or "a sound"
             notes = ", within a longer event" * bool(message.within) + " (notify)" * message.notify
-            return f"{name}, {message.excess_db:+.0f} dB{notes}", message.notify
+            return f"{_name(message)}, {message.excess_db:+.0f} dB{notes}", message.notify
         case messages.EventEnd():
-            return f"{'cut short' if message.interrupted else 'over'} after {message.duration_s:.0f} s", False
+            end = "cut short" if message.interrupted else "over"
+            return f"{_name(message)}, {end} after {message.duration_s:.0f} s", False
         case messages.Drift():
             known = message.label or ("" if message.kind == "change" else message.kind)
             return f"{known}: {message.change}" if known else message.change, True
@@ -169,6 +170,10 @@ def _describe(message: messages.FromSensor) -> tuple[str, bool]:
     model = "no model" if message.model_version is None else f"model {message.model_version}"
     named = [message.background.name] if message.background and message.background.name else []
     return ", ".join([*troubles, *named, f"microphone {message.microphone}", model]), bool(troubles)
+
+
+def _name(event: messages.Event) -> str:
+    return event.label or ", ".join(event.matched) or most_telling([tag.label for tag in event.tags]) or "a sound"
 
 
 def _show(line: _Line, *, as_json: bool) -> None:

@@ -62,7 +62,7 @@ def list_(data_dir: DataDir, as_json: Json = False) -> None:
         rows = ((one.id, one.title, moment(one.last_sent), one.waiting, one.failure) for one in targets)
         print_table(("ID", "TO", "LAST SENT", "WAITING", "FAILURE"), rows)
     else:
-        say(f"{_NONE[0].upper()}{_NONE[1:]}.")
+        say(_NONE)
 
 
 @_notify.command("test")

@@ -7,12 +7,15 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
+from soundpost.model.file import dumps
+from soundpost.model.model import Model
 from soundpost.protocol.messages import Tag
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
-from soundpost_trainer.fleet.registry import backup, history, notices
+from soundpost_trainer.fleet.registry import backup, history, notices, versions
 from soundpost_trainer.fleet.service import intake, notifier
 from tests.support.commands import soundpost
 from tests.support.fleet import Voice, tell
+from tests.support.sites import heard
 from tests.support.waiting import DEADLINE_S, wait_until
 from tests.support.webhook import SECRET, Webhook
 
@@ -80,15 +83,50 @@ def test_history_that_a_new_trainer_fetches_is_not_news(registry, webhook):
     assert webhook.received == []
 
 
-def test_a_flood_is_grouped_and_hides_no_drift(registry, webhook):
+def test_a_flood_is_grouped_and_holds_up_no_drift(registry, webhook):
     pond, shed, post = Voice(), Voice("shed"), Post(registry)
     for n in range(60):
         tell(registry, pond.event(f"e{n}", notify=True), *([shed.drift("a")] if n == 20 else []))
         post.after(1)
-    assert len(webhook.received) == notifier.BURST
+    assert titles(webhook)[notifier.BURST :] == ["shed: drift: +9 dB at 4-6 kHz (and 16 more)"]
     post.after(notifier.GAP_S)
-    assert titles(webhook)[notifier.BURST :] == ["shed: drift: +9 dB at 4-6 kHz (and 55 more)"]
-    assert "and 54 like it before" in webhook.received[-1]["message"]
+    assert len(webhook.received) == notifier.BURST + 2
+    assert "and 38 like it before" in webhook.received[-1]["message"]
+
+
+def test_a_flood_of_drifts_is_grouped_too(registry, webhook):
+    pond, post = Voice(), Post(registry)
+    for n in range(20):
+        tell(registry, pond.drift(f"d{n}", f"+{n} dB"))
+        post.after(1)
+    post.after(notifier.GAP_S)
+    assert titles(webhook)[notifier.BURST :] == ["pond: drift: +19 dB (and 14 more)"]
+
+
+def test_a_summary_names_every_sound_and_a_wanted_one_first(registry, webhook):
+    pond = Voice()
+    tell(registry, pond.event("saw", notify=True, matched=("chainsaw",)), pond.event("dog", notify=True, label="dog"))
+    tell(registry, *(pond.event(f"e{n}", notify=True, excess_db=-1.0) for n in range(3)), pond.drift("a"))
+    Post(registry).after()
+    assert [line.partition(" (")[0] for line in webhook.received[0]["message"].splitlines()[::3]] == [
+        "pond: heard chainsaw, 12 dB over the background",
+        "pond: drift: +9 dB at 4-6 kHz",
+        "pond: heard an unusual sound",
+        "pond: heard dog, 12 dB over the background",
+    ]
+
+
+def test_a_first_model_that_needs_consent_and_a_failed_update_are_told(registry, webhook):
+    pond, post = Voice(), Post(registry)
+    tell(registry, *pond.evidence("first", heard(300, seed=1)[0], None, kind="enrolment", review="manual"))
+    post.after()
+    assert webhook.received[0]["message"].endswith(f"{ADDRESS}/sensors/pond/changes/1")
+    tell(registry, pond.report(versions.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
+    post.after(1)
+    assert titles(webhook) == [
+        "pond: its first model awaits your word",
+        "pond: an update failed: version 1 was refused: too big",
+    ]
 
 
 def test_a_service_that_is_down_gets_it_later_and_holds_up_no_other(registry, webhook, caplog):

@@ -5,6 +5,7 @@ meanwhile, so `serve`, the console and the command line can all work on one sens
 """
 
 import hashlib
+import time
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -16,7 +17,7 @@ from soundpost.model.file import dumps, loads
 from soundpost.model.model import Model
 from soundpost_trainer.fleet.changes import verdicts
 from soundpost_trainer.fleet.changes.kinds import KINDS
-from soundpost_trainer.fleet.registry import changes, limits, sensors, settings, versions
+from soundpost_trainer.fleet.registry import changes, limits, notices, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import AppliedChange, Change, ChangeStatus
 
@@ -124,6 +125,9 @@ class Draft:
                 details = stored.details | {"sound": change.details["sound"]} if "sound" in change.details else None
                 columns = {"findings": change.findings, "consent": change.consent, "details": details or stored.details}
                 changes.mark(registry, stored, change.status, change.reason, **columns)
+                if change.kind == "enrolment" and change.status == "held":  # No drift has told anyone of it.
+                    text, page = "its first model awaits your word", f"/changes/{change.id}"
+                    notices.add(registry, name, "model", text, at=time.time(), page=page, key=page)
             if self._origin and self._sha256:
                 for data in self._files.values():
                     versions.store_file(registry, data)

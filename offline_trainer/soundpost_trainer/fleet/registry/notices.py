@@ -6,7 +6,8 @@ from typing import Final, Literal, TypeAlias
 from msgspec import Struct
 
 from soundpost.errors import SoundpostError
-from soundpost.protocol.messages import Drift, EventEnd, EventStart, FromSensor, Health
+from soundpost.protocol.messages import Drift, EventEnd, EventStart, FromSensor, Health, Report
+from soundpost.tagger.classes import most_telling
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
 
@@ -17,8 +18,11 @@ _OVERLAP_S: Final = 600
 """What happened longer than this before any destination was added is history, which a new trainer fetches in bulk."""
 ADDRESS_FACT: Final = "console address"
 
-Kind: TypeAlias = Literal["known fault", "offline", "sensor fault", "drift", "event", "recovery"]
-"""The most urgent first."""
+Kind: TypeAlias = Literal[
+    "wanted sound", "known fault", "offline", "sensor fault", "drift", "model", "event", "recovery"
+]
+"""The most urgent first. A wanted sound is one that the sensor's rules name."""
+_CAN_WAIT: Final = "('model', 'event', 'recovery')"
 
 
 class Notice(Struct, frozen=True):
@@ -28,6 +32,8 @@ class Notice(Struct, frozen=True):
     time: float
     kind: Kind
     text: str
+    detail: str
+    """It follows the text. Notices that differ only in this are summed up as one."""
     path: str
     """Of its page in the console."""
 
@@ -43,6 +49,8 @@ class Target(Struct, frozen=True):
     failure: str | None
     """Why the latest try failed, if it did."""
     waiting: int
+    urgent: int
+    """How many of those that wait are."""
 
     @property
     def title(self) -> str:
@@ -56,34 +64,44 @@ def take(registry: Registry, message: FromSensor, at: float) -> None:
         return
     match message:
         case EventStart(notify=True) | EventEnd(notify=True):
-            sound = message.label or next(
-                iter((*message.matched, *(tag.label for tag in message.tags))), "an unusual sound"
-            )
-            text = f"heard {sound}, {message.excess_db:.0f} dB over the background"
+            names = (message.label, *message.matched, most_telling([tag.label for tag in message.tags]))
+            text = f"heard {next(filter(None, names), 'an unusual sound')}"
+            detail = f", {message.excess_db:.0f} dB over the background" if message.excess_db >= 1 else ""
             began = at - min(max((message.time - message.start_time).total_seconds(), 0), DAY_S)
-            add(registry, name, "event", text, at=began, page=f"/events/{message.event_id}", key=message.event_id)
+            kind: Kind = "wanted sound" if message.matched else "event"
+            add(registry, name, kind, text, detail, at=began, page=f"/events/{message.event_id}", key=message.event_id)
         case Drift():
-            page, key = f"/episodes/{message.episode}", f"drift {message.episode}"
-            if message.label:
-                text = f"a known fault is sounding ({message.label}): {message.change}"
-                add(registry, name, "known fault", text, at=at, page=page, key=key)
-            else:
-                add(registry, name, "drift", f"drift: {message.change}", at=at, page=page, key=key)
+            text = f"a known fault is sounding ({message.label})" if message.label else "drift"
+            kind, page = "known fault" if message.label else "drift", f"/episodes/{message.episode}"
+            add(registry, name, kind, text, f": {message.change}", at=at, page=page, key=page)
         case Health(ok=True):
-            add(registry, name, "recovery", f"{message.component} recovered: {message.cause}", at=at, key=message.id)
+            text = f"{message.component} recovered"
+            add(registry, name, "recovery", text, f": {message.cause}", at=at, key=message.id)
         case Health():
-            text = f"sensor fault ({message.component}): {message.cause}"
-            add(registry, name, "sensor fault", text, at=at, key=message.id)
+            text = f"sensor fault ({message.component})"
+            add(registry, name, "sensor fault", text, f": {message.cause}", at=at, key=message.id)
+        case Report(status="refused" | "rolled_back"):
+            detail = f": version {message.version} was {message.status.replace('_', ' ')}: {message.reason}"
+            add(registry, name, "model", "an update failed", detail, at=at, page="/models", key=message.id)
 
 
 def add(
-    registry: Registry, sensor: str | None, kind: Kind, text: str, *, at: float, page: str = "", key: str | None = None
+    registry: Registry,
+    sensor: str | None,
+    kind: Kind,
+    text: str,
+    detail: str = "",
+    *,
+    at: float,
+    page: str = "",
+    key: str | None = None,
 ) -> None:
     """`page` is under the sensor's. Of several notices with one `key`, the first counts."""
     if not registry.value("SELECT 1 FROM notify_targets WHERE added < ?", at + _OVERLAP_S):
         return
     path = f"/sensors/{sensor}{page}" if sensor else "/"
-    if registry.insert("notices", sensor=sensor, key=key, time=at, queued=time.time(), kind=kind, text=text, path=path):
+    words = {"kind": kind, "text": text, "detail": detail, "path": path}
+    if registry.insert("notices", sensor=sensor, key=key, time=at, queued=time.time(), **words):
         # A flood of events or of passing faults pushes out nothing of another kind or sensor.
         sql = "SELECT id FROM notices WHERE sensor IS ? AND kind = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
         registry.run(f"DELETE FROM notices WHERE id IN ({sql})", sensor, kind, MOST_A_SENSOR)
@@ -95,9 +113,10 @@ def waiting(registry: Registry, target: int) -> list[Notice]:
 
 
 def targets(registry: Registry) -> list[Target]:
-    sql = """SELECT id, service, name, added, last_sent, failure,
-             (SELECT count(*) FROM notices WHERE notices.id > sent_through) AS waiting
-             FROM notify_targets ORDER BY id"""
+    sql = f"""SELECT target.id, service, name, added, last_sent, failure,
+                count(kind) AS waiting, count(*) FILTER (WHERE kind NOT IN {_CAN_WAIT}) AS urgent
+              FROM notify_targets AS target LEFT JOIN notices ON notices.id > sent_through
+              GROUP BY target.id ORDER BY target.id"""
     return registry.all(Target, sql)
 
 

@@ -19,7 +19,7 @@ MOST_URL: Final = 4_000
 _MOST_LISTED: Final = 8
 _MOST_TEXT: Final = 160
 _URGENCY: Final = get_args(Kind)
-_TONES: Final[dict[Kind, str]] = {"drift": "warning", "event": "warning", "recovery": "success"}
+_TONES: Final[dict[Kind, str]] = {"drift": "warning", "model": "warning", "event": "warning", "recovery": "success"}
 
 
 class Notification(NamedTuple):
@@ -30,23 +30,24 @@ class Notification(NamedTuple):
 
 
 def compose(notices: Sequence[Notice], address: str) -> Notification:
-    """Of many, it lists the latest of each sensor and kind, the most urgent first."""
-    alike = Counter((notice.sensor, notice.kind) for notice in notices)
-    latest = {(notice.sensor, notice.kind): notice for notice in notices}
+    """Of many, it lists the latest of each sensor's sounds, faults and drifts, the most urgent first."""
+    alike = Counter((notice.sensor, notice.text) for notice in notices)
+    latest = {(notice.sensor, notice.text): notice for notice in notices}
     listed = sorted(latest.values(), key=lambda notice: (_URGENCY.index(notice.kind), -notice.id))
     parts = []
     for notice in listed[:_MOST_LISTED]:
-        more, when = alike[notice.sensor, notice.kind] - 1, datetime.fromtimestamp(max(notice.time, 0)).astimezone()
+        more, when = alike[notice.sensor, notice.text] - 1, datetime.fromtimestamp(max(notice.time, 0)).astimezone()
         earlier = f", and {more:,} like it before" if more else ""
         parts.append(f"{_headline(notice)} ({when.day} {when:%b, %H:%M:%S %Z}{earlier})\n{address}{notice.path}")
-    if rest := sum(alike[notice.sensor, notice.kind] for notice in listed[_MOST_LISTED:]):
+    if rest := sum(alike[notice.sensor, notice.text] for notice in listed[_MOST_LISTED:]):
         parts.append(f"And {counted(rest, 'other alert')}\n{address}/")
     title = _headline(listed[0]) + (f" (and {len(notices) - 1:,} more)" if len(notices) > 1 else "")
     return Notification(title, "\n\n".join(parts), _TONES.get(listed[0].kind, "failure"))
 
 
 def _headline(notice: Notice) -> str:
-    text = notice.text if len(notice.text) <= _MOST_TEXT else f"{notice.text[: _MOST_TEXT - 1]}…"
+    text = notice.text + notice.detail
+    text = text if len(text) <= _MOST_TEXT else f"{text[: _MOST_TEXT - 1]}…"
     return printable(f"{notice.sensor or 'Soundpost'}: {text}")
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final
 
 from soundpost.errors import SoundpostError
@@ -30,8 +30,8 @@ _TRAINER: Final = ""
 
 @dataclass
 class _Pace:
-    rested: float = 0.0
-    """When it will have its whole burst again."""
+    rested: dict[bool, float] = field(default_factory=lambda: {False: 0.0, True: 0.0})
+    """When it will have its whole burst again. Urgent messages have their own, which other events cannot use up."""
     retry: float = 0.0
     failures: int = 0
     sending: threading.Thread | None = None
@@ -53,7 +53,7 @@ class Notifier:
             self._watch(now)
         for target in notices.targets(self._registry):
             pace = self._paces.setdefault(target.id, _Pace())
-            due = now >= max(pace.retry, pace.rested - (BURST - 1) * GAP_S)
+            due = now >= max(pace.retry, pace.rested[bool(target.urgent)] - (BURST - 1) * GAP_S)
             if target.waiting and due and not (pace.sending and pace.sending.is_alive()):
                 pace.sending = threading.Thread(target=self._send, args=(target, pace), name="notify", daemon=True)
                 pace.sending.start()
@@ -94,7 +94,8 @@ class Notifier:
         finally:
             self._registry.close()
             if sent:
-                pace.rested, pace.failures = max(pace.rested, self._clock()) + GAP_S, 0
+                urgent = bool(target.urgent)
+                pace.rested[urgent], pace.failures = max(pace.rested[urgent], self._clock()) + GAP_S, 0
             else:
                 pace.retry = self._clock() + min(RETRY_S * 2**pace.failures, _LONGEST_RETRY_S)
                 pace.failures += 1

@@ -64,6 +64,7 @@ CREATE TABLE notices (
     queued REAL NOT NULL,
     kind TEXT NOT NULL,
     text TEXT NOT NULL,
+    detail TEXT NOT NULL,
     path TEXT NOT NULL,
     UNIQUE (sensor, key)
 );
