@@ -44,7 +44,7 @@ ChangeId = Annotated[
 def _chosen(registry: Registry, sensor: str, change: int | None) -> int:
     if change is not None:
         return change
-    todo = review.to_review(registry, sensors.summaries(registry, sensor)[0])
+    (todo,) = review.to_review(registry, sensors.summaries(registry, sensor))
     pending = review.pending(registry, sensor) or [case.change for case in reversed(todo.cases)]
     if len(pending) != 1:
         found = f"the changes {', '.join(str(one.id) for one in pending)}" if pending else "no change"
@@ -81,7 +81,7 @@ def list_for_review(
         lines = [_case_line(case) for case in verdicts.cases(registry, name) if case.change.kind in ("merge", "limit")]
     else:
         lines = []
-        for todo in (review.to_review(registry, summary) for summary in review.sensors_to_review(registry)):
+        for todo in review.to_review(registry, review.sensors_to_review(registry)):
             one = todo.summary.sensor
             lines += map(_case_line, todo.cases)
             if todo.inherited > 0:

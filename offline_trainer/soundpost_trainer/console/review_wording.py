@@ -1,9 +1,11 @@
 """Changes and verdicts in an operator's words."""
 
 import re
+import time
 
 from soundpost_trainer.console.rendering import Flash
-from soundpost_trainer.console.wording import ATTENTION, CHANGE, Badge, sentence
+from soundpost_trainer.console.wording import ATTENTION, CHANGE, Badge, capitalised, duration, sentence
+from soundpost_trainer.fleet.changes.review import EVIDENCE_WITHIN_S
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry.records import Change, Finding
 
@@ -16,6 +18,8 @@ def badge(case: Case) -> Badge:
         return Badge("Called a fault", "alert", "bad")
     if case.word == "normal" and change.kind in ("merge", "limit"):
         return Badge("The new normal" if case.verdict else "Routine", "check", "good")
+    if change.status == "collecting" and change.created < time.time() - EVIDENCE_WITHIN_S:
+        return Badge("No evidence came", "dash")
     return Badge("Undecided", "dash") if change.status == "settled" else CHANGE[change.status]
 
 
@@ -27,13 +31,10 @@ def result(finding: Finding) -> Badge:
 
 def title(case: Case) -> str:
     change = case.change
-    untitled = "its first model, from what it heard" if change.kind == "enrolment" else "a change of background"
-    text = re.sub(r"(?<=\d) (?=dB|k?Hz)", "\N{NO-BREAK SPACE}", change.summary or untitled)
+    if change.kind == "enrolment":
+        return "Its first model"
+    text = re.sub(r"(?<=\d) (?=dB|k?Hz)", "\N{NO-BREAK SPACE}", change.summary or "a change of background")
     return f"{case.fault_name}: {text}" if case.fault_name else capitalised(text)
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def outcome(change: Change) -> Flash:
@@ -43,8 +44,8 @@ def outcome(change: Change) -> Flash:
             return Flash(f"Noted as a fault. {sensor} is offered a model that keeps this sound alerting.")
         case "settled", "fault" if change.consent:
             return Flash("Noted as a fault. The limit stays, so it alerts again the next time.")
-        case (("applied" | "settled"), "limit"):
-            return Flash(f"Accepted. {sensor} is given a wider limit.")
+        case "settled", "limit":
+            return Flash(f"Accepted. The limit at {sensor} is now {duration(change.details['limits_s'][1])}.")
         case "applied", "merge":
             return Flash(f"Accepted as the new normal at {sensor}.")
         case "applied", "teach":
@@ -55,6 +56,8 @@ def outcome(change: Change) -> Flash:
             return Flash(f"Done. {sensor} is offered a model that will {change.summary}.")
         case "undone", _:
             return Flash(f"Undone. {sensor} is offered a model without it.")
+        case "refused", "limit":
+            return Flash("The limit is as it was.")
         case "refused", _:
             return Flash("Refused. It stays out of the model.")
         case (("collecting" | "queued"), _):

@@ -60,6 +60,12 @@ class Period(NamedTuple):
         end = span.step_s * math.ceil(min(until or math.inf, time.time()) / span.step_s)
         return cls(name, end - span.length_s, end)
 
+    @classmethod
+    def covering(cls, since: float, until: float) -> "Period":
+        """The shortest that shows this stretch, with some of what followed."""
+        name: SpanName = next((name for name, span in SPANS.items() if span.length_s >= until - since), "month")
+        return cls.ending(name, until + (SPANS[name].length_s - min(until - since, SPANS[name].length_s)) / 3)
+
     @property
     def span(self) -> TimelineSpan:
         return SPANS[self.name]

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from soundpost.arrays import Floats
-from soundpost.features.layout import BAND_CENTRES_HZ, BANDS
+from soundpost.features.layout import BAND_CENTRES_HZ, BAND_WEIGHTING_DB, BANDS
 from soundpost_trainer.console import charts, pictures
 from soundpost_trainer.console.charts import LevelAxis, Tick
 from soundpost_trainer.console.wording import frequency, state_name
@@ -36,8 +36,17 @@ class Trend(NamedTuple):
     axis: LevelAxis
     line: str
     spectra: charts.Spectra | None
-    daily_s: float
-    """How long it is in force on a day of the last week."""
+    level_db: float
+    """A-weighted, on its latest days."""
+    share: float
+    """Of the last week's audio, how much it was in force for."""
+
+
+def of_states(registry: Registry, sensor: Sensor) -> list[tuple[bands.HeardState, Trend | None]]:
+    """The commonest of the last week first, and all of them together last."""
+    heard = bands.states(registry, sensor.name)
+    found = [(one, draw(registry, sensor, one)) for one in (heard[:1] if len(heard) == 2 else heard)]
+    return sorted(found, key=lambda one: (one[0].id == bands.WHOLE, -round(one[1].share, 1) if one[1] else 0))
 
 
 def draw(registry: Registry, sensor: Sensor, state: bands.HeardState) -> Trend | None:
@@ -67,7 +76,7 @@ def draw(registry: Registry, sensor: Sensor, state: bands.HeardState) -> Trend |
     axis = LevelAxis([0, *change_db[places, band].tolist()], 120, least_db=10, signed=True)
     runs = np.split(places, np.flatnonzero(np.diff(places) > 7) + 1)
     line = "".join(axis.line(100 * (run + 0.5) / len(change_db), change_db[run, band]) for run in runs)
-    week_s = min(max(now - state.first_heard, DAY_S), now - today + 6 * DAY_S)
+    week = bands.between(registry, sensor.name, DAY_S, since=today - 6 * DAY_S, until=now + 1, state=bands.WHOLE)
     level = "its healthy level" if healthy is state else f"the healthy level of “{state_name(healthy, sensor)}”"
     return Trend(
         pictures.changes(change_db),
@@ -80,7 +89,8 @@ def draw(registry: Registry, sensor: Sensor, state: bands.HeardState) -> Trend |
         axis,
         line,
         charts.spectra(healthy_db, latest_db, 150),
-        sum(day.seconds for day in own if day.time >= today - 6 * DAY_S) * DAY_S / week_s,
+        10 * np.log10((10 ** ((latest_db + BAND_WEIGHTING_DB) / 10)).sum()),
+        sum(day.seconds for day in own if day.time >= today - 6 * DAY_S) / max(sum(day.seconds for day in week), 1),
     )
 
 

@@ -28,6 +28,7 @@ class Badge(NamedTuple):
     tone: Literal["good", "bad", "warn", "info", "plain"] = "plain"
 
 
+_SHORT_ID: Final = 4
 NOTIFIED: Final = Badge("Notified", "bell", "warn")
 IN_FORCE: Final = Badge("Now", "post", "good")
 TAKEN: Final = Badge("In force on the sensor", "check", "good")
@@ -76,7 +77,6 @@ ORIGIN: Final = {
     "teach": "Teaching",
     "rename": "Teaching",
     "unteach": "Teaching",
-    "limit": "Widened a limit",
 }
 _KIND: Final = {
     "merge": "New background",
@@ -132,7 +132,7 @@ def state_name(state: Background | HeardState, sensor: Sensor) -> str:
         return "All states together"
     given = (sensor.settings.states or {}).get(state.id)
     kind = {"fault": "Known fault", "unknown": "Unknown sound"}.get(state.standing, "State")
-    return (given and given.name) or state.name or f"{kind} {state.id}"
+    return (given and given.name) or state.name or f"{kind} {state.id[:_SHORT_ID]}"
 
 
 def why(summary: SensorSummary, attention: Attention) -> str:
@@ -144,7 +144,7 @@ def why(summary: SensorSummary, attention: Attention) -> str:
             name = state and state.background and state.background.name
             return f"It hears {f'“{name}”, ' if name else ''}a sound that was called a fault."
         case "offline":
-            return f"It was last heard {ago(sensor.last_seen)}." if sensor.last_seen else "It has never connected."
+            return f"It was last heard at {clock(sensor.last_seen)}." if sensor.last_seen else "It has never connected."
         case "fault":
             faults = (f"{part}: {cause or 'faulty'}" for part, cause in sensor.faults.items() if part != "microphone")
             return sentence("; ".join(faults))

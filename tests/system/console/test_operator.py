@@ -101,7 +101,7 @@ def test_one_drift_is_accepted_and_another_is_called_a_fault(site):
     page.get_by_role("link", name="1 change for you to judge").click()  # The fleet page was never reloaded.
     page.get_by_role("link", name="kHz").click()
     expect(page.get_by_role("img", name="spectrum before and after")).to_be_visible()
-    expect(page.locator("#gate")).to_contain_text("Passed: keeps the old background")
+    expect(page.locator("#gate")).to_contain_text(re.compile("no objection.*keeps the old background", re.DOTALL))
     site.press("This is the new normal", "Accepted")
     site.state_becomes(model_version=2, needs_review=False)
 

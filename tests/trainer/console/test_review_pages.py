@@ -1,17 +1,19 @@
 import html
 import re
+import time
 
 import numpy as np
 from msgspec.structs import replace
 
 from soundpost.model.file import dumps
 from soundpost.model.model import Model
+from soundpost.protocol.clips import ClipPart
 from soundpost_trainer.evaluation.synthesis import breeze, engine
 from soundpost_trainer.fleet.changes import review, rollouts
 from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
 from tests.support.console import crawl, names
-from tests.support.fleet import tell
-from tests.support.showcase import Actor
+from tests.support.fleet import sha256, tell
+from tests.support.showcase import PUMP_OFF, PUMP_ON, Actor, report_bands, wav
 from tests.support.sites import heard, rows_of
 from tests.support.sounds import model_knowing
 
@@ -153,3 +155,31 @@ def test_groups_and_drifts_can_be_heard_where_clips_are_shared_and_seen_where_no
     assert not any("/hear" in operator.get(path).text for path in paths)
     pond.catches_up(shares_clips=True)
     assert all("/hear" in operator.get(path).text for path in paths)
+
+    action = html.unescape(re.search(r'formaction="(.*?)"', operator.get(paths[0]).text)[1])
+    page = operator.post(action, data={"csrf": operator.csrf}, follow_redirects=True)
+    assert (page.url.path, "Fetching" in page.text, "data-live" in page.text) == (paths[0], True, True)
+    data = wav()
+    tell(registry, pond.make(ClipPart, subject="knock-0", take="event", size=len(data), sha256=sha256(data), data=data))
+    pond.hears("knock", n=1, clip="knock-1.wav")
+    page = operator.get(paths[0])
+    assert ("<audio" in page.text, "data-live" in page.text) == (True, False)
+
+
+def test_a_first_model_shows_the_states_that_it_would_take_as_normal(registry, operator):
+    barn = Actor(registry, "barn", model=False)
+    report_bands(registry, "barn", [(time.time() - 60 * n, PUMP_OFF if n % 4 else PUMP_ON, 60, -50) for n in range(8)])
+    tell(registry, *barn.evidence("first", heard(300, seed=1)[0], None, kind="enrolment", review="manual"))
+    page = operator.get("/sensors/barn/changes/1").text
+    assert re.search(r"What it heard.*75% of the time.*pump on.*25% of the time.*Around that time", page, re.DOTALL)
+
+
+def test_a_stop_says_what_its_limit_would_become(registry, operator):
+    pond = Actor(registry, "pond")
+    tell(registry, pond.drift("a", kind="stopped", state="s1", lasted_s=600))
+    path = "/sensors/pond/changes/1"
+    assert "The limit becomes 20 min" in operator.get(path).text
+    assert "is now 20 min" in operator.submit(path, decision="accept")
+    assert "the limit became 20 min" in operator.get(path).text
+    assert "as it was" in operator.submit(path, decision="refuse")
+    assert sensors.get(registry, "pond").settings.states is None

@@ -1,5 +1,6 @@
 """Verdicts on what a real pipeline hears, learned by the real merge."""
 
+import time
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,7 @@ from soundpost_trainer.evaluation.synthesis import breeze, hum
 from soundpost_trainer.fleet.changes import applying, review, states, verdicts
 from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
 from tests.support.fleet import Voice, tell
+from tests.support.showcase import PUMP_OFF, PUMP_ON, ago, report_bands
 from tests.support.sites import only, rows_of, trained_model
 
 
@@ -104,7 +106,7 @@ def test_a_cycling_machine_enrols_with_nothing_to_review_and_a_stop_awaits_a_per
     assert (stopped.kind, held.kind, versions.head(registry, "pond")) == ("stopped", "limit", before)
     review.call_fault(registry, "pond", held.id)
     assert (review.pending(registry, "pond"), versions.head(registry, "pond")) == ([], before)
-    assert review.accept(registry, "pond", held.id).status == "applied"
+    assert review.accept(registry, "pond", held.id).status == "settled"
     assert listen(registry, stopping)[0] == []
 
 
@@ -118,9 +120,27 @@ def test_accepting_an_overrun_of_the_operators_own_limit_widens_that(registry):
     listen(registry, place(100)), listen(registry, place(101))
     (held,) = review.pending(registry, "pond")
     review.accept(registry, "pond", held.id)
-    assert (limit(), listen(registry, place(100))[0]) == (StateSettings(name="calm", longest_s=122), [])
+    assert (limit(), listen(registry, place(100))[0]) == (StateSettings(name="calm", longest_s=180), [])
     review.refuse(registry, "pond", held.id)
     assert limit().longest_s == 60
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "during", "after"),
+    [("stopped", "away_s", PUMP_OFF, PUMP_ON), ("overrun", "longest_s", PUMP_ON, PUMP_OFF)],
+)
+@pytest.mark.parametrize("hours", [10, 60])
+def test_accepting_a_long_stay_allows_all_of_it_and_not_only_what_had_passed_at_the_alert(
+    registry, kind, key, during, after, hours
+):
+    alerted = time.time() - (hours + 2) * 3_600
+    for n in range(0, 4 * hours + 8, 2):
+        report_bands(registry, "pond", [(alerted + 900 * n, during if n < 4 * hours else after, 60, -50)])
+    drift = Voice().drift("a", kind=kind, state=PUMP_ON.id, lasted_s=3_600, time=ago(time.time() - alerted))
+    tell(registry, drift)
+    review.accept(registry, "pond", number(registry, drift))
+    limit_s = getattr(sensors.get(registry, "pond").settings.states[PUMP_ON.id], key)
+    assert limit_s == pytest.approx(1.25 * (hours + 1) * 3_600, abs=2_700)
 
 
 @pytest.mark.parametrize("label", ["hum", None])

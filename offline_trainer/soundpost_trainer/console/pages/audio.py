@@ -10,7 +10,7 @@ from soundpost.features.layout import RATE
 from soundpost.protocol.clips import Take
 from soundpost_trainer.console import pictures, wording
 from soundpost_trainer.console.pages.sensor import drift_page
-from soundpost_trainer.console.rendering import Fleet, Named, Number, act, for_templates
+from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, act, for_templates
 from soundpost_trainer.fleet.registry import clips, events
 from soundpost_trainer.fleet.registry.database import Registry
 
@@ -38,11 +38,14 @@ def playable(registry: Registry, clip: clips.SharedClip, beside: clips.SharedCli
 
 
 @router.post("/events/{event_id}/hear")
-def hear_event(request: Request, registry: Fleet, summary: Named, event_id: str) -> Response:
+def hear_event(
+    request: Request, registry: Fleet, summary: Named, event_id: str, group: int | None = None, page: PageNumber = 1
+) -> Response:
+    """With a `group`, it goes back to that, on this `page` of Teaching."""
     name = summary.sensor.name
     about = f"the event of {wording.clock(events.get(registry, name, event_id).time, seconds=True)} ({event_id})"
-    page = f"/sensors/{name}/events/{event_id}"
-    return act(request, page, lambda: clips.ask(registry, name, event_id, ["event"], about=about))
+    then = f"events/{event_id}" if group is None else f"teach?page={page}#group-{group}"
+    return act(request, f"/sensors/{name}/{then}", lambda: clips.ask(registry, name, event_id, ["event"], about=about))
 
 
 @router.post("/episodes/{episode}/hear")

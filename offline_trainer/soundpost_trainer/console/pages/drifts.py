@@ -8,12 +8,13 @@ from fastapi.responses import RedirectResponse
 
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
-from soundpost_trainer.console import charts, review_wording
+from soundpost_trainer.console import charts, review_wording, timeline, trends
 from soundpost_trainer.console.rendering import Flash, Fleet, Named, Number, PageNumber, act, paged, render
+from soundpost_trainer.console.timeline import Period
 from soundpost_trainer.fleet.changes import lessons, review, states, verdicts
-from soundpost_trainer.fleet.registry import changes
+from soundpost_trainer.fleet.registry import changes, history
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change
+from soundpost_trainer.fleet.registry.records import Change, Sensor
 
 router = APIRouter()
 
@@ -29,7 +30,7 @@ def queue(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
         "review.html",
         words=review_wording,
         page=shown,
-        lists=[review.to_review(registry, summary) for summary in shown.rows],
+        lists=review.to_review(registry, shown.rows),
     )
 
 
@@ -65,17 +66,39 @@ def change(request: Request, registry: Fleet, summary: Named, number: Number) ->
     if case.change.id != number:
         return RedirectResponse(f"/sensors/{name}/changes/{case.change.id}", 303)
     details, action = case.change.details, verdicts.last_action(registry, case.change)
+    period = _period_of(registry, summary.sensor, case.change)
+    entries = history.entries(registry, name, since=period.since, until=period.until) if period else []
+    is_limit = case.change.kind == "limit"
     return render(
         request,
         "change.html",
+        period=period,
+        chart=period and timeline.draw(registry, summary.sensor, period, entries),
+        heard=trends.of_states(registry, summary.sensor) if case.change.kind == "enrolment" and case.pending else [],
+        lasted_s=is_limit and states.lasted_s(registry, case.change),
+        wider_s=is_limit and states.wider_limit_s(registry, case.change),
         words=review_wording,
         summary=summary,
         case=case,
         seen=action.time if action else 0,
         related=verdicts.related(case, found),
         states=states.of_drift(registry, summary.sensor, case),
-        spectra=charts.spectra(details.get("before_db", ()), details.get("after_db", ()), 300),
+        spectra=charts.spectra(details.get("before_db", ()), details.get("after_db", ()), 220),
     )
+
+
+def _period_of(registry: Registry, sensor: Sensor, change: Change) -> Period | None:
+    """The stretch of the timeline that helps to judge it."""
+    match change.kind:
+        case "enrolment":
+            return Period.covering(change.created - (sensor.state.enrol_s if sensor.state else 0), change.created)
+        case "limit":
+            before_s = change.details["lasted_s"] or 0
+            after_s = states.lasted_s(registry, change) - before_s
+            return Period.covering(change.created - 4 * before_s, change.created + after_s)
+        case "merge":
+            return Period.covering(change.details.get("onset", change.created) - 3_600, change.created)
+    return None
 
 
 @router.post("/sensors/{name}/changes/{number}")

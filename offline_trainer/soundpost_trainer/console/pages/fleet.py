@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from soundpost.batch.wording import counted
 from soundpost_trainer.console.rendering import Fleet, Paged, PageNumber, for_templates, paged, render
+from soundpost_trainer.fleet.changes import review
 from soundpost_trainer.fleet.registry import events, history, notices, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Attention, SensorSummary
@@ -47,7 +48,7 @@ def fleet(
         troubled=sum(bool(one.attention) for one in summaries),
         counts=Counter(reason for one in summaries for reason in one.attention),
         page=paged(found, page, _A_PAGE),
-        collecting=dict(registry.run("SELECT sensor, max(id) FROM changes WHERE status = 'collecting' GROUP BY 1")),
+        collecting={one.sensor: one.id for one in review.coming(registry) if one.status == "collecting"},
         failing=[target for target in notices.targets(registry) if target.failure],
         show=show,
         find=find,

@@ -26,14 +26,7 @@ def _key(sensor: Sensor, state: bands.HeardState) -> str:
 
 @router.get("")
 def states(request: Request, registry: Fleet, summary: Named) -> Response:
-    heard = bands.states(registry, summary.sensor.name)
-    shown = heard[:1] if len(heard) == 2 else heard  # One state is the whole.
-    return render(
-        request,
-        "states.html",
-        summary=summary,
-        states=[(one, trends.draw(registry, summary.sensor, one)) for one in shown],
-    )
+    return render(request, "states.html", summary=summary, states=trends.of_states(registry, summary.sensor))
 
 
 @router.get("/{state_id}")

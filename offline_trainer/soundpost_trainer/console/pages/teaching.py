@@ -1,19 +1,41 @@
 """Naming a group of similar events, or having it ignored."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, Form, Request, Response
 
+from soundpost.sounds.examples import Sounds
+from soundpost.sounds.matcher import Match
 from soundpost_trainer.console import charts, review_wording
 from soundpost_trainer.console.pages.drifts import carry_out
 from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, act, paged, render
 from soundpost_trainer.fleet.changes import lessons, review, teaching, verdicts
-from soundpost_trainer.fleet.registry.records import Change
+from soundpost_trainer.fleet.registry import clips
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Change, Event
 
 router = APIRouter(prefix="/sensors/{name}/teach")
 
 Ids = Annotated[list[int], Form(default_factory=list)]
 Text = Annotated[str, Form()]
+
+
+class _Card(NamedTuple):
+    group: teaching.SoundGroup
+    match: Match
+    spectra: charts.Spectra | None
+    example: Event | None
+    """The event to play: one that has been asked for, or else the latest, whose clip is likeliest to be kept still."""
+    clip: clips.SharedClip | None
+
+
+def _card(registry: Registry, group: teaching.SoundGroup, known: Sounds | None) -> _Card:
+    sensor, spectra = group.events[0].sensor, charts.spectra(group.background_db, group.sound_db, 90)
+    asked = set(registry.column("SELECT subject FROM clips WHERE sensor = ? AND status != 'failed'", sensor))
+    playable = (event for event in group.events if event.clip)
+    example = max(playable, key=lambda event: (event.event_id in asked, event.time), default=None)
+    clip = clips.find(registry, sensor, example.event_id, "event") if example else None
+    return _Card(group, group.known_as(known), spectra, example, clip)
 
 
 @router.get("")
@@ -28,7 +50,7 @@ def groups(
         words=review_wording,
         summary=summary,
         page=shown,
-        groups=[(one, one.known_as(known), charts.spectra(one.background_db, one.sound_db, 90)) for one in shown.rows],
+        cards=[_card(registry, one, known) for one in shown.rows],
         lessons=paged(
             [case for case in verdicts.cases(registry, name) if case.change.kind in lessons.KINDS], earlier, 5
         ),

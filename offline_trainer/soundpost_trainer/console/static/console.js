@@ -67,7 +67,8 @@ if ("live" in main.dataset) {
   (function wait() {
     setTimeout(async () => {
       if (live.control.checked && !document.hidden) await refresh();
-      wait();
+      if ("live" in main.dataset) wait();
+      else live.hidden = true;
     }, REFRESH_MS);
   })();
 }

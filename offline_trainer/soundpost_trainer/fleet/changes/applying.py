@@ -67,7 +67,7 @@ def undo(registry: Registry, sensor: str, change_id: int, *, seen: float | None 
             raise SoundpostError(f"only a sensor's latest {limits.UNDO_DEPTH} changes can be undone{hint}")
         draft.remove([change, *alike], "")
         draft.offer("undo", change)
-        what = {"merge": "the merge of ", "fault": "the fault ", "limit": "the wider limit for "}.get(change.kind, "")
+        what = {"merge": "the merge of ", "fault": "the fault "}.get(change.kind, "")
         draft.action = change, "undo", f"undid {what}{changes.title(change)}"
 
     edit(registry, sensor, plan)

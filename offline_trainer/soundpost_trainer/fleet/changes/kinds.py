@@ -41,17 +41,10 @@ def _fault(model: Model, rows: Rows, change: Change, _: Sensor) -> Candidate:
     return Candidate(merge.keep_alerting(model, rows, change.details.get("fault_name")))
 
 
-def _limit(model: Model, _rows: Rows, change: Change, _: Sensor) -> Candidate:
-    from soundpost_trainer.adaptation import merge
-
-    return Candidate(merge.widen_limit(model, *(change.details[key] for key in ("state", "kind", "lasted_s"))))
-
-
 KINDS: dict[str, Kind] = {
     "enrolment": Kind(_enrol, makes_first_model=True),
     "merge": Kind(_merge),
     "fault": Kind(_fault, trial=False),
-    "limit": Kind(_limit, trial=False, has_rows=False),
     "teach": Kind(lambda model, rows, change, _: lessons.learn(model, rows, change.details)),
     "rename": Kind(lambda model, _, change, __: lessons.rename(model, change.details), trial=False, has_rows=False),
     "unteach": Kind(lambda model, _, change, __: lessons.unteach(model, change.details), trial=False, has_rows=False),

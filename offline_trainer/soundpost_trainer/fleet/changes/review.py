@@ -4,7 +4,8 @@
 """
 
 import time
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Final, NamedTuple
 
 from soundpost.errors import SoundpostError
 from soundpost.sounds.examples import checked_name
@@ -15,6 +16,8 @@ from soundpost_trainer.fleet.registry import changes, limits, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Sensor, SensorSummary
 
+EVIDENCE_WITHIN_S: Final = limits.DAY_S
+"""Evidence that has not come by then most likely never will."""
 _OPEN = (*changes.UNDER_WAY, "held")
 
 
@@ -34,25 +37,32 @@ def is_enrolling(sensor: Sensor) -> bool:
     return sensor.head is None and sensor.state is not None and sensor.state.enrolling
 
 
+def coming(registry: Registry) -> list[Change]:
+    """The drifts that will need a person once they have their evidence, or a model to join. Oldest first."""
+    sql = """SELECT * FROM changes WHERE kind = 'merge' AND NOT consent
+             AND (status = 'waiting' OR (status = 'collecting' AND created > ?)) ORDER BY id"""
+    return registry.all(Change, sql, time.time() - EVIDENCE_WITHIN_S)
+
+
 def sensors_to_review(registry: Registry) -> list[SensorSummary]:
     """Those with a change that awaits a person, then those with a drift or an enrolment that soon may."""
-    sql = """SELECT sensor FROM changes WHERE kind = 'merge' AND NOT consent
-             AND (status = 'waiting' OR (status = 'collecting' AND created > ?))"""
-    soon = set(registry.column(sql, time.time() - limits.DAY_S))
-    summaries = sensors.summaries(registry)
-    soon |= {one.sensor.name for one in summaries if is_enrolling(one.sensor)}
-    listed = [one for one in summaries if one.to_review or one.sensor.name in soon]
+    soon = {change.sensor for change in coming(registry)}
+    listed = [
+        one
+        for one in sensors.summaries(registry)
+        if one.to_review or one.sensor.name in soon or is_enrolling(one.sensor)
+    ]
     return sorted(listed, key=lambda one: not one.to_review)
 
 
-def to_review(registry: Registry, summary: SensorSummary) -> ToReview:
-    def is_coming(change: Change) -> bool:
-        # Evidence that has not come in a day most likely never will.
-        fresh = change.status == "collecting" and change.created > time.time() - limits.DAY_S
-        return change.kind == "merge" and not change.consent and (fresh or change.status == "waiting")
-
-    found = verdicts.cases(registry, summary.sensor.name)
-    return ToReview(summary, [case for case in found if case.pending or is_coming(case.change)])
+def to_review(registry: Registry, summaries: Sequence[SensorSummary]) -> list[ToReview]:
+    soon = {change.id for change in coming(registry)}
+    return [
+        ToReview(
+            one, [case for case in verdicts.cases(registry, one.sensor.name) if case.pending or case.change.id in soon]
+        )
+        for one in summaries
+    ]
 
 
 def pending(registry: Registry, sensor: str) -> list[Change]:
@@ -66,8 +76,6 @@ def accept(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
     It overrules the gate only if the change is held for the gate's objection, which the operator has then seen.
     A drift whose evidence has yet to come is merged when that does.
     """
-    change = changes.get(registry, sensor, change_id)
-    by_setting = change.kind == "limit" and not states.is_limited_by_model(registry, change)
     with registry.writing():
         change = changes.get(registry, sensor, change_id)
         verdicts.check_undecided_since(registry, change, seen)
@@ -78,7 +86,7 @@ def accept(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
         if change.status != "applied" and not _is_in_settings(change):
             _queue(registry, change, overrule=overrule)
             changes.log(registry, change, "accept", text)
-            if by_setting:
+            if change.kind == "limit":
                 states.widen_setting(registry, change)
             if change.kind == "merge":  # In case a rollback brings back a model that had learned it unasked.
                 settings.accept_episodes(registry, sensor, [change.episode])
@@ -158,7 +166,9 @@ def _is_in_settings(change: Change) -> bool:
 def _queue(registry: Registry, change: Change, *, overrule: bool) -> None:
     """Queues a change with consent. The opposite word on its episode is taken back, if it is not in the model yet."""
     sensor, episode = change.sensor, change.episode
-    awaits_rows = KINDS[change.kind].has_rows and not changes.has_rows(registry, sensor, episode)
+    awaits_rows = (
+        change.kind != "limit" and KINDS[change.kind].has_rows and not changes.has_rows(registry, sensor, episode)
+    )
     if awaits_rows and changes.has_arrived(registry, sensor, episode):
         raise SoundpostError(f"the evidence of change {change.id} is no longer kept")
     opposite = changes.find(registry, sensor, episode, "merge" if change.kind == "fault" else "fault")

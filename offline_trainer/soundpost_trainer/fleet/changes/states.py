@@ -1,5 +1,8 @@
-"""The states that a drift is about: the operator's names for them, and limits that only its settings can widen."""
+"""The states that a drift is about: the operator's names for them, and their limits."""
 
+import math
+import time
+from itertools import groupby
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -10,11 +13,12 @@ from soundpost.model.model import Model
 from soundpost.protocol.settings import StateSettings
 from soundpost.sounds.examples import checked_name
 from soundpost_trainer.fleet.changes.verdicts import Case
-from soundpost_trainer.fleet.registry import changes, limits, sensors, settings, versions
+from soundpost_trainer.fleet.registry import bands, changes, limits, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Change, Sensor
 
 _KEYS: Final = {"overrun": "longest_s", "stopped": "away_s"}
+_MARGIN: Final = 1.25
 
 
 class DriftState(NamedTuple):
@@ -53,24 +57,34 @@ def name(registry: Registry, sensor: str, state: str, typed: str) -> str | None:
     return given
 
 
-def is_limited_by_model(registry: Registry, change: Change) -> bool:
-    """Not if the operator set this limit, or if the sensor learned the state by itself."""
-    if not (change.details["state"] and change.details["lasted_s"]):
-        raise SoundpostError(f"the sensor did not say which state change {change.id} is about, or for how long")
-    site = newest_model(registry, change.sensor).site
-    has_state = site is not None and any(state.id == change.details["state"] for state in site.states)
-    return has_state and _limit_of(registry, change) is None
+def lasted_s(registry: Registry, change: Change) -> int:
+    """How long the state of a `stopped` or an `overrun` has stayed away, or stayed. It went on after the alert."""
+    recent = change.created > time.time() - limits.FINE_LEVELS_S
+    step_s = limits.FINE_STEP_S if recent else limits.COARSE_STEP_S
+    steps = bands.between(registry, change.sensor, step_s, since=change.created, until=time.time())
+    end = change.created
+    for start, heard in groupby(steps, lambda step: step.time):
+        if any(step.state == change.details["state"] for step in heard) == (change.details["kind"] == "stopped"):
+            break
+        end = start + step_s
+    return int(change.details["lasted_s"] or 0) + round(end - change.created)
+
+
+def wider_limit_s(registry: Registry, change: Change) -> int:
+    """What accepting it would allow, in whole minutes. It at least doubles, since the stay may not be over."""
+    length_s = max(2 * (change.details["lasted_s"] or 0), _MARGIN * lasted_s(registry, change))
+    return min(max(_limit_of(registry, change) or 0, 60 * math.ceil(length_s / 60)), 366 * limits.DAY_S)
 
 
 def widen_setting(registry: Registry, change: Change) -> None:
     """Accepts a `stopped` or an `overrun`. Call it in a transaction."""
-    from soundpost_trainer.adaptation.merge import ACCEPTED_MARGIN
-
-    before = _limit_of(registry, change)
-    limit_s = min(max(before or 0, ACCEPTED_MARGIN * change.details["lasted_s"]), 366 * limits.DAY_S)
+    if not (change.details["state"] and change.details["lasted_s"]):
+        raise SoundpostError(f"the sensor did not say which state change {change.id} is about, or for how long")
+    before, limit_s = _limit_of(registry, change), wider_limit_s(registry, change)
     _set(registry, change.sensor, change.details["state"], **{_KEYS[change.details["kind"]]: limit_s})
     details = change.details | {"limits_s": (before, limit_s)}
-    changes.mark(registry, change, "settled", f"its settings now allow {limit_s:,} s", consent=True, details=details)
+    reason = f"its limit is now {limit_s // 60:,} min"
+    changes.mark(registry, change, "settled", reason, consent=True, details=details)
 
 
 def restore_setting(registry: Registry, change: Change) -> None:

@@ -50,6 +50,11 @@ class SoundGroup(NamedTuple):
         return Counter(event.label for event in self.events if event.label).most_common()
 
     @property
+    def tags(self) -> list[tuple[str, int]]:
+        """What the tagger took them for, the commonest first."""
+        return Counter(event.tags[0] for event in self.events if event.tags).most_common()
+
+    @property
     def latest(self) -> list[float]:
         return sorted((event.time for event in self.events), reverse=True)
 
