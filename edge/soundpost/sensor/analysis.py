@@ -11,7 +11,7 @@ import numpy as np
 from soundpost.arrays import Samples
 from soundpost.audio.conditioning import Conditioner
 from soundpost.audio.health import CAUSES
-from soundpost.audio.second import Piece
+from soundpost.audio.second import Defect, Piece
 from soundpost.features.layout import RATE
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
@@ -24,8 +24,8 @@ from soundpost.tagger.settings import TaggerConfig
 
 _WAIT_S: Final = 1.5
 """Longer than the time between a microphone's blocks, so that waiting for one costs no wake-up."""
-_REPLAY_BATCH_S: Final = 12
-"""At full speed this much audio takes a few milliseconds, and handing over each second would double the cost."""
+_REPLAY_BATCH_S: Final = 30
+"""A replay at full speed analyses this much at a time, or its stages would keep evicting each other from the cache."""
 _MENDED_S: Final = 2.0
 """A loss up to this long is mended as a drop-out is. A gap would cost the rest of its second, and end any event."""
 _FIRST_BLOCK_S: Final = 10.0
@@ -86,6 +86,8 @@ class Analysis:
         self._batch = Batch()
         self._outage: Outage | None = None
         self._last_block: Block | None = None
+        self._waiting: list[Samples] = []
+        self._defect: Defect | None = None
         self._t = self._heard = self._unsaved_s = self._waited_s = 0.0
         self._has_heard = self._switched = False
         self._drift_active = pipeline.drift_active
@@ -127,19 +129,17 @@ class Analysis:
         self._on_end(error)
 
     def _listen(self) -> BaseException | None:
-        posted, posted_t, microphone = time.monotonic(), self._t, self._health()[0]
+        posted, microphone = time.monotonic(), self._health()[0]
         while True:
             item = self._next()
             with self._lock:
                 self._take(item)
-                heard_s = self._t - posted_t
-                due = self._batch.results and (self._feed.pace or heard_s >= _REPLAY_BATCH_S)
-                due = due or self._batch.lost_s or self._switched or time.monotonic() > posted + 0.9
+                due = self._batch.results or self._batch.lost_s or self._switched or time.monotonic() > posted + 0.9
                 ended = isinstance(item, End)
                 batch = self._close_batch(save=ended) if due or ended or self._health()[0] != microphone else None
             if batch:
                 self._on_batch(batch)  # Waits if the service is behind, so never under the lock.
-                posted, posted_t, microphone = time.monotonic(), batch.t, batch.microphone
+                posted, microphone = time.monotonic(), batch.microphone
             if isinstance(item, End):
                 return item.error
 
@@ -154,7 +154,7 @@ class Analysis:
         match item:
             case Block(frames, rate, heard):
                 self._last_block = item
-                self._analyse(self._conditioner.update(frames, rate))
+                self._analyse(self._conditioner.update(frames, rate), may_wait=not self._feed.pace)
                 self._heard = heard - self._conditioner.held_s * self._feed.pace
                 if self._has_heard or self._conditioner.gate.defect:  # Coming back dead is no recovery.
                     self._outage = None
@@ -177,17 +177,27 @@ class Analysis:
                 if limit_s and self._waited_s >= (limit_s if self._last_block else max(limit_s, _FIRST_BLOCK_S)):
                     self._outage = Outage("stalled", "its stream is open but gives no audio")
 
-    def _analyse(self, pieces: Iterable[Piece | float]) -> None:
+    def _analyse(self, pieces: Iterable[Piece | float], *, may_wait: bool = False) -> None:
         for piece in pieces:
             if isinstance(piece, int | float):
+                self._hear_waiting()
                 self._batch.results += self._pipeline.skip(piece)
                 self._t = self._pipeline.t
             elif len(piece):
-                self._batch.results += self._pipeline.update(piece)
-                self._batch.audio.append((self._t, piece))
-                self._t += len(piece) / RATE
-                self._unsaved_s += len(piece) / RATE
-                self._has_heard = True
+                self._waiting.append(piece)
+        may_wait = may_wait and self._has_heard and self._conditioner.gate.defect == self._defect
+        if not may_wait or sum(map(len, self._waiting)) >= _REPLAY_BATCH_S * RATE:
+            self._hear_waiting()
+        self._defect = self._conditioner.gate.defect
+
+    def _hear_waiting(self) -> None:
+        if waiting := self._waiting:
+            samples, self._waiting = np.concatenate(waiting) if waiting[1:] else waiting[0], []
+            self._batch.results += self._pipeline.update(samples)
+            self._batch.audio.append((self._t, samples))
+            self._t += len(samples) / RATE
+            self._unsaved_s += len(samples) / RATE
+            self._has_heard = True
 
     def _health(self) -> tuple[messages.Microphone, str]:
         if self._outage:
