@@ -1,11 +1,13 @@
 """Brings what an earlier release stored up to date, by ordered steps. What a later release stored is refused."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from soundpost.errors import SoundpostError
+
+if TYPE_CHECKING:
+    import sqlite3
 
 Migration: TypeAlias = Callable[[Any], Any]
 """Takes a plain tree of one version, which it may change, and gives that of the next. The first takes version 1."""
@@ -38,7 +40,7 @@ class Schema:
         self._steps = sorted((int(path.name.partition("_")[0]), path) for path in folder.glob("*.sql"))
         self.version = self._steps[-1][0]
 
-    def migrate(self, db: sqlite3.Connection, name: object) -> None:
+    def migrate(self, db: "sqlite3.Connection", name: object) -> None:
         """Creates or updates the database in one transaction, so a kill leaves it as it was or as it should be."""
         if not self._due(db, name):
             return
@@ -55,7 +57,7 @@ class Schema:
         finally:
             db.execute(f"PRAGMA foreign_keys = {foreign_keys}")
 
-    def _due(self, db: sqlite3.Connection, name: object) -> list[tuple[int, Path]]:
+    def _due(self, db: "sqlite3.Connection", name: object) -> list[tuple[int, Path]]:
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > self.version:
             raise TooNew(name, found, self.version)
@@ -64,6 +66,8 @@ class Schema:
 
 def _statements(script: str) -> Iterator[str]:
     """`executescript` would commit first."""
+    import sqlite3  # Reading a model needs this module, and should not pay a megabyte for SQLite.
+
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
