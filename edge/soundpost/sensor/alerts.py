@@ -17,6 +17,7 @@ from soundpost.sensor.notify import NotifyPolicy
 from soundpost.sensor.recorder import Recorder
 from soundpost.sensor.repeats import Names, Span, pause_s
 from soundpost.sensor.settings import ActiveSettings
+from soundpost.sensor.swells import Swell
 from soundpost.sensor.uplink import Uplink
 from soundpost.storage.store import Store
 from soundpost.tagger.events import LAG_S, STEP_S, Tagged, Tags, own_tags
@@ -28,11 +29,12 @@ _OPEN: Final = "event/open"
 """Begins the key of each open event."""
 
 
-class _RuleEvent(NamedTuple):
-    """An event that a rule has begun, for a sound that no start from the detector had named."""
+class _LateEvent(NamedTuple):
+    """Consumers act on a start, so a sound that meets a rule or swells after its own start gets another."""
 
     start: messages.EventStart
-    trigger: Trigger
+    trigger: Trigger | None
+    """None for a swell."""
     span: Span
     clip: str | None
 
@@ -55,7 +57,8 @@ class Alerts:
         self._policy = NotifyPolicy(store, settings, uplink.faults, taught)
         self.open: dict[float, messages.EventStart] = {}
         """The detector's events, by their start."""
-        self._rule_events: list[_RuleEvent] = []
+        self._late_events: list[_LateEvent] = []
+        self._swells: dict[float, Swell] = {}
         self._judged = 0
         self._close_interrupted()
 
@@ -80,7 +83,7 @@ class Alerts:
         for start, end, tags in batch.stretches.get(len(batch.results), ()):
             self._hear(Span(start, end), None, tags, batch)
         if batch.broken_off:
-            self._end_rule_events(lambda _: True)
+            self._end_late_events(lambda _: True)
         if batch.snapshot:
             self._policy.save(batch.t)
 
@@ -89,8 +92,29 @@ class Alerts:
         for start in self.open.values() if second.foreground else ():
             if start.label:
                 self._hear(Span(second.t, self._judged), start.label, (), batch)
-        if self._rule_events:
-            self._end_rule_events(lambda event: second.t - event.span.end > pause_s(event.trigger) + LAG_S + STEP_S)
+        for t, swell in self._swells.items():
+            outer = self.open[t]
+            louder = swell.update(second, hidden=any(start.within == outer.event_id for start in self.open.values()))
+            if louder and self._policy.swell(louder, swell.names):
+                swell.told = True
+                self._announce_swell(louder, swell.span, batch)
+        if self._late_events:
+            waited = second.t - LAG_S - STEP_S
+            self._end_late_events(lambda late: bool(late.trigger and waited - late.span.end > pause_s(late.trigger)))
+
+    def _announce_swell(self, event: results.EventStart, span: Span, batch: Batch) -> None:
+        outer = self.open[event.start]
+        start = self._announce(
+            span.start,
+            batch,
+            within=outer,
+            excess_db=_decibels(event.excess_db),
+            unusualness=round(float(event.unusualness), 3),
+            label=None,
+            notify=True,
+        )
+        clip = self._recorder.excerpt(start.event_id, span.start, span.end)
+        self._late_events.append(_LateEvent(start, None, span, clip))
 
     def _start(self, event: results.EventStart, batch: Batch, tagged: Tagged | None) -> None:
         tags = tagged.tags if tagged else ()
@@ -98,11 +122,13 @@ class Alerts:
         own = own_tags(tags, [tag.label for tag in outer.tags] if outer else ())
         notify, matched = self._policy.start(event, self._judged, _names(event.label, tags), _names(event.label, own))
         self._recorder.begin(event, tagged)
-        for ruled in self._rule_events if not notify else ():
-            if ruled.trigger.name in matched and abs(ruled.start.start_s - event.start) <= STEP_S:
-                self._rule_events.remove(ruled)  # The tagger was first to this sound, and has announced it.
-                self.open[event.start] = ruled.start
+        for late in self._late_events if not notify else ():
+            if late.trigger and late.trigger.name in matched and abs(late.start.start_s - event.start) <= STEP_S:
+                self._late_events.remove(late)  # The tagger was first to this sound, and has announced it.
+                self.open[event.start] = late.start
                 return
+        if not notify:
+            self._swells[event.start] = Swell(event, _names(event.label, own))
         self.open[event.start] = self._announce(
             event.start,
             batch,
@@ -116,12 +142,15 @@ class Alerts:
         )
 
     def _hear(self, heard: Span, label: str | None, tags: Tags, batch: Batch) -> None:
-        """Consumers act on a start, so a rule that is met in the middle of a sound begins an event of its own."""
-        names = _names(label, tags)
-        if not (due := self._policy.hear(heard, names)):
+        """Audio that no start has announced: a rule that it meets begins an event of its own."""
+        names, starts = _names(label, tags), self.open.values()
+        for swell in self._swells.values():
+            swell.names.update(names)
+        excess_db = max((start.excess_db for start in starts if start.start_s < heard.end), default=0.0)
+        if not (due := self._policy.hear(heard, names, excess_db)):
             return
-        reminds = any(event.trigger in due for event in self._rule_events)
-        self._end_rule_events(lambda event: event.trigger in due)
+        reminds = any(event.trigger in due for event in self._late_events)
+        self._end_late_events(lambda event: event.trigger in due)
         trigger, span = next(iter(due.items()))
         begins = span.start if trigger.after_s and not reminds else heard.start
         outer = None if trigger.after_s else next((s for s in self.open.values() if s.start_s <= begins), None)
@@ -129,15 +158,16 @@ class Alerts:
             begins,
             batch,
             within=outer,
-            excess_db=max((start.excess_db for start in self.open.values()), default=0.0),
+            excess_db=excess_db,
             unusualness=max((start.unusualness for start in self.open.values()), default=0.0),
             label=_label(label),
             tags=_tags(tags),
-            notify=True,
+            # A sound that a rule has only just told of, heard better, may meet another rule too.
+            notify=not any(s.notify and s.matched and 0 <= begins - s.start_s < STEP_S for s in starts),
             matched=self._policy.matched(names),
         )
         clip = self._recorder.excerpt(start.event_id, heard.start, heard.end)
-        self._rule_events.append(_RuleEvent(start, trigger, span, clip))
+        self._late_events.append(_LateEvent(start, trigger, span, clip))
 
     def _announce(
         self, t: float, batch: Batch, *, within: messages.EventStart | None, **keys: Any
@@ -159,8 +189,9 @@ class Alerts:
         start, tags = self.open[event.start], tagged.tags if tagged else ()
         if event.label and event.label != start.label:
             self._hear(Span(event.start, event.end), event.label, (), batch)
-        self._end_rule_events(lambda inner: inner.start.within == start.event_id)
+        self._end_late_events(lambda inner: inner.start.within == start.event_id)
         del self.open[event.start]
+        self._swells.pop(event.start, None)
         self._policy.end(event)
         if tagged and tagged.in_clip is None:
             self._uplink.drops.add("tags")
@@ -179,9 +210,9 @@ class Alerts:
             clip=self._recorder.end(event, start.event_id, tagged),
         )
 
-    def _end_rule_events(self, is_over: Callable[[_RuleEvent], bool]) -> None:
-        for event in list(filter(is_over, self._rule_events)):
-            self._rule_events.remove(event)
+    def _end_late_events(self, is_over: Callable[[_LateEvent], bool]) -> None:
+        for event in list(filter(is_over, self._late_events)):
+            self._late_events.remove(event)
             self._close(event.start, event.span.end - event.start.start_s, clip=event.clip)
 
     def _close_interrupted(self) -> None:

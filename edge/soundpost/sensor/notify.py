@@ -1,7 +1,7 @@
 """Decides which events wake a person: by the rules, then whether it is a repeat, and last by the day's budget."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
 from soundpost.errors import SoundpostError
@@ -53,7 +53,8 @@ class NotifyPolicy:
     def start(self, event: EventStart, heard_until: float, names: Names, own: Names) -> Decision:
         """Any of `names` can make it notify, but only its `own` can keep it quiet."""
         rules = self._rules
-        met = self._named.hear(self._triggers, rules, Span(event.start, heard_until), names, new=True)
+        heard = Span(event.start, heard_until)
+        met = self._named.hear(self._triggers, rules, heard, names, new=True, excess_db=event.excess_db)
         repeat = self._repeats.is_repeat(event, rules)
         ruled = [*rules.never_notify, *rules.notify_after_s, *(sound for trigger in met for sound in trigger.sounds)]
         notify = any(met.values()) or (not (repeat or matches(ruled, own)) and self._spend(event))
@@ -61,9 +62,17 @@ class NotifyPolicy:
             self._repeats.add(event)
         return Decision(notify, self.matched(names))
 
-    def hear(self, heard: Span, names: Names) -> dict[Trigger, Span]:
+    def swell(self, event: EventStart, names: Iterable[str | None]) -> bool:
+        """Whether an event that woke nobody does so now that it is louder. A sound that a rule names is left to it."""
+        rules = self._rules
+        ruled = [*rules.never_notify, *(sound for trigger in self._triggers for sound in trigger.sounds)]
+        if notify := not (matches(ruled, names) or self._repeats.is_repeat(event, rules)) and self._spend(event):
+            self._repeats.add(event)
+        return notify
+
+    def hear(self, heard: Span, names: Names, excess_db: float) -> dict[Trigger, Span]:
         """The triggers that this audio, which no start announced, makes notify; each with its sound's growing span."""
-        met = self._named.hear(self._triggers, self._rules, heard, names, new=False)
+        met = self._named.hear(self._triggers, self._rules, heard, names, new=False, excess_db=excess_db)
         return {trigger: self._named.spans[trigger] for trigger, notify in met.items() if notify}
 
     def end(self, event: EventEnd) -> None:

@@ -92,7 +92,7 @@ class Recorder:
         return ended.clip
 
     def excerpt(self, event_id: str, start: float, end: float) -> str | None:
-        """The clip of an event that a rule has begun: the seconds that met it, which nothing checks for `no_clip`."""
+        """The clip of an event that the detector did not begin. Nothing checks it for the sounds of `no_clip`."""
         if not self._clips or self._settings.rules.no_clip:
             return None
         first = start - CLIP_MARGIN_S

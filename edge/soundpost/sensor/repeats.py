@@ -47,9 +47,10 @@ class NamedSounds:
         self.spans: dict[Trigger, Span] = {}
         """The latest stretch of time in which each was heard without a pause."""
         self._told: dict[str, Span] = {}
+        self._loudest_db: dict[str, float] = {}
 
     def hear(
-        self, triggers: Iterable[Trigger], rules: Rules, heard: Span, names: Names, *, new: bool
+        self, triggers: Iterable[Trigger], rules: Rules, heard: Span, names: Names, *, new: bool, excess_db: float = 0
     ) -> dict[Trigger, bool]:
         """Each trigger that is met, and whether it notifies now. `new` audio is the start of an event."""
         met, start, end = {}, heard.start, heard.end
@@ -62,17 +63,21 @@ class NamedSounds:
             span.end = max(span.end, end)
             if self.has_lasted(trigger):
                 going_on_s = 0 if new and not trigger.after_s else pause_s(trigger) + 1
-                met[trigger] = self._tell(trigger.name, start, end, max(rules.quiet_s, going_on_s), rules.remind_s)
+                quiet_s = max(rules.quiet_s, going_on_s)
+                met[trigger] = self._tell(trigger.name, heard, quiet_s, rules, 0 if trigger.after_s else excess_db)
         return met
 
     def has_lasted(self, trigger: Trigger) -> bool:
         span = self.spans.get(trigger)
         return span is not None and span.end - span.start >= trigger.after_s
 
-    def _tell(self, name: str, start: float, end: float, quiet_s: float, remind_s: float) -> bool:
-        if news := _is_news(self._told.get(name), start, quiet_s, remind_s):
-            self._told[name] = Span(start, end)
-        self._told[name].end = max(self._told[name].end, end)
+    def _tell(self, name: str, heard: Span, quiet_s: float, rules: Rules, excess_db: float) -> bool:
+        """A far siren is an alarm too, and must not stand for the smoke alarm in the room."""
+        news = _is_news(self._told.get(name), heard.start, quiet_s, rules.remind_s)
+        if news := news or excess_db >= self._loudest_db[name] + LOUDER_DB:
+            self._told[name], self._loudest_db[name] = Span(heard.start, heard.end), excess_db
+        self._told[name].end = max(self._told[name].end, heard.end)
+        self._loudest_db[name] = max(self._loudest_db[name], excess_db)
         return news
 
 

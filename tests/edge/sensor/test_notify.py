@@ -9,9 +9,11 @@ import pytest
 from soundpost.features import layout
 from soundpost.features.extractor import extract
 from soundpost.protocol.settings import Rules
+from soundpost.results import Second
 from soundpost.sensor.budget import DAY_S, Budget
 from soundpost.sensor.notify import NotifyPolicy
 from soundpost.sensor.repeats import NamedSounds, Repeats, Span
+from soundpost.sensor.swells import Swell
 from soundpost.storage.store import Store
 from soundpost.tagger.events import own_tags
 from soundpost.tagger.rules import triggers
@@ -62,6 +64,15 @@ def test_a_named_sound_notifies_once_and_again_after_a_quiet_spell_or_a_long_tim
     assert notified([*range(0, 4_000, 15), 4_200, 4_215], always_notify=("dog",)) == [0, 1_800, 3_600, 4_200]
 
 
+def test_a_named_sound_that_is_far_louder_is_news_again():
+    named, rules = NamedSounds(), Rules(always_notify=("alarm",))
+    wanted, levels_db = triggers(rules, TaggerConfig()), [8, 12, 20, 31, 35]
+    heard = [
+        named.hear(wanted, rules, Span(t, t + 1), ["Alarm"], new=True, excess_db=db) for t, db in enumerate(levels_db)
+    ]
+    assert [any(met.values()) for met in heard] == [True, False, False, True, False]
+
+
 def test_with_no_quiet_spell_each_event_notifies_but_not_each_second_of_one():
     assert notified([0, 5, 10], always_notify=("dog",), quiet_s=0) == [0, 5, 10]
     assert notified([*range(30), 60], always_notify=("dog",), quiet_s=0, new=False) == [0, 60]
@@ -91,6 +102,15 @@ def test_a_rule_for_a_long_sound_does_not_silence_another_within_it(tmp_path, ru
     policy.start(event_start(0, **heard("thud")), 1, ["Speech"], ["Speech"])
     own = [name for name, _ in own_tags((("Siren", 0.9), ("Speech", speech)), ["Speech"])]
     assert policy.start(event_start(9, within=0, **keys), 10, ["Siren", "Speech"], own).notify == expected
+
+
+@pytest.mark.parametrize(("hidden", "expected"), [(False, [(7, 31)]), (True, [])])
+def test_a_sound_that_swells_is_judged_again_unless_it_has_an_event_of_its_own(hidden, expected):
+    event = event_start(0, excess_db=5.0, **heard("tone"))
+    swell, start_dbfs = Swell(event, []), layout.decode(event.rows)[0, layout.LEVEL]
+    seconds = [Second(t, True, 1, start_dbfs + min(4 * t, 26), event.rows[0]) for t in range(20)]
+    judged = {second.t: swell.update(second, hidden=hidden and second.t > 4) for second in seconds}
+    assert [(t, round(louder.excess_db)) for t, louder in judged.items() if louder] == expected
 
 
 def heard(kind, seed=0):

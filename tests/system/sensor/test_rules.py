@@ -65,6 +65,18 @@ def test_a_tagger_that_hears_everything_finds_a_sound_too_short_for_a_background
     assert "nearest: 'speech'" in cause
 
 
+def test_a_repeat_that_swells_notifies_on_a_start_of_its_own(tmp_path, listener, start):
+    t = np.arange(110 * RATE) / RATE
+    gain_db = np.interp(t, [29.99, 30, 33, 33.01, 59.99, 60, 100, 100.01], [-99, 0, 0, -99, -99, 0, 24, -99])
+    audio = np.resize(quiet(20), len(t)) + 300 * 10 ** (gain_db / 20) * np.sin(2 * np.pi * BELL * t)
+    start("--speed", "max", source=write_wav(tmp_path / "a.wav", audio.astype(np.int16))).finish()
+    listener.wait("state", heard_s=110)
+    first, louder, *_ = listener.messages("event", phase="start", notify=True)
+    repeat = listener.wait("event", start_s=60)
+    assert (first["start_s"], repeat["notify"], louder["within"]) == (30, False, repeat["event_id"])
+    assert listener.wait("event", event_id=louder["event_id"], phase="end")["notify"]
+
+
 def test_every_event_that_is_open_at_a_kill_is_closed_inner_first(listener, start, tagger):
     sensor = start(tagger=tagger, rules={"always_notify": ["bell"]})
     sensor.feed(tones(45, (SPEECH, 20, 45), (BELL, 32, 45)))
