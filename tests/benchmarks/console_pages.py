@@ -15,13 +15,13 @@ from soundpost_trainer.console.server import serving
 from soundpost_trainer.fleet.registry import history, keys, limits
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import Voice, tell
-from tests.support.showcase import PUMP_ON, Actor, add_bands, fill
+from tests.support.showcase import PUMP_ON, Actor, add_bands, ago, fill
 
 FULL = "pump-house"
 
 
 def grow(registry):
-    """To 1,000 sensors, of which one has all the events, entries and bands that are kept."""
+    """To 1,000 sensors, of which one has all the events, entries, drifts and bands that are kept."""
     full, now, allowance = Actor(registry, FULL, model=False), time.time(), limits.MEMBER
     add_bands(registry, FULL, days=400, coarse_s=limits.HISTORY_S, fine_s=limits.FINE_LEVELS_S)
     with registry.writing():
@@ -33,6 +33,10 @@ def grow(registry):
             full.hears(("knock", "whistle", "engine")[n % 3], n=1_000 + n)
         for n in range(allowance.entries):
             history.note(registry, FULL, "status", "online", at=now - 500 * n, online=n % 2 == 0)
+        for n in range(limits.RECORDS):
+            tell(registry, full.drift(f"d{n}", time=ago(3_000 * n)))
+        for n in range(0, 986, 10):
+            tell(registry, Voice(f"s{n}").drift("d"))
         for n in range(limits.ACTIONS):
             registry.record_action("set", f"s{n % 986}", "set the sensitivity")
 

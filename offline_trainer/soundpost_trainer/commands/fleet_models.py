@@ -209,7 +209,8 @@ def rollout(
     if lost := rollouts.replaced_by(registry, data, names):
         say(f"{model.name} replaces what {counted(len(lost), 'sensor')} learned from you:")
         for name, some in list(lost.items())[:20]:
-            say(printable(f"  {name}: {_some([changes.title(change) for change in some])}"))
+            sounds = (f"“{one.details['name']}”" if one.kind == "teach" else changes.title(one) for one in some)
+            say(printable(f"  {name}: {_some(list(dict.fromkeys(sounds)))}"))
         if not yes:
             typer.confirm("Go on (--yes skips this question)?", abort=True, err=True)
     stages = rollouts.in_stages(names, sizes or ())

@@ -92,11 +92,17 @@ def problem(request: Request, status: int, text: str) -> Response:
     return render(request, "problem.html", status=status, heading=HTTPStatus(status).phrase.capitalize(), text=text)
 
 
-def act(request: Request, then: str, change: Callable[[], Flash | None]) -> Response:
-    """Makes a change, and sends the browser to a page that says once how it went."""
+def act(
+    request: Request, then: str, change: Callable[[], Flash | None], *, again: Callable[[], Response] | None = None
+) -> Response:
+    """Makes a change, and sends the browser to a page that says once how it went.
+
+    If it is refused, `again` can show its form with what was typed.
+    """
     try:
-        notice = change()
+        request.app.state.notices[request.state.session] = change()
     except SoundpostError as error:
-        notice = Flash(wording.sentence(str(error)), ok=False)
-    request.app.state.notices[request.state.session] = notice
+        request.app.state.notices[request.state.session] = Flash(wording.sentence(str(error)), ok=False)
+        if again:
+            return again()
     return RedirectResponse(then, 303)

@@ -145,6 +145,13 @@ def test_the_settings_form_gives_back_what_it_shows_and_an_empty_field_hands_bac
     assert given.rules == RemoteRules(never_notify=(), no_clip=("speech", "dog"), quiet_s=0, notify_after_s={"a=b": 5})
 
 
+def test_a_settings_form_that_is_refused_keeps_what_was_typed(registry, operator, pond):
+    typed = {"never_notify": "rain & wind", "notify_after_s": "dog 60", "manual_review": "true"}
+    page = operator.post("/sensors/pond/settings", data={"csrf": operator.csrf} | typed).text
+    assert all(text in page for text in ("as in dog=60.</span>", "rain &amp; wind", "dog 60", '"true" checked'))
+    assert not sensors.get(registry, "pond").settings.manual_review
+
+
 def test_a_clip_is_served_to_a_session_alone_and_in_ranges(registry, operator, stranger, pond):
     pond.hears("knock", clip="a.wav")
     operator.post("/sensors/pond/events/knock-0/hear", data={"csrf": operator.csrf})

@@ -71,7 +71,8 @@ _RULES: Final = {
 def _shown(sensor: Sensor) -> dict[str, str]:
     given = to_builtins(sensor.settings)
     given |= given.get("rules") or {}
-    return {key: "" if given.get(key) is None else one.show(given[key]) for key, one in (_SETTINGS | _RULES).items()}
+    shown = {key: "" if given.get(key) is None else one.show(given[key]) for key, one in (_SETTINGS | _RULES).items()}
+    return shown | {"manual_review": "true" * sensor.settings.manual_review}
 
 
 @router.get("")
@@ -85,11 +86,13 @@ async def _form(request: Request) -> FormData:
 
 @router.post("")
 def save(request: Request, registry: Fleet, summary: Named, form: Annotated[FormData, Depends(_form)]) -> Response:
-    sensor = summary.sensor
+    sensor, shown = summary.sensor, _shown(summary.sensor)
+    typed = {key: str(form.get(key, "")).strip() for key in shown}
 
     def edits(fields: dict[str, _Field]) -> dict[str, object]:
-        typed, shown = {key: str(form.get(key, "")).strip() for key in fields}, _shown(sensor)
-        return {key: fields[key].read(text) if text else None for key, text in typed.items() if text != shown[key]}
+        return {
+            key: one.read(typed[key]) if typed[key] else None for key, one in fields.items() if typed[key] != shown[key]
+        }
 
     def change() -> Flash:
         changed = edits(_SETTINGS) | ({"rules": rules} if (rules := edits(_RULES)) else {})
@@ -100,4 +103,7 @@ def save(request: Request, registry: Fleet, summary: Named, form: Annotated[Form
         settings.change(registry, sensor.name, **cast(settings.Choices, changed))
         return saved(summary)
 
-    return act(request, f"/sensors/{sensor.name}/settings", change)
+    def again() -> Response:
+        return render(request, "settings.html", summary=summary, shown=typed, live=False)
+
+    return act(request, f"/sensors/{sensor.name}/settings", change, again=again)
