@@ -30,6 +30,8 @@ OWN_DB, OWN_WEIGHT = 6.5, 0.4
 """A place's own sound that stands this far over its mean is as loud as an event, and less of a mistake."""
 CLIP_S = 10
 """With no model, nothing can show this soon that such a sound is usual, and the calls in a short clip are wanted."""
+INPUT_STEP = 1 / 16
+"""Inputs are kept in bytes, so that thousands of places fit in memory."""
 _UNDECIDED = {name: np.zeros(shape, np.float32) for name, shape in network.SHAPES.items()}
 
 
@@ -84,24 +86,26 @@ def main() -> None:
     np.savez(
         args.folder / "layout.npz",
         version=network.VERSION,
+        input_step=INPUT_STEP,
         layers=list(LAYERS.values()),
         needs_site=inputs.NEEDS_SITE,
         needs_bursts=inputs.NEEDS_BURSTS,
     )
-    rng = np.random.default_rng(0)
     for path in tqdm(sorted(args.folder.glob("place*.npz")), disable=None):
         out = path.with_name(path.name.replace("place", "inputs"))
         if args.missing and out.exists():
             continue
         with np.load(path) as place:
             visits = first, second = list(map(Visit, *(place[field] for field in Visit._fields)))
+        rng = np.random.default_rng(int(path.stem.removeprefix("place")))
         sites: list[Site | None] = [None, None]
         if not first.within_s:
             # A model that knows only the background after a drift would never meet the one before it.
             sites = [None if second.changed else _site(second, rng), _site(first, rng)]
+        described = np.array([_inputs(*pair, weights, rng) for pair in zip(visits, sites, strict=True)])
         np.savez(
             out,
-            inputs=np.array([_inputs(*pair, weights, rng) for pair in zip(visits, sites, strict=True)], np.float16),
+            inputs=np.rint(described / INPUT_STEP).clip(-127, 127).astype(np.int8),
             foreground=[visit.marks > Mark.EDGE for visit in visits],
             weights=[_loss_weights(visit) for visit in visits],
         )

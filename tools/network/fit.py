@@ -82,7 +82,7 @@ def main() -> None:
     layers = _layers(layout["layers"].tolist())
     if args.start:
         _import(layers, safetensors.numpy.load_file(args.start))
-    split = 16 * layers["pair"].in_features
+    split, step = 16 * layers["pair"].in_features, float(layout["input_step"])
 
     batches, chunks = len(visits) // STREAMS, range(0, len(visits[0][0]), CHUNK_S)
     optimiser = torch.optim.AdamW(layers.parameters(), weight_decay=0.06, fused=True)
@@ -94,7 +94,7 @@ def main() -> None:
             inputs, truth, weights = zip(*(visits[n] for n in batch), strict=True)
             no_site = (torch.rand(STREAMS) < WITHOUT_SITE) | ~torch.stack([x[0, needs_site].any() for x in inputs])
             keep = ~(needs_site & no_site[:, None]) & ~(needs_bursts & (torch.rand(STREAMS, 1) < WITHOUT_BURSTS))
-            gain = keep * (1 + 0.1 * torch.randn(STREAMS, 1))
+            gain = keep * (1 + 0.1 * torch.randn(STREAMS, 1)) * step
             foreground = _lagged(torch.stack(truth, 1))
             weight = _lagged(torch.stack([both[int(n)] for both, n in zip(weights, no_site, strict=True)], 1))
             weight[..., 0] /= 3  # The first verdict counts only where the audio stops.
