@@ -13,9 +13,10 @@ from soundpost.sounds.embedding import Embedded, Neighbours, distances, embed_se
 from soundpost.sounds.examples import EXAMPLE_S, Sounds
 
 NAME_WITHIN: Final = 0.85
-TAUGHT_WITHIN: Final = (0.5, 1.1)
+TAUGHT_WITHIN: Final = (0.65, 1.1)
 """For one second. The first is for a plain sound, such as a far rotor's rumble, which many backgrounds are somewhat
-like. It rises to the second for a sound with a texture of its own, which then stands for all of its kind."""
+like: it is only as far as the seconds of one steady noise scatter. It rises to the second for a sound with a texture of
+its own, which then stands for all of its kind."""
 IGNORE_WITHIN: Final = (0.65, 0.9)
 """The first for a sound whose examples are all alike, such as one beeper, and up to the second for a varied one."""
 NEARER: Final = 0.8
@@ -25,7 +26,7 @@ NEARER: Final = 0.8
 _SECOND_WITHIN, _FAINT_SECOND_WITHIN, _FAINT_DB = 1.15, 1.5, 3.0
 _SURELY_TAUGHT = 0.7
 _SLACK_A_DB, _MOST_SLACK = 0.015, 0.25
-_PLAIN_APART = 1.1
+_PLAIN_APART = 1.25
 _USUAL_S = 300
 _ITSELF = 0.01
 

@@ -94,7 +94,7 @@ def test_a_plain_rumble_stands_for_itself_but_not_for_every_other():
     background_db = events_of("engine")[0].background_db
     sound = Sound.of("rotor", [Summary(rows, background_db) for rows in np.split(rumble(0, 3), 10)])
     matcher = Matcher(Sounds((sound,)), model_knowing("engine", "whistle").site.background_rows)
-    assert matcher.taught(rumble(0, 5), background_db).mean() > 0.9
+    assert all(matcher.taught(rumble(0, seed), background_db).mean() > 0.9 for seed in (5, 6, 7))
     assert matcher.taught(rumble(0.5, 5), background_db).mean() < 0.25
 
 
