@@ -33,30 +33,34 @@ def shipped_weights() -> Weights:
     return safetensors.numpy.load(files("soundpost.detection").joinpath("network.safetensors").read_bytes())
 
 
-def check(weights: Weights) -> None:
-    """Raises ValueError if there are weights for the detector, and they do not fit it."""
-    if not _has_network(weights):
-        return
+def check(weights: Weights, name: str = "the model") -> None:
+    """Raises SoundpostError if there are weights for the detector, and they do not fit it."""
+    if _has_network(weights) and (misfit := _misfit(weights)):
+        raise SoundpostError(f"cannot use {name}: its weights {misfit}")
+
+
+def _misfit(weights: Weights) -> str | None:
     version = np.ravel(weights.get(f"{PREFIX}version", [])).tolist()
     if version != [VERSION]:
         found = f"version {version[0]:g}" if len(version) == 1 else "an unknown version"
-        raise ValueError(f"its weights are for {found} of the detector's network, and this Soundpost has {VERSION}")
+        return f"are for {found} of the detector's network, and this Soundpost has version {VERSION}"
     for name, shape in SHAPES.items():
         if name not in weights or weights[name].shape != shape:
-            raise ValueError(f"its weights do not fit the detector's network, which needs {name} of shape {shape}")
+            return f"do not fit the detector's network, which needs {name} of shape {shape}"
         if not (np.abs(weights[name]) < _LARGEST).all():
-            raise ValueError(f"its weights {name} are not all numbers under {_LARGEST:g}")
+            return f"{name} are not all numbers under {_LARGEST:g}"
+    return None
 
 
 def read_weights(path: Path) -> dict[str, Floats]:
     """From a file that tools/network/fit.py wrote, for a model to carry."""
     try:
         weights = safetensors.numpy.load(path.read_bytes())
-        if not _has_network(weights):
-            raise ValueError("it has no weights for the detector's network")
-        check(weights)
-    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+    except (safetensors.SafetensorError, KeyError) as error:
         raise SoundpostError(f"cannot use {path} as a network: {error}") from error
+    if not _has_network(weights):
+        raise SoundpostError(f"cannot use {path} as a network: it has no weights for the detector")
+    check(weights, f"{path} as a network")
     return {name: array.astype(np.float32) for name, array in weights.items() if name.startswith(PREFIX)}
 
 
@@ -64,6 +68,7 @@ def network_record(weights: Weights | None) -> NDArray[np.void]:
     """A model's weights, or else the shipped ones, as the kernel takes them."""
     if not (weights and _has_network(weights)):
         return _shipped_record()
+    check(weights)
     network = record(NETWORK)
     for name in LAYERS:
         fill_layer(network[name], weights[f"{PREFIX}{name}"], weights[f"{PREFIX}{name}_bias"])

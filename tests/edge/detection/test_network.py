@@ -136,6 +136,8 @@ def test_weights_that_do_not_fit_are_refused_with_the_reason(name, array, reason
     safetensors.numpy.save_file(weights, tmp_path / "w")
     with pytest.raises(SoundpostError, match=reason):
         read_weights(tmp_path / "w")
+    with pytest.raises(SoundpostError, match=reason):
+        Scorer(None, weights)
 
 
 @pytest.mark.parametrize("content", [b"", b"not weights at all", safetensors.numpy.save({"other": np.ones(2)})])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from soundpost.detection import network
 from soundpost.errors import SoundpostError
 from soundpost.model import file
 from soundpost.model.model import Model
@@ -98,4 +99,6 @@ class ModelFolder(PulledFiles):
             raise SoundpostError(f"model version {offer.version} cannot be read: {error.strerror}") from error
         if hashlib.sha256(data).hexdigest() != offer.sha256:
             raise SoundpostError(f"the file of model version {offer.version} is damaged")
-        return Loaded(file.loads(data, f"model version {offer.version}"), offer.version, offer.sha256)
+        model = file.loads(data, name := f"model version {offer.version}")
+        network.check(model.weights, name)
+        return Loaded(model, offer.version, offer.sha256)
