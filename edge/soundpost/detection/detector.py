@@ -50,6 +50,8 @@ class _Layer:
         """The second of the next verdict, and the start of the event that is this layer's background."""
         self.scorer = Scorer(None, within=within is not None)
         self.events = EventTracker(novelty, within=within)
+        self.waiting: list[Verdict] = []
+        """Until the layer under it has decided whether its event goes on."""
         self._background: Floats = _NO_PROFILE
         self._ask_at = t + _ASK_FIRST_S
         self.switch(model)
@@ -129,6 +131,7 @@ class Detector:
             (event := last.events.open)
             and last.t + 1 - event.start >= WITHIN_AFTER_S
             and len(self._layers) < MOST_LAYERS
+            and not (last.waiting or last.events.undecided)
         ):
             layer = _Layer(self._model, self._novelty, last.t + 1, event.start)
             layer.scorer.rebase(np.array(self._recent)[int(event.start) - layer.t :])
@@ -154,8 +157,11 @@ class Detector:
         """From each layer's verdicts. An event starts before the events within it, and ends after them."""
         results: list[Detection] = []
         shift = (self.sensitivity - 0.5) * SENSITIVITY_RANGE + BIAS
+        for layer, new in zip(self._layers, verdicts, strict=True):
+            layer.waiting += new
         for depth, layer in enumerate(self._layers):
-            for row, log_odds in verdicts[depth]:
+            due, layer.waiting = layer.waiting, []
+            for row, log_odds in due:
                 log_odds += shift + WITHIN_BIAS if depth else shift
                 if not depth:
                     level_dbfs = int(row[layout.LEVEL]) * _LEVEL_STEP
@@ -166,6 +172,8 @@ class Detector:
                     if isinstance(result, EventEnd):
                         results += self._close_over(depth)
                     results.append(result)
+            if layer.events.undecided:
+                break
         return results
 
     def _close_over(self, depth: int) -> list[Detection]:

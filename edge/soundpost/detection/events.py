@@ -11,11 +11,18 @@ from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, spectrum
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
+from soundpost.sounds.embedding import embed_events
+from soundpost.sounds.examples import Summary
 from soundpost.sounds.ignore import WAIT_S, IgnoreFilter, ScoredSecond
 from soundpost.sounds.matcher import Matcher
 
 PAUSE_S: Final = 4
 """The barks of one dog are one event."""
+ALIKE, ALIKE_AT_ONCE = 0.9, 1.2
+"""After a pause, a sound whose vector is this near to the open event's goes on with it, and any other is a new event.
+The second is for a pause of one second, which most often lies within one sound."""
+_COMPARED_S = 2
+"""A sound's first second may hold only a scrap of it."""
 SUMMARY_ROWS: Final = 8
 CLEAR: Final = 1.5
 """The log-odds from which a second belongs to an event. A wrong second costs little, and a wrong alert much."""
@@ -47,6 +54,20 @@ class _Event:
     seconds: list[tuple[int, int, Rows]] = field(default_factory=list)
     """The loudest ones, quietest first: level, time and row."""
     alert: EventStart | None = None
+
+    def add(self, second: ScoredSecond, *, shared: bool) -> None:
+        self.end = second.t + 1
+        self.evidence += 0 if second.ignored else second.log_odds - CLEAR
+        self.sure |= self.evidence >= SURE
+        self.top_log_odds = max(self.top_log_odds, second.log_odds)
+        if not (shared and self.seconds):
+            self.seconds = sorted([*self.seconds, (int(second.row[layout.LEVEL]), second.t, second.row)])[
+                -SUMMARY_ROWS:
+            ]
+
+    def resembles(self, later: "_Event") -> bool:
+        both = embed_events([Summary(event.rows, spectrum(self.background)) for event in (self, later)])
+        return bool(np.linalg.norm(both[0] - both[1]) <= (ALIKE_AT_ONCE if later.start - self.end == 1 else ALIKE))
 
     @property
     def rows(self) -> Rows:
@@ -80,15 +101,21 @@ class EventTracker:
         """`within` is the start of the event that is the background of these."""
         self._novelty, self._within = novelty, within
         self._event: _Event | None = None
+        self._after_pause: list[ScoredSecond] = []
         self._ignore = IgnoreFilter()
         self._matcher: Matcher | None = None
-        self._shared: deque[int] = deque(maxlen=WAIT_S + 1)
+        self._shared: deque[int] = deque(maxlen=WAIT_S + _COMPARED_S)
         self.settling = False
         """While it is true, a new event waits to alert."""
 
     @property
     def open(self) -> EventStart | None:
         return self._event.alert if self._event else None
+
+    @property
+    def undecided(self) -> bool:
+        """Whether a sound has come in a pause of the open event, and may yet end it."""
+        return bool(self._after_pause)
 
     def switch(self, matcher: Matcher | None, *, ignores: bool) -> None:
         self._matcher, self._ignore.matcher = matcher, matcher if ignores else None
@@ -116,20 +143,36 @@ class EventTracker:
             self._event = None
 
     def close(self) -> list[EventStart | EventEnd]:
-        return [r for second in self._ignore.flush() for r in self._track(second)] + self._end()
+        results = [r for second in self._ignore.flush() for r in self._track(second)]
+        return results + self._decide() + self._end()
 
     def _track(self, second: ScoredSecond) -> list[EventStart | EventEnd]:
-        (t, row, log_odds, background, ignored), event = second, self._event
+        event, clear = self._event, second.log_odds > CLEAR
+        if clear and event and event.alert and second.t > event.end:
+            self._after_pause.append(second)
+            return self._decide() if len(self._after_pause) == _COMPARED_S else []
+        return self._decide() + self._follow(second) if self._after_pause else self._follow(second)
+
+    def _decide(self) -> list[EventStart | EventEnd]:
+        """The sound after a pause is more of the open event, a new event, or too faint a scrap for either."""
+        seconds, self._after_pause = self._after_pause, []
+        results: list[EventStart | EventEnd] = []
+        if seconds and self._event:
+            later = _Event(seconds[0].t, seconds[0].background)
+            for second in seconds:
+                later.add(second, shared=False)
+            if not self._event.resembles(later):
+                results = self._end() if later.sure else []
+                seconds = seconds if later.sure else [second._replace(log_odds=0) for second in seconds]
+        return results + [result for second in seconds for result in self._follow(second)]
+
+    def _follow(self, second: ScoredSecond) -> list[EventStart | EventEnd]:
+        t, event = second.t, self._event
         # Once an event has alerted it runs its course, so that ignoring never splits one alert into several.
-        if log_odds > CLEAR and (not ignored or (event and event.alert)):
+        if second.log_odds > CLEAR and (not second.ignored or (event and event.alert)):
             if event is None:
-                event = self._event = _Event(t, background)
-            event.end = t + 1
-            event.evidence += log_odds - CLEAR
-            event.sure |= event.evidence >= SURE
-            event.top_log_odds = max(event.top_log_odds, log_odds)
-            if t not in self._shared or not event.seconds:
-                event.seconds = sorted([*event.seconds, (int(row[layout.LEVEL]), t, row)])[-SUMMARY_ROWS:]
+                event = self._event = _Event(t, second.background)
+            event.add(second, shared=t in self._shared)
         elif event is None:
             return []
         else:

@@ -19,10 +19,10 @@ from soundpost.native.memory import record
 
 KEPT_OUT: Final = 2.0
 """The log-odds from which a second is not learned, and nor is the rest of its sound. So a new sound stays new."""
-YOUNG_DOUBT: Final = 8.0
-GROWN_S: Final = 150
-"""A background asks that much more at first, and less until it has this many seconds: a place's own sounds are all new
-once, and one that is kept out would alert for ever."""
+YOUNG_DOUBT: Final = 10.0
+GROWN_S: Final = 120
+"""Until it has this many seconds, a background asks that much more, which a brief sound never gives: a place's own
+sounds are all new once, and one that is kept out would alert for ever."""
 TRUST: Final = 5
 """A background that was heard for n seconds gives way to a sound that has lasted this many times n without a pause.
 
@@ -128,7 +128,7 @@ class Scorer:
         second = self._heard - 2
         goes_on = second - self._sure <= 2
         self._evidence = max(self._evidence + log_odds - KEPT_OUT, 0) if log_odds > 0 else 0
-        sure = self._evidence > YOUNG_DOUBT * max(1 - self.learned / GROWN_S, 0)
+        sure = self._evidence > (YOUNG_DOUBT if self.learned < GROWN_S else 0)
         if sure or (goes_on and log_odds > 0) or (self._loud and (goes_on or self.learned > _YOUNG_S)):
             if not goes_on:
                 self.keep_out()

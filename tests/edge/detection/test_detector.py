@@ -63,6 +63,24 @@ def test_a_longer_event_is_described_without_the_sounds_within_it():
     assert only(EventEnd, detect(engine_with_sounds()))[-1].peak_dbfs == pytest.approx(alone.peak_dbfs, abs=1)
 
 
+@pytest.mark.parametrize("pause_s", [1, 2, 4])
+def test_after_a_pause_the_same_sound_goes_on_with_its_event_and_another_begins_its_own(model, pause_s):
+    def two(later):
+        return events(detect(mixed(100, (70, whistle, 2, 1), (72 + pause_s, later, 3, 1)), model))
+
+    assert two(whistle) == [(70, 75 + pause_s, None)]
+    assert two(engine) == [(70, 72, None), (72 + pause_s, 75 + pause_s, None)]
+
+
+def test_another_sound_in_the_pause_of_a_long_event_alerts_once(model):
+    rows = mixed(120, (70, engine, 20, 1), (92, whistle, 4, 5))
+    assert events(detect(rows, model)) == [(70, 90, None), (92, 96, None)]
+
+
+def test_a_sound_in_a_pause_is_not_lost_where_the_audio_stops():
+    assert events(detect(mixed(75, (70, whistle, 2, 1), (74, engine, 1, 5)))) == [(70, 72, None), (74, 75, None)]
+
+
 def test_a_sound_that_clips_is_an_event_from_the_first_second_for_as_long_as_it_lasts():
     rows, detector = mixed(60, (0, whistle, 60, 300)), Detector(None)
     results = hear(detector, rows[:40])
@@ -91,7 +109,7 @@ def test_a_sound_that_keeps_coming_stays_an_event(model):
 def test_a_recording_that_begins_too_quietly_is_no_endless_event():
     rng = np.random.default_rng(0)
     results = detect(rows_of(np.r_[breeze(3, rng) / 30, breeze(100, rng)]))
-    assert not flags(results)[60:].any()
+    assert not flags(results)[80:].any()
 
 
 @cache
