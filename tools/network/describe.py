@@ -33,6 +33,7 @@ CLIP_S = 10
 INPUT_STEP = 1 / 16
 """Inputs are kept in bytes, so that thousands of places fit in memory."""
 _UNDECIDED = {name: np.zeros(shape, np.float32) for name, shape in network.SHAPES.items()}
+_UNDECIDED[f"{network.PREFIX}version"] = np.full(1, network.VERSION, np.float32)
 
 
 def _site(visit: Visit, rng: Rng) -> Site:
