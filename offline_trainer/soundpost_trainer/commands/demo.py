@@ -1,7 +1,9 @@
 """`soundpost demo`"""
 
 import io
+import os
 import shlex
+import shutil
 import signal
 import sys
 import time
@@ -79,7 +81,13 @@ def _offer_console(data_dir: Path, serve: Subprocess) -> None:
         with suppress(EOFError, KeyboardInterrupt):
             input("Press Enter to stop the trainer and its console. ")
     else:
-        print(f"Console: `soundpost serve --data-dir {shlex.quote(str(data_dir))} --port 0` prints a link to it.")
+        print(f"Console: `{_program()} serve --data-dir {shlex.quote(str(data_dir))} --port 0` prints a link to it.")
+
+
+def _program() -> str:
+    """As the user can type it: `make demo` puts nothing on their path."""
+    own = shutil.which("soundpost", path=Path(sys.executable).parent)
+    return shlex.quote(os.path.relpath(own)) if own and not shutil.which("soundpost") else "soundpost"
 
 
 def _record(folder: Path) -> None:
@@ -124,4 +132,4 @@ def _sum_up(heard: Narrator, sounds: list[tuple[float, float]], data_dir: Path) 
     flag = "on" if heard.state and heard.state.needs_review else "off"
     print(f"   The hum may be a fault, so `needs_review` is {flag} until a person decides:")
     for word, meaning in (("show", "what the gate found"), ("accept", "the new normal"), ("fault", "keep alerting")):
-        print(f"     soundpost fleet {word:<6} {SENSOR} --data-dir {shlex.quote(str(data_dir))}   # {meaning}")
+        print(f"     {_program()} fleet {word:<6} {SENSOR} --data-dir {shlex.quote(str(data_dir))}   # {meaning}")

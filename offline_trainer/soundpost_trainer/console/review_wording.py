@@ -45,7 +45,7 @@ def outcome(change: Change) -> Flash:
         case "settled", "fault" if change.consent:
             return Flash("Noted as a fault. The limit stays, so it alerts again the next time.")
         case "settled", "limit":
-            return Flash(f"Accepted. The limit at {sensor} is now {duration(change.details['limits_s'][1])}.")
+            return Flash(f"Accepted. The limit at {sensor} is now {duration(change.details['limits_s'][1], 1)}.")
         case "applied", "merge":
             return Flash(f"Accepted as the new normal at {sensor}.")
         case "applied", "teach":

@@ -190,10 +190,10 @@ def frequency(hz: float) -> str:
     return f"{rounded / 1000:g} kHz" if rounded >= 1000 else f"{rounded:g} Hz"
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float, decimals: int = 0) -> str:
     for unit, size, least in (("days", 86_400, 2), ("h", 3_600, 2), ("min", 60, 1)):
         if seconds >= least * size:
-            return f"{seconds // size:.0f} {unit}"
+            return f"{seconds * 10**decimals // size / 10**decimals:g} {unit}"
     return f"{seconds:.0f} s"
 
 
