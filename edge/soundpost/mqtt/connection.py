@@ -77,7 +77,7 @@ class Broker:
         if key_file and not cert_file:
             raise SoundpostError("a client key is given without its certificate")
         if password_file:
-            password = password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+            password = read_password(password_file)
         username = unquote(parts.username) if parts.username else username
         password = unquote(parts.password) if parts.password else password
         if password and not username:
@@ -110,6 +110,10 @@ class Broker:
         if not check_dates:
             context.verify_flags |= _NO_CHECK_TIME
         return context
+
+
+def read_password(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace").rstrip("\r\n")
 
 
 def _checked(addresses: Sequence[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import getpass
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.mqtt.connection import Broker
+from soundpost.mqtt.connection import Broker, read_password
 from soundpost_trainer.commands.fleet_options import open_or_create, say
 from soundpost_trainer.provisioning import batch, card, profiles
 from soundpost_trainer.provisioning.identity import Fleet, Order
@@ -90,11 +91,12 @@ def provision(
         tagger_labels=tagger_labels,
         settings=_settings(config, settings or []),
         username=username,
-        password=_ask_password(url, username) if name and not (password_file or cert_file) else None,
-        password_file=password_file,
+        password=read_password(password_file) if password_file else None,  # Once, since it may be a pipe.
         cert_file=cert_file,
         key_file=key_file,
     )
+    if name and not (password_file or cert_file):
+        order = replace(order, password=_ask_password(url, username))
     fleet = Fleet(data_dir=data_dir, url=url, prefix=prefix, ca_file=ca_file, trust=trust, recovery_key=recovery_key)
     job = Job(
         fleet=fleet,
@@ -120,7 +122,7 @@ def provision(
 def _ask_password(url: str | None, username: str | None) -> str | None:
     if not (url and username and sys.stdin.isatty()) or Broker.from_url(url, username=username).password:
         return None
-    return getpass.getpass(f"The password of {username} at the broker: ") or None
+    return getpass.getpass(f"The password of {username} at the broker: ")
 
 
 def _settings(config: Path | None, settings: list[str]) -> profiles.Keys:

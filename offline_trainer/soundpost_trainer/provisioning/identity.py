@@ -117,6 +117,11 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
             cert_file=order.cert_file,
             key_file=order.key_file,
         )
+        if broker.username and broker.password is None and not broker.cert_file:
+            raise SoundpostError(
+                f"the user {broker.username} has no password: give --password-file, which can be /dev/stdin, "
+                "or an empty file if the broker wants none"
+            )
         _refuse_loopback(broker.host, "give --broker the name or address under which the Pi reaches it")
         return broker, fleet.prefix or DEFAULT_PREFIX
     if not (fleet.data_dir and mosquitto.is_set_up(fleet.data_dir)):

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -149,6 +150,21 @@ def test_a_broker_of_the_users_own(tmp_path, boot):
     assert (config.name, config.broker.prefix, str(broker)) == ("1e3", "farm/sound", "mqtts://hub.example:8883")
     assert (broker.username, broker.password, broker.key_file.read_bytes()) == ("007", "no: #1 ", key.read_bytes())
     assert sensors.get(Registry(tmp_path / "data"), "1e3").named
+
+
+def test_a_password_can_come_through_a_pipe_and_none_is_left_out_by_mistake(tmp_path, boot):
+    options = ("--name", "pond", "--broker", "mqtt://mqtt.example", "--username", "pond")
+    assert "has no password" in soundpost("provision", boot, *options).err
+    assert not (boot / "soundpost").exists()
+    source, sink = os.pipe()
+    os.write(sink, b"s3cret\n")
+    os.close(sink)
+    provision(boot, *options, "--data-dir", tmp_path / "trainer", "--password-file", f"/dev/fd/{source}")
+    os.close(source)
+    assert config_on(boot).broker.resolve().password == "s3cret"
+    (tmp_path / "empty").touch()
+    provision(boot, *options, "--password-file", tmp_path / "empty")
+    assert config_on(boot).broker.resolve().password is None
 
 
 def test_a_password_in_the_url_goes_to_a_file_of_its_own(tmp_path, boot):
