@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from configparser import ConfigParser
 
 import pytest
 from msgspec.structs import replace
@@ -46,6 +47,14 @@ def test_systemd_verifies_the_units(units):
 def test_the_services_score_3_or_lower(units, name):
     command = ["systemd-analyze", "security", "--offline=true", "--threshold=30", units / f"{name}.service"]
     subprocess.run(command, check=True)
+
+
+def test_the_sensors_memory_limit_holds_on_a_small_board_and_a_killed_tagger_leaves_the_unit_running():
+    unit = ConfigParser(interpolation=None, strict=False)
+    unit.read(DEPLOY / "systemd/soundpost.service")
+    service = unit["Service"]
+    assert service["MemoryMax"].endswith("%")
+    assert (service["MemorySwapMax"], service["OOMPolicy"]) == ("0", "continue")
 
 
 def test_the_commented_config_shows_real_keys_and_the_true_defaults():
