@@ -26,7 +26,7 @@ from tests.support.waiting import wait_until
 PIECE_S = 240
 PIECES_AN_HOUR = 3_600 // PIECE_S
 # At this speed one commit would hold several alerts. In the field each has its own, which writes more.
-ONE_AT_A_TIME = "import soundpost.sensor.handoff as inbox; inbox._MOST_AT_ONCE = 0"
+ONE_AT_A_TIME = "import soundpost.sensor.handoff as handoff; handoff._MOST_AT_ONCE = 0"
 
 
 def pieces(hours):

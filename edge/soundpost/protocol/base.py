@@ -9,6 +9,7 @@ from soundpost.protocol.fields import Count, Id, Label, Name, Seconds
 from soundpost.results import Standing
 
 CHUNK_BYTES: Final = 65_536
+MOST_FORMER_IDS: Final = 4
 
 Time: TypeAlias = Annotated[datetime, Meta(tz=True)]
 
@@ -41,3 +42,4 @@ class Background(Struct, frozen=True):
     id: Annotated[Id, doc("Lasts across restarts and model updates.")]
     name: Annotated[Label | None, doc("The operator's word for it, or a known fault's.")]
     standing: Annotated[Standing, doc("`normal`, `unknown`, `routine` (unknown, but it comes and goes) or `fault`.")]
+    was: Annotated[tuple[Id, ...], Meta(max_length=MOST_FORMER_IDS), doc("Its ids from before a model had it.")] = ()

@@ -12,6 +12,7 @@ from soundpost.features import layout
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
 from soundpost.protocol.bands import MOST_STRETCHES, STEP_DB, STRETCH_S, BandLevels, Stretch
+from soundpost.protocol.base import MOST_FORMER_IDS
 from soundpost.protocol.fields import MAX_LABEL
 from soundpost.results import InForce, Second
 from soundpost.sensor.analysis import Batch
@@ -58,7 +59,8 @@ class BandLog:
 
 
 def background(state: InForce) -> messages.Background:
-    return messages.Background(state.id, state.name[:MAX_LABEL] if state.name else None, state.standing)
+    name = state.name[:MAX_LABEL] if state.name else None
+    return messages.Background(state.id, name, state.standing, state.was[:MOST_FORMER_IDS])
 
 
 def _stretch(state: str | None, heard: _Heard) -> Stretch:

@@ -24,11 +24,11 @@ class Handoff:
                 self._jobs.get_nowait()()
 
 
-class Lane:
-    """One producer's bounded share of the inbox, so that it can neither fill memory nor starve another."""
+class BoundedHandoff:
+    """One producer's bounded share of a handoff, so that it can neither fill memory nor starve another."""
 
-    def __init__(self, inbox: Handoff, depth: int) -> None:
-        self._inbox = inbox
+    def __init__(self, handoff: Handoff, depth: int) -> None:
+        self._handoff = handoff
         self._room = threading.Semaphore(depth)
 
     def post(self, job: Callable[[], None], *, timeout_s: float | None = None) -> bool:
@@ -38,5 +38,5 @@ class Lane:
 
         if not self._room.acquire(timeout=timeout_s):
             return False
-        self._inbox.post(run)
+        self._handoff.post(run)
         return True

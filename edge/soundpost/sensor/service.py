@@ -22,7 +22,7 @@ from soundpost.sensor.analysis import Analysis, Batch
 from soundpost.sensor.bands import BandLog
 from soundpost.sensor.disk import Disk
 from soundpost.sensor.feed import Feed
-from soundpost.sensor.handoff import Handoff, Lane
+from soundpost.sensor.handoff import BoundedHandoff, Handoff
 from soundpost.sensor.recorder import Recorder
 from soundpost.sensor.settings import ActiveSettings, configured_trust
 from soundpost.sensor.sharing import Sharing
@@ -138,7 +138,7 @@ class SensorService:
 
     def _listeners(self, pipeline: Pipeline, feed: Feed) -> tuple[Tagging, Analysis]:
         """Audio goes through the analysis and then the tagging, each on its own thread, and comes to `_take`."""
-        config, batches = self._config, Lane(self._handoff, depth=8)
+        config, batches = self._config, BoundedHandoff(self._handoff, depth=8)
         tagging = Tagging(
             self._taggers.config,
             clip_s=config.clips.max_s if config.clips.kept else 0,

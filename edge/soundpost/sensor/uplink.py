@@ -21,7 +21,7 @@ from soundpost.protocol.bands import BandLevels
 from soundpost.protocol.journal import Fetch
 from soundpost.protocol.topics import FROM_TRAINER, OFFLINE, ONLINE, RETAINED, Topic, Topics
 from soundpost.sensor.faults import Drops, Faults
-from soundpost.sensor.handoff import Handoff, Lane
+from soundpost.sensor.handoff import BoundedHandoff, Handoff
 from soundpost.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Uplink:
         self._device = stamp.device
         # The trainer repeats its word at each `state`.
         self._shared_id_recovery_s = _SHARED_ID_RECOVERY_S + config.level_interval_s
-        self._lane = Lane(handoff, depth=32)
+        self._inbound = BoundedHandoff(handoff, depth=32)
         self._refused: set[Topic] = set()
         self._overflowed = False
         self._sent_at = float("-inf")
@@ -201,7 +201,7 @@ class Uplink:
             self.faults.report("broker", f"it refuses {path} ({failure}): check its ACL and limits", kind=topic)
 
     def _arrived(self, path: str, payload: bytes) -> None:
-        if not self._lane.post(partial(self._handle, path, payload), timeout_s=5):
+        if not self._inbound.post(partial(self._handle, path, payload), timeout_s=5):
             self._handoff.post(partial(self.drops.add, "inbound"))
 
     def _handle(self, path: str, payload: bytes) -> None:

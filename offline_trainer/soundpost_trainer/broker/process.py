@@ -20,7 +20,13 @@ log = logging.getLogger(__name__)
 
 APPARMOR_PROFILE = Path("/etc/apparmor.d/mosquitto")
 _RELOADED: Final = ("passwords", "acl", "server.crt")
-_ROUTINE: Final = ("Saving in-memory database", "New connection from", "Reloading config", "Warning: ACL pattern")
+_ROUTINE: Final = (
+    "Saving in-memory database",
+    "New connection from",
+    "New client connected",
+    "Reloading config",
+    "Warning: ACL pattern",
+)
 _USUAL_FOLDERS: Final = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin", r"C:\Program Files\mosquitto")
 
 

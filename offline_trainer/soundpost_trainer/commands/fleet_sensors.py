@@ -28,6 +28,7 @@ from soundpost_trainer.fleet.registry.records import SensorSummary
 
 app = new_app()
 
+_CAPTIONS = {"head": "should run", "faults": "sensor faults"}
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Limit = Annotated[int, typer.Option(min=0, help="Only the latest; 0 for all.")]
 
@@ -105,10 +106,8 @@ def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
     if as_json:
         return print_json(facts | {"versions": listed, "taggers": offered, "changes": made, "heard_states": states})
     for key, value in facts.items():
-        if value not in (None, "", (), [], {}):
-            items = value if isinstance(value, list | tuple) else [value]
-            text = ", ".join(item if isinstance(item, str) else msgspec.json.encode(item).decode() for item in items)
-            print(f"{key.replace('_', ' '):<18} {printable(text)}")
+        if text := _plain(msgspec.to_builtins(value)):
+            print(f"{_CAPTIONS.get(key, key.replace('_', ' ')):<18} {printable(text)}")
     if states:
         print()
         print_table(("STATE", "NAME", "IS"), ((one.id, one.name, one.standing) for one in states))
@@ -157,6 +156,24 @@ def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
         for finding in change.findings:
             print(printable(f"  {'pass' if finding.passed else 'FAIL'}  {finding.check}: {finding.detail}"))
     return None
+
+
+def _plain(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case list() | tuple():
+            return ", ".join(map(_plain, value))
+        case dict():
+            parts = {key: "none" if one in ((), []) else _plain(one) for key, one in value.items() if key != "was"}
+            nested = {key for key, one in value.items() if isinstance(one, dict)}
+            return "; ".join(
+                f"{key} ({text})" if key in nested else f"{key}: {text}" for key, text in parts.items() if text
+            )
+        case _:
+            return str(value)
 
 
 def _joined(*texts: str) -> str:

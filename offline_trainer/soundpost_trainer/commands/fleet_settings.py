@@ -26,6 +26,7 @@ from soundpost_trainer.fleet.registry.records import Sensor
 
 app = new_app()
 
+_SHORTEST_ID = 4
 _UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400}
 _FROM_CONFIG: dict[str, Any] = dict.fromkeys(("sensitivity", "notify_per_day", "rules", "states", "scene"))
 
@@ -100,7 +101,7 @@ def set_settings(
             if own_tagger:
                 taggers.take_back(registry, sensor)
             if state:
-                choices["states"] = _edited(sensors.get(registry, sensor), state.strip(), of_state)
+                choices["states"] = _edited(registry, sensors.get(registry, sensor), state.strip(), of_state)
             if choices:
                 settings.change(registry, sensor, **choices)
     for sensor in names:
@@ -121,19 +122,28 @@ def set_settings(
 def _mention_if_unheard(registry: Registry, sensor: Sensor, state: str) -> None:
     """It may be a slip, or a state that is still to come."""
     heard = heard_states(registry, sensor)
-    if not any(_key(sensor, state) in (one.id, one.name) for one in heard):
+    if not any(_key(registry, sensor, state) in (one.id, one.name) for one in heard):
         known = printable(", ".join(f"{one.id} ({one.name})" if one.name else one.id for one in heard)) or "none"
         say(f"{sensor.name} has reported no state {state!r}, so this has no effect yet. It has reported: {known}.")
 
 
-def _key(sensor: Sensor, state: str) -> str:
-    """A state that was named here is found by that name too."""
-    earlier = sensor.settings.states or {}
-    return state if state in earlier else next((key for key, one in earlier.items() if one.name == state), state)
+def _key(registry: Registry, sensor: Sensor, state: str) -> str:
+    """A state is found by its id, its name, or the start of its id, which is what the console shows."""
+    earlier, heard = sensor.settings.states or {}, heard_states(registry, sensor)
+    if state in earlier:
+        return state
+    if named := next((key for key, one in earlier.items() if one.name == state), None):
+        return named
+    if len(state) < _SHORTEST_ID or any(state in (one.id, one.name) for one in heard):
+        return state
+    ids = [one.id for one in heard if one.id.startswith(state)]
+    if len(ids) > 1:
+        raise SoundpostError(printable(f"{state!r} could be any of {sensor.name}'s states {', '.join(ids)}"))
+    return ids[0] if ids else state
 
 
-def _edited(sensor: Sensor, state: str, changes: dict[str, Any]) -> dict[str, StateSettings | None]:
-    key = _key(sensor, state)
+def _edited(registry: Registry, sensor: Sensor, state: str, changes: dict[str, Any]) -> dict[str, StateSettings | None]:
+    key = _key(registry, sensor, state)
     edited = replace((sensor.settings.states or {}).get(key, StateSettings()), **changes)
     return {key: None if edited == StateSettings() else edited}
 

@@ -63,8 +63,7 @@ def serve(
     """Run the trainer and its console: take in evidence, merge, gate, sign and offer.
 
     With no --broker it runs a broker of its own, which only this machine can reach; `soundpost hub` runs one for real
-    sensors. At the address of the one that
-    `soundpost broker` set up in DIR, it finds its credentials itself.
+    sensors. At the address of the one that `soundpost broker` set up in DIR, it finds its credentials itself.
     """
     start_logging()
     files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}

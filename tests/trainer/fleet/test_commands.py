@@ -146,6 +146,19 @@ def test_set_takes_patterns_lists_and_states(registry, fleet):
         assert cause in fleet("set", *words, status=1)
 
 
+def test_a_state_is_found_by_the_start_of_its_id_and_the_log_says_what_was_set(registry, fleet):
+    tell(registry, Voice().state(background=Background("ae585e5fef34", None, "unknown")))
+    fleet("set", "pond", "--state", "ae58", "--name", "fan", "--always-notify", "dog, baby", "--review", "manual")
+    assert lines(fleet("list", "--json"))[0]["states"].keys() == {"ae585e5fef34"}
+    logged = lines(fleet("log", "--json"))[-1]["text"]
+    assert logged.startswith(
+        "set rules.always_notify to dog, baby; set review to manual; set states.ae585e5fef34.name to fan"
+    )
+    shown = fleet("show", "pond")
+    assert "always_notify: dog, baby" in shown
+    assert "ae585e5fef34 (name: fan)" in shown
+
+
 def test_a_retired_sensor_stays_away_until_it_is_added(registry, pond, fleet):
     mosquitto.set_up(registry.data_dir, hosts=["pi-host.example"])
     mosquitto.add_sensor(registry.data_dir, "pond")

@@ -170,6 +170,3 @@ def sweep(registry: Registry, now: float) -> None:
                 sql = "SELECT time FROM bands WHERE sensor = ? AND step_s = ? ORDER BY time DESC LIMIT 1 OFFSET ?"
                 oldest = max(now - kept_s, registry.value(sql, sensor, step_s, most) or 0)
                 registry.run("DELETE FROM bands WHERE sensor = ? AND step_s = ? AND time <= ?", sensor, step_s, oldest)
-
-
-Step = LevelStep  # OLD NAME

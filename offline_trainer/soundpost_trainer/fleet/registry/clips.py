@@ -125,6 +125,3 @@ def read(registry: Registry, sensor: str, number: int) -> bytes:
 
 def sweep(registry: Registry, now: float) -> None:
     registry.run("DELETE FROM clips WHERE asked < ?", now - KEPT_S)
-
-
-Clip = SharedClip  # OLD NAME

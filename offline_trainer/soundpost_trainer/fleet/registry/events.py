@@ -54,6 +54,3 @@ def overlapping(registry: Registry, event: Event) -> list[Event]:
     sql = f"""{_SELECT} WHERE sensor = ?1 AND event_id = ?2
              UNION ALL {_SELECT} WHERE sensor = ?1 AND time >= ?3 AND within = ?4 ORDER BY time LIMIT 50"""
     return registry.all(Event, sql, event.sensor, event.within, event.time - 1, event.event_id)
-
-
-Search = EventFilter  # OLD NAME

@@ -119,10 +119,6 @@ class Version(Struct, frozen=True):
     applied: tuple[AppliedChange, ...] = field(name="line")
     """The changes made to the published or enrolled model that it comes from, oldest first."""
 
-    @property
-    def line(self) -> tuple[AppliedChange, ...]:  # OLD NAME
-        return self.applied
-
 
 class Change(Struct, frozen=True):
     id: int
@@ -161,7 +157,7 @@ class Event(Struct, frozen=True):
     clip: bool = False
     """Whether the sensor kept a clip of it."""
     tags: tuple[str, ...] = ()
-    """The names in the sensor's rules that it matched, and then the tagger's labels."""
+    """The names in the sensor's rules that it matched, and then the tagger's labels, the most telling first."""
     time_uncertain: bool = False
     """The sensor's clock was not set, and nothing has shown how wrong it was."""
 
@@ -206,8 +202,3 @@ class Action(Struct, frozen=True):
     action: str
     text: str
     change: int | None = None
-
-
-Standing = SensorSummary  # OLD NAME
-Link = AppliedChange  # OLD NAME
-Entry = HistoryEntry  # OLD NAME

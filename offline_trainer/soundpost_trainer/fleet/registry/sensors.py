@@ -155,6 +155,3 @@ def _attention(sensor: Sensor, to_review: int, waiting: int, now: float) -> tupl
         "needs upgrade": state and state.revision < REVISION,
     }
     return tuple(reason for reason in _URGENCY if applies[reason])
-
-
-standings = summaries  # OLD NAME

@@ -1,6 +1,6 @@
 """What the operator sets for a sensor from afar. `serve` signs and sends it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import msgspec
@@ -58,8 +58,22 @@ def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
                 "too. Upgrade it, or set `no_clip` here as well (`[]` for none)"
             )
         _store(registry, sensor, own)
-        registry.record_action("set", name, f"set {msgspec.json.encode(given).decode()}")
+        registry.record_action("set", name, "; ".join(_worded(given)))
         return sensors.get(registry, name)
+
+
+def _worded(given: dict[str, Any], within: str = "") -> Iterator[str]:
+    """For the log, under the config's keys."""
+    for key, value in given.items():
+        if key == "manual_review":
+            key, value = "review", "manual" if value else "automatic"
+        if isinstance(value, dict) and value:
+            yield from _worded(value, f"{within}{key}.")
+        elif value is None:
+            yield f"cleared {within}{key}"
+        else:
+            shown = (", ".join(value) or "none") if isinstance(value, list | tuple | dict) else value
+            yield f"set {within}{key} to {shown}"
 
 
 def _tree(value: object) -> dict[str, Any]:

@@ -28,6 +28,3 @@ def events_by_label(registry: Registry, sensor: str, *, since: float) -> dict[st
         key = label if label and len(counts) <= MOST_LABELS else ""
         counts[key] = counts.get(key, 0) + count
     return counts
-
-
-Tally = EventCount  # OLD NAME

@@ -112,7 +112,6 @@ def add(
     trial: bool,
     unreviewed: Sequence[str],
     applied: Sequence[AppliedChange] = (),
-    line: Sequence[AppliedChange] = (),  # OLD NAME
     copy_of: int | None = None,
     leaving: ChangeStatus | None = "replaced",
 ) -> Version:
@@ -125,7 +124,7 @@ def add(
             raise SoundpostError(f"{sensor} claims to have tried version {tried}; a key recovery resets its count")
         number = max(highest, tried) + 1
         data = read_file(registry, sha256)
-        columns = {"origin": origin, "note": note, "trial": trial, "line": applied or line, "unreviewed": unreviewed}
+        columns = {"origin": origin, "note": note, "trial": trial, "line": applied, "unreviewed": unreviewed}
         columns |= {"sha256": sha256, "size": len(data), "copy_of": copy_of, "created": time.time()}
         columns["format"] = format_of(data)
         registry.insert("versions", sensor=sensor, version=number, **columns)

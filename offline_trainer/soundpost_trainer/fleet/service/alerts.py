@@ -4,6 +4,7 @@ from soundpost.features import layout
 from soundpost.protocol.bands import BandLevels
 from soundpost.protocol.fields import row_bytes
 from soundpost.protocol.messages import Drift, EventEnd, EventStart, FromSensor, Health, Report
+from soundpost.tagger.classes import most_telling
 from soundpost_trainer.fleet.changes import drifts
 from soundpost_trainer.fleet.registry import bands, history, limits, notices, sensors, versions
 from soundpost_trainer.fleet.registry.clocks import Moment
@@ -54,7 +55,9 @@ def _note(registry: Registry, message: FromSensor, moment: Moment, kind: str, te
 def _event(registry: Registry, event: EventStart | EventEnd, start: Moment) -> bool:
     key: dict[str, object] = {"sensor": event.sensor, "event_id": event.event_id}
     told: dict[str, object] = {"label": event.label, "notify": event.notify, "excess_db": event.excess_db}
-    told |= {"within": event.within, "tags": list(dict.fromkeys([*event.matched, *(tag.label for tag in event.tags)]))}
+    tags = [tag.label for tag in event.tags]
+    names = filter(None, (*event.matched, most_telling(tags), *tags))
+    told |= {"within": event.within, "tags": list(dict.fromkeys(names))}
     is_new = bool(registry.insert("events", **key, **told, time=start.time, reading=start.reading, late=event.late))
     history.count_stored(registry, event.sensor)
     sql = "SELECT id FROM events WHERE sensor = ? AND event_id = ? AND duration_s IS NULL"
