@@ -111,7 +111,8 @@ class Search:
         drifts: dict[Part, list[Change]] = defaultdict(list)
         scores: dict[Part, Scores] = defaultdict(Scores)
         overview = Overview() if self.overview else None
-        for item in Timeline(self.pipeline()).follow(pieces):
+        seconds = bool(self.seconds or self.plot_format or overview or tagger)
+        for item in Timeline(self.pipeline(), seconds=seconds).follow(pieces):
             part = item.part
             if isinstance(item, Settled):
                 closed, last = item.closed, part.first + part.seconds

@@ -59,8 +59,9 @@ class Timeline:
     Across a gap, the background and the drift state carry over, but no event does.
     """
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, *, seconds: bool = True) -> None:
+        """Without `seconds`, it leaves out the verdict on each."""
+        self._pipeline, self._seconds = pipeline, seconds
         self._parts: list[Part] = []  # Those not yet settled.
         self._latest: Part | None = None
         self._judged = 0  # Results are complete up to this time, but for the open events.
@@ -106,6 +107,9 @@ class Timeline:
 
     def _place(self, results: list[Result]) -> Iterator[FileResult]:
         for result in results:
+            if type(result) is Second and not self._seconds:
+                self._judged = result.t
+                continue
             within = None
             match result:
                 case Second():

@@ -13,11 +13,13 @@ import numpy as np
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, spectrum
 from soundpost.detection.events import EventTracker, Novelty, probability
+from soundpost.detection.network import Weights
 from soundpost.detection.scorer import Scorer
 from soundpost.detection.verdict import Verdict
 from soundpost.features import layout
 from soundpost.gmm.paper import CM, PSM
 from soundpost.model.model import Model
+from soundpost.model.site import Site
 from soundpost.results import EventEnd, EventStart, Second
 from soundpost.sounds.matcher import Matcher
 
@@ -48,17 +50,25 @@ class _Layer:
     def __init__(self, model: Model | None, novelty: Novelty, t: int, within: float | None = None) -> None:
         self.t, self.within = t, within
         """The second of the next verdict, and the start of the event that is this layer's background."""
-        self.scorer = Scorer(None, within=within is not None)
+        self.scorer = Scorer(*self._knowledge(model), within=within is not None)
         self.events = EventTracker(novelty, within=within)
+        self.verdicts: list[Verdict] = []
+        """Of the latest update."""
         self.waiting: list[Verdict] = []
         """Until the layer under it has decided whether its event goes on."""
         self._background: Floats = _NO_PROFILE
         self._ask_at = t + _ASK_FIRST_S
-        self.switch(model)
+        self._take_sounds(model)
 
     def switch(self, model: Model | None) -> None:
+        self.scorer.switch(*self._knowledge(model))
+        self._take_sounds(model)
+
+    def _knowledge(self, model: Model | None) -> tuple[Site | None, Weights | None]:
+        return model.site if model and self.within is None else None, model.weights if model else None
+
+    def _take_sounds(self, model: Model | None) -> None:
         self._matcher = _matcher(model) if model else None
-        self.scorer.switch(model.site if model and self.within is None else None, model.weights if model else None)
         self.events.switch(self._matcher, ignores=bool(model and model.sounds and model.sounds.ignored))
 
     def rebase(self, rows: Rows) -> None:
@@ -119,13 +129,14 @@ class Detector:
 
     def update(self, row: Rows, *, settling: bool = False) -> list[Detection]:
         """While `settling`, the place may be switching to another known state, and a new event waits to alert."""
-        for layer in self._layers:
-            layer.events.settling = settling
         self._recent.append(row)
-        if self._paper is not None:
-            self._layers[0].scorer.update(row)  # Events are described against the running background.
-            return self._settle([[Verdict(row, _SURE if self._paper.update(row) else -_SURE)]])
-        results = self._settle([layer.scorer.update(row) for layer in self._layers])
+        for last in self._layers:
+            last.events.settling = settling
+            last.verdicts = last.scorer.update(row)
+        if self._paper is not None:  # The scorer still runs, as events are described against its background.
+            last.verdicts = [Verdict(row, _SURE if self._paper.update(row) else -_SURE)]
+            return self._settle()
+        results = self._settle()
         last = self._layers[-1]
         if (
             (event := last.events.open)
@@ -140,39 +151,45 @@ class Detector:
 
     def mute(self, row: Rows) -> list[Detection]:
         """A second of digital silence. It is no background to learn, and what follows it is no event."""
-        return self._settle([[*owed, Verdict(row, -100.0)] for owed in self._flush()])
+        self._flush()
+        for layer in self._layers:
+            layer.verdicts.append(Verdict(row, -100.0))
+        return self._settle()
 
     def skip(self, t: int) -> list[Detection]:
         """The audio stops here, and goes on at second `t`."""
-        results = [*self._settle(self._flush()), *self._close_over(0), *self._layers[0].events.close()]
+        self._flush()
+        results = [*self._settle(), *self._close_over(0), *self._layers[0].events.close()]
         self._layers[0].t = t
         return results
 
-    def _flush(self) -> list[list[Verdict]]:
+    def _flush(self) -> None:
         self._recent.clear()
-        owed = [layer.scorer.flush() for layer in self._layers]
-        return owed if self._paper is None else [[]]
+        for layer in self._layers:
+            owed = layer.scorer.flush()
+            layer.verdicts = owed if self._paper is None else []
 
-    def _settle(self, verdicts: list[list[Verdict]]) -> list[Detection]:
+    def _settle(self) -> list[Detection]:
         """From each layer's verdicts. An event starts before the events within it, and ends after them."""
         results: list[Detection] = []
-        shift = (self.sensitivity - 0.5) * SENSITIVITY_RANGE + BIAS
-        for layer, new in zip(self._layers, verdicts, strict=True):
-            layer.waiting += new
-        for depth, layer in enumerate(self._layers):
+        layers, shift = self._layers, (self.sensitivity - 0.5) * SENSITIVITY_RANGE + BIAS
+        for layer in layers:
+            layer.waiting += layer.verdicts
+        for depth, layer in enumerate(layers):
             due, layer.waiting = layer.waiting, []
+            inner = layers[depth + 1].verdicts if layer is not layers[-1] else None
             for row, log_odds in due:
                 log_odds += shift + WITHIN_BIAS if depth else shift
                 if not depth:
-                    level_dbfs = int(row[layout.LEVEL]) * _LEVEL_STEP
+                    level_dbfs = row.item(layout.LEVEL) * _LEVEL_STEP
                     results.append(Second(layer.t, log_odds > 0, probability(log_odds), level_dbfs, row))
-                if depth + 1 < len(verdicts) and any(inner.log_odds > 0 for inner in verdicts[depth + 1]):
+                if inner and any(verdict.log_odds > 0 for verdict in inner):
                     layer.events.share(layer.t)
                 for result in layer.track(row, log_odds):
                     if isinstance(result, EventEnd):
                         results += self._close_over(depth)
                     results.append(result)
-            if layer.events.undecided:
+            if layer is layers[-1] or layer.events.undecided:
                 break
         return results
 

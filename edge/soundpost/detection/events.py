@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Final
 
 import numpy as np
@@ -11,8 +12,7 @@ from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Q, spectrum
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
-from soundpost.sounds.embedding import embed_events
-from soundpost.sounds.examples import Summary
+from soundpost.sounds.embedding import embed_seconds, pool
 from soundpost.sounds.ignore import WAIT_S, IgnoreFilter, ScoredSecond
 from soundpost.sounds.matcher import Matcher
 
@@ -66,12 +66,12 @@ class _Event:
             ]
 
     def resembles(self, later: "_Event") -> bool:
-        both = embed_events([Summary(event.rows, spectrum(self.background)) for event in (self, later)])
-        return bool(np.linalg.norm(both[0] - both[1]) <= (ALIKE_AT_ONCE if later.start - self.end == 1 else ALIKE))
+        own, other = (pool(embed_seconds(event.rows, spectrum(self.background))) for event in (self, later))
+        return bool(np.linalg.norm(own - other) <= (ALIKE_AT_ONCE if later.start - self.end == 1 else ALIKE))
 
     @property
     def rows(self) -> Rows:
-        return np.array([row for _, _, row in sorted(self.seconds, key=lambda second: second[1])])
+        return np.array([row for _, _, row in sorted(self.seconds, key=itemgetter(1))])
 
     @property
     def peak_dbfs(self) -> float:
@@ -90,10 +90,11 @@ class Novelty:
 
     def update(self, rows: Rows, background_db: Floats) -> float:
         """How unlike them this event is, in decibels that can be added to its level."""
-        shape = np.maximum(layout.decode(rows)[:, layout.POWER].max(axis=0) - background_db, 0)
-        nearest = np.sort(np.sqrt(((self._shapes - shape) ** 2).mean(axis=1)))[:3]
-        self._shapes = np.vstack([self._shapes[1 - _REMEMBERED :], shape])
-        return 3 * float(nearest.mean() if nearest.size else np.sqrt((shape**2).mean()))
+        shape = np.maximum(layout.loudest_bands_db(rows) - background_db, 0)
+        gaps = self._shapes - shape if len(self._shapes) else shape[None]
+        nearest = np.sort(np.einsum("ij,ij->i", gaps, gaps))[:3].tolist()
+        self._shapes = np.concatenate([self._shapes[1 - _REMEMBERED :], shape[None]])
+        return 3 * sum(math.sqrt(squares / layout.BANDS) for squares in nearest) / len(nearest)
 
 
 class EventTracker:
@@ -122,9 +123,12 @@ class EventTracker:
 
     def update(self, t: int, row: Rows, log_odds: float, background: Floats) -> list[EventStart | EventEnd]:
         """`background` is the running background's profile, and is read only if `log_odds` is over 0."""
-        return [
-            r for second in self._ignore.update(ScoredSecond(t, row, log_odds, background)) for r in self._track(second)
-        ]
+        if log_odds <= 0 and self._event is None and self._ignore.is_idle:
+            return []
+        results: list[EventStart | EventEnd] = []
+        for second in self._ignore.update(ScoredSecond(t, row, log_odds, background)):
+            results += self._track(second)
+        return results
 
     def share(self, t: int) -> None:
         """The coming second `t` also holds a sound within the open event, so it says nothing of that event's own."""
@@ -206,7 +210,7 @@ class EventTracker:
             start=alert.start,
             end=float(event.end),
             excess_db=event.excess_db,
-            label=alert.label if np.array_equal(rows, alert.rows) else self._label(rows, alert.background_db),
+            label=alert.label if rows.tobytes() == alert.rows.tobytes() else self._label(rows, alert.background_db),
             unusualness=alert.unusualness,
             score=probability(event.top_log_odds),
             peak_dbfs=event.peak_dbfs,

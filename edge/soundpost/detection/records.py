@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 
 from soundpost.detection.inputs import BAND_INPUTS, INPUTS, SECOND, VALUES
-from soundpost.features.layout import BANDS, WIDTH, WIDTHS
+from soundpost.features.layout import BANDS, WIDTHS
 from soundpost.native.memory import BLOCK, layer_field
 
 KERNELS: Final = "soundpost.detection.kernels.second"
@@ -71,9 +71,15 @@ STATE: Final = np.dtype(
         ("cells", np.float32, CELLS),
         ("log_odds", np.float32, BLOCK),
         ("values", np.int16, VALUES),
-        ("row", np.int16, WIDTH),
-        ("heard", np.int64),  # Since the last gap.
         ("learned", np.int64),
+        # Seconds are numbered from the last gap.
+        *((name, np.int64) for name in ("heard", "decided", "kept_out", "sure", "give_way_at")),
+        ("evidence", np.float64),
+        ("owed", np.bool_),  # Whether the latest second waits for its verdict.
+        ("loud", np.bool_),  # Whether it is.
+        *((name, np.int64) for name in ("grown_s", "young_s", "trust")),
+        *((name, np.float64) for name in ("kept_out_from", "young_doubt", "loud_db", "full_dbfs", "loud_log_odds")),
+        ("over_quiet_db", np.float64, 2),
     ],
     align=True,
 )

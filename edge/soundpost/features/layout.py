@@ -87,3 +87,9 @@ BAND_WEIGHTING_DB: Final = _a_weighting_db(BAND_CENTRES_HZ)
 def decode(rows: Rows) -> Floats:
     values: Floats = rows * STEP
     return values
+
+
+def loudest_bands_db(rows: Rows) -> Floats:
+    """The level of each band, in the second in which it is loudest."""
+    levels: Floats = np.maximum.reduce(rows[:, POWER]) * STEP[POWER]
+    return levels

@@ -15,6 +15,8 @@ def is_silent(rows: Rows) -> Flags:
 
 def widen(rows: Rows) -> Rows:
     """Rows of an earlier version, (..., its width), as today's. A column that was not measured is 0."""
+    if rows.shape[-1] == layout.WIDTH:
+        return rows
     return np.pad(rows, [*[(0, 0)] * (rows.ndim - 1), (0, layout.WIDTH - rows.shape[-1])])
 
 

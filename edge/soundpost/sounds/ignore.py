@@ -38,6 +38,11 @@ class IgnoreFilter:
         """Each one that is marked `ignored` here is still to be decided."""
         self._foreground: dict[int, Embedded] = {}
 
+    @property
+    def is_idle(self) -> bool:
+        """A second of background would pass as it is."""
+        return not self._waiting
+
     def update(self, second: ScoredSecond) -> list[ScoredSecond]:
         """The seconds that are now decided, in order."""
         if self.matcher and second.log_odds > 0:

@@ -52,14 +52,13 @@ def test_the_kernel_gives_what_the_plain_layers_give():
     np.testing.assert_allclose(said, expected, atol=0.02)
 
 
-@pytest.mark.parametrize("seconds", [1, 2, 17, HISTORY_S, HISTORY_S + 1, 700])
+@pytest.mark.parametrize("seconds", [1, 2, 17, HISTORY_S + 3, HISTORY_S + 4, 700])
 def test_the_quantiles_are_those_of_the_latest_seconds(seconds):
     scorer = Scorer(None)
     rows = random_rows(seconds, seed=seconds)
-    for n, row in enumerate(rows):
-        scorer._hear(row)
-        scorer._learn(n)
-    latest = np.sort(rows[-HISTORY_S:], axis=0)
+    scorer._hear(rows, len(rows), False)
+    assert scorer.learned >= seconds - 3
+    latest = np.sort(rows[: scorer.learned][-HISTORY_S:], axis=0)
     quantiles = scorer._state["values"][inputs.QUANTILES :][: len(SHARES) * SECOND].reshape(-1, SECOND)
     assert np.array_equal(quantiles[:, : layout.WIDTH], latest[(SHARES * len(latest)).astype(int)])
 
@@ -73,8 +72,9 @@ def test_the_nearest_seconds_are_those_of_a_plain_search(seconds):
     scorer.rebase(rows[:seconds])
     history, values = rows[: scorer.learned], scorer._state["values"]
     floor = outline(np.sort(history, axis=0)[int(0.3 * len(history))])
+    scorer._state["kept_out"] = 10**6  # It learns no more.
     for row in rows[seconds:]:
-        scorer._hear(row)
+        scorer._hear(row, 1, False)
         over = np.maximum(outline(row), floor) - np.maximum(outline(history), floor)
         apart = np.sqrt((np.maximum(over, -over / 2).clip(max=15.75) ** 2).mean(axis=1))
         by_stretch = np.sort(np.minimum.reduceat(apart, range(0, len(apart), STRETCH_S)))

@@ -8,12 +8,14 @@ from soundpost.detection.inputs import COUNTS, QUANTILES, SECOND, SHARES
 from soundpost.detection.records import COLUMN_LANES, HISTORY_S, MOST_BACKGROUND_S, OUTLINE, STRETCH_S
 from soundpost.features import layout
 from soundpost.native.kernel import Memory, kernel
-from soundpost.native.lanes import load, offset, scratch, smallest, store, where, zeros
+from soundpost.native.lanes import LANES, load, offset, scratch, smallest, store, where, zeros
 
 _MOST = 2**15 - 1
 _POWER = layout.POWER.start
 _ORDERED = (HISTORY_S + 1) * COLUMN_LANES
 _STRETCHES = MOST_BACKGROUND_S // STRETCH_S
+_RUN = 4 * LANES
+"""Seconds that are compared at a time."""
 _CAP = 63
 """A band that differs by more than 16 dB counts no more. A quarter of its square, 32 times, fits in int16."""
 
@@ -85,15 +87,13 @@ def search(outline: Memory, floor: Memory, outlines: Memory, room: int, count: i
     """
     squares, order = scratch(np.int16, MOST_BACKGROUND_S), scratch(np.int32, _STRETCHES)
     stretches = (count + STRETCH_S - 1) // STRETCH_S
-    for first in range(0, count, STRETCH_S):
-        store(squares, first, zeros(np.int16, STRETCH_S))
-    for n in range(OUTLINE):
-        least = floor[n]
-        level = max(outline[n], least)
-        for first in range(0, count, STRETCH_S):
-            over = level - max(load(outlines, n * room + first, STRETCH_S), least)
+    for first in range(0, count, _RUN):  # The last run may read on into the next band, or the record's next field.
+        sums = zeros(np.int16, _RUN)
+        for n in range(OUTLINE):
+            over = max(outline[n], floor[n]) - max(load(outlines, n * room + first, _RUN), floor[n])
             apart = min(max(over, (0 - over) >> 1), _CAP)
-            store(squares, first, load(squares, first, STRETCH_S) + ((apart * apart) >> 2))
+            sums += (apart * apart) >> 2
+        store(squares, first, sums)
     for n in range(count, stretches * STRETCH_S):
         squares[n] = _MOST
 

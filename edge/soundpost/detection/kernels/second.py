@@ -7,7 +7,8 @@ import numpy as np
 
 from soundpost.detection import inputs as at
 from soundpost.detection.inputs import COUNTS, GAINS, INPUTS, LESS, OFFSET, SECOND, VALUE, Rank, quantile
-from soundpost.detection.kernels.memory import as_value, bare_squares, copy, remember, search, write_outline
+from soundpost.detection.kernels.learning import catch_up, hold_back, is_loud, weigh
+from soundpost.detection.kernels.memory import as_value, bare_squares, copy, search, write_outline
 from soundpost.detection.kernels.network import run_network
 from soundpost.detection.records import (
     CELLS,
@@ -113,12 +114,12 @@ def _write_inputs(site: Memory, state: Memory, values: Memory) -> None:
         store(state.inputs, n, x / sqrt(max(x, 0.0 - x) + 1.0))
 
 
-@entry()
-def judge(network: Annotated[Memory, NETWORK], site: Site, state: State) -> None:
-    """From `state.row` to `state.log_odds`."""
+@kernel
+def _judge(network: Memory, site: Memory, state: Memory, row: Memory) -> None:
+    """Writes `state.log_odds`."""
     values = offset(state.values, 0)
     copy(values, 0, values, at.PREVIOUS)
-    store(values, 0, load(state.row, 0, WIDTH))
+    store(values, 0, load(row, 0, WIDTH))
     values[at.BURST] = values[LEVEL] + values[_CREST]
     if site.background_s:
         _ask_mixtures(site, values)
@@ -145,9 +146,34 @@ def judge(network: Annotated[Memory, NETWORK], site: Site, state: State) -> None
 
 
 @entry()
-def learn(state: State, second: int) -> None:
-    """Adds a recent second to the running background. Seconds are numbered as `state.heard` counts them."""
-    remember(state, offset(state.recent, second % RECENT_S * SECOND))
+def hear(
+    network: Annotated[Memory, NETWORK], site: Site, state: State, rows: Int16s, count: int, judged: bool
+) -> float:
+    """Gives the verdict on the second before the last of these. Unless they are `judged`, all of them are learned."""
+    log_odds = 0.0
+    for n in range(count):
+        _judge(network, site, state, offset(rows, n * WIDTH))
+        if judged:
+            if state.owed:
+                log_odds = state.log_odds[1]
+                weigh(state, log_odds)
+                log_odds = max(log_odds, state.loud_log_odds) if state.loud else log_odds
+            state.owed, state.loud = True, is_loud(state, site.background_s > 0)
+        catch_up(state)
+    return log_odds
+
+
+@entry()
+def restart(state: State) -> None:
+    """The next second does not follow on from the last."""
+    state.heard = state.decided = state.give_way_at = 0
+    state.kept_out = state.sure = -RECENT_S - 1
+    state.evidence, state.owed = 0.0, False
+
+
+@entry()
+def keep_out(state: State) -> None:
+    hold_back(state)
 
 
 @entry()
