@@ -1,6 +1,7 @@
 """`soundpost hub`, `watch --data-dir`, and running Mosquitto on other systems."""
 
 import json
+import os
 import signal
 import socket
 import threading
@@ -107,6 +108,17 @@ def test_a_sensor_can_be_added_where_there_is_no_sighup(data_dir, monkeypatch):
     monkeypatch.delattr(signal, "SIGHUP")
     with process.running(data_dir, threading.Event()):
         mosquitto.add_sensor(data_dir, "pond")
+        own_broker.send_as(data_dir, "pond", b"online")
+
+
+@pytest.mark.parametrize("kept", [0.1, 0.5, 0.9])
+def test_mosquitto_starts_after_a_full_disk_has_cut_its_database_short(data_dir, kept):
+    mosquitto.add_sensor(data_dir, "pond")
+    with process.running(data_dir, threading.Event()):
+        own_broker.send_as(data_dir, "pond", Voice().state())
+    database = data_dir / "broker/mosquitto.db"
+    os.truncate(database, int(kept * database.stat().st_size))
+    with process.running(data_dir, threading.Event()):
         own_broker.send_as(data_dir, "pond", b"online")
 
 

@@ -27,6 +27,7 @@ _ROUTINE: Final = (
     "Reloading config",
     "Warning: ACL pattern",
 )
+_BAD_DATABASE: Final = "Error: Couldn't open database."
 _USUAL_FOLDERS: Final = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin", r"C:\Program Files\mosquitto")
 
 
@@ -99,7 +100,12 @@ class _Server:
                 threading.Thread(target=_pass_on, args=(lines,), name="mosquitto log", daemon=True).start()
                 return process
             said.append(line)
-        process.wait()
+        crashed, database = process.wait() < 0, self._folder / "mosquitto.db"
+        # A full disk or a power cut can leave it cut short. Sensors and trainer send again what they need of it.
+        if (crashed or _BAD_DATABASE in said) and database.exists():
+            log.warning("Mosquitto cannot read %s, and starts without what it had queued", database)
+            database.unlink()
+            return self._start()
         raise SoundpostError(_why_it_failed(self._folder, "\n".join(said)))
 
 

@@ -1,6 +1,7 @@
 """`soundpost serve`"""
 
 import logging
+import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -106,7 +107,10 @@ def run_trainer(
         with serving(
             registry.data_dir, **console._asdict(), outage=lambda: trainer.outage, trouble=lambda: trainer.trouble
         ):
-            invite(registry)
+            try:
+                invite(registry)
+            except sqlite3.OperationalError as error:  # On a full disk, the broker must still pass alerts on.
+                say(f"No login link can be made ({error}). Free some space, and run `soundpost fleet login`.")
             say(f"The trainer is running on {registry.data_dir}. Ctrl-C stops it.")
             watchdog = Watchdog()
             watchdog.notify("READY=1")

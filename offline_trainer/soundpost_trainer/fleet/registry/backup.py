@@ -8,7 +8,7 @@ import sqlite3
 import time
 import zipfile
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,7 +48,8 @@ def back_up(registry: Registry, path: Path) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    registry.record_action("backup", None, f"backed up to {path}")
+    with suppress(sqlite3.OperationalError):  # A full disk is a good reason to back up to another.
+        registry.record_action("backup", None, f"backed up to {path}")
 
 
 def restore(path: Path, data_dir: Path) -> Registry:

@@ -128,7 +128,8 @@ class Registry:
         return self.value("SELECT value FROM facts WHERE name = ?", name)
 
     def set_fact(self, name: str, value: str | float) -> None:
-        self.run("REPLACE INTO facts VALUES (?, ?)", name, value)
+        if self.fact(name) != value:  # So that a trainer can start on a full disk.
+            self.run("REPLACE INTO facts VALUES (?, ?)", name, value)
 
     def record_action(self, action: str, sensor: str | None, text: str) -> None:
         """Call it in the transaction that makes the change."""
