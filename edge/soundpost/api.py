@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def save_model(model: Model, path: AnyPath) -> None:
 
 def detect(
     audio: AnyPath | Iterable[AnyPath] | NDArray[Any],
-    rate: int = RATE,
+    rate: float = RATE,
     *,
     model: Model | AnyPath | None = None,
     sensitivity: float = 0.5,
@@ -70,9 +71,9 @@ def detect(
     """
     progress, found, read = QuietProgress(), Detections(), 0
     if isinstance(audio, np.ndarray):
-        sources: list[Source] = [_Array(_ARRAY, Path(_ARRAY), _frames(audio), rate)]
+        sources: list[Source] = [_Array(_ARRAY, Path(_ARRAY), _frames(audio), _whole(rate))]
     else:
-        sources = find_sources(as_paths(audio), progress)
+        sources = find_sources(_paths(audio), progress)
     tagging = None
     if tagger is not None:
         from soundpost.tagger.process import try_tagger
@@ -109,7 +110,7 @@ class Listener:
 
     def __init__(
         self,
-        rate: int = RATE,
+        rate: float = RATE,
         channels: int = 1,
         *,
         model: Model | AnyPath | None = None,
@@ -118,6 +119,7 @@ class Listener:
         seconds: bool = False,
         started: datetime | None = None,
     ) -> None:
+        rate = _whole(rate)
         self._input = AudioInput(_ARRAY, rate, channels, None, iter(()))
         self._maker: RowMaker | None = RowMaker(rate)
         self._seconds = seconds
@@ -160,6 +162,23 @@ class _Array(Source):
         notes: list[str] = []
         stored = within_full_scale(blocks(), blocks(), notes) if self.frames.dtype.kind == "f" else blocks()
         return nullcontext(AudioInput(self.name, self.rate, channels, count / max(self.rate, 1), stored, notes))
+
+
+def _paths(audio: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    try:
+        return as_paths(audio)
+    except TypeError:
+        raise SoundpostError(
+            "`audio` must be a path, a list of paths or a numpy array, with the rate as the next argument. "
+            f"This {type(audio).__name__} is none of them"
+        ) from None
+
+
+def _whole(rate: float) -> int:
+    """Some libraries give a rate as a float."""
+    if not (isinstance(rate, Real) and float(rate).is_integer()):
+        raise SoundpostError(f"the rate must be a whole number of samples a second, not {rate!r}")
+    return int(rate)
 
 
 def _frames(samples: ArrayLike, channels: int | None = None) -> NDArray[Any]:

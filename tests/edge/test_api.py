@@ -80,3 +80,23 @@ def test_the_manual_s_examples_run(tmp_path, monkeypatch):
     manual = (Path(__file__).parents[2] / "docs/recordings.md").read_text().replace("```", "")
     failed, attempted = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(manual, {}, "manual", None, 0))
     assert (failed, attempted > 8) == (0, True)
+
+
+def test_a_rate_may_be_a_whole_float():
+    samples = soundscape(60, seed=1)[0]
+    assert soundpost.detect(samples, 16_000.0).events == soundpost.detect(samples).events != []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ([np.zeros(9), 16_000.5], {}, "whole number"),
+        ([np.zeros(9), "16000"], {}, "whole number"),
+        ([[0.1, 0.2]], {}, "This list is none"),
+        ([(np.zeros(9), 16_000)], {}, "rate as the next argument"),
+        ([np.zeros(9)], {"method": "x"}, "default, cm, psm"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, options, cause):
+    with pytest.raises(soundpost.SoundpostError, match=cause):
+        soundpost.detect(*arguments, **options)

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, describe
 from soundpost.batch.jobs import Workers
@@ -16,6 +16,7 @@ from soundpost.batch.reports import Change, Span, audacity_labels
 from soundpost.batch.spectrogram import Scores
 from soundpost.batch.timeline import Part, Settled, Timeline
 from soundpost.detection.detector import MethodName
+from soundpost.errors import SoundpostError
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import Second
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from soundpost.batch.tagging import StreamTagger
     from soundpost.tagger.settings import TaggerConfig
 
+_METHODS = get_args(MethodName)
 _SHORT_S = 10
 _TURN = 128
 _ENOUGH_STREAMS = 4
@@ -80,6 +82,8 @@ class Search:
                         yield from self._of_pieces(_next_files(pieces, len(stream)), alone=len(stream) == 1)
 
     def pipeline(self) -> Pipeline:
+        if self.method not in _METHODS:
+            raise SoundpostError(f"the method must be one of {', '.join(_METHODS)}, not {self.method!r}")
         return Pipeline(self.model, method=self.method, sensitivity=self.sensitivity)
 
     def _gives_workers_streams(self, streams: Sequence[Sequence[Source]], workers: Workers) -> bool:
