@@ -10,6 +10,7 @@ import numpy as np
 
 from soundpost.audio.convert import Converter
 from soundpost.audio.kernels.layout import KERNEL_RATES
+from soundpost.audio.mixing import Gain
 from soundpost.features.extractor import extract
 from soundpost.model.file import load, save
 from soundpost.native.library import load_all
@@ -36,11 +37,11 @@ def verdicts(rows, model):
 
 
 def converted(stereo):
-    """As if it had been recorded at each of the kernel's rates, as int16 and as floats."""
+    """As if it had been recorded at each of the kernel's rates, as int16, as floats, and with a gain."""
     parts = []
     for rate in KERNEL_RATES:
-        for frames in stereo, stereo / np.float32(50_000):
-            converter = Converter(rate)
+        for frames, gain_db in (stereo, 0), (stereo / np.float32(50_000), 0), (stereo / np.float32(50_000) + 0.1, 7):
+            converter = Converter(rate, gain=Gain(gain_db=gain_db))
             parts += [converter.update(frames), converter.finish()]
     return np.concatenate(parts)
 

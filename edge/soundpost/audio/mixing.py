@@ -37,26 +37,25 @@ class Gain:
     def __init__(self, *, channel: int | None = None, gain_db: float = 0.0) -> None:
         self._channel = channel
         self._factor = 10 ** (gain_db / 20)
-        self._offset: Floats | None = None
-        self.follows_offset = self._factor > 1
-        """Then its output depends on where the chunks end."""
+        self._offsets = np.zeros(MOST_CHANNELS + 1, np.int64)
 
-    def update(self, chunk: Frames) -> Frames:
+    def update(self, chunks: Frames, size: int | None = None) -> Frames:
+        """Whole chunks of `size` frames, or else one."""
         if self._channel is not None:
-            if self._channel >= chunk.shape[1]:
+            if self._channel >= chunks.shape[1]:
                 raise SoundpostError(
-                    f"`microphone.channel` is {self._channel}, but the input has {chunk.shape[1]}, counted from 0"
+                    f"`microphone.channel` is {self._channel}, but the input has {chunks.shape[1]}, counted from 0"
                 )
-            chunk = chunk[:, self._channel, None]
-        if self._factor == 1:
-            return chunk
-        amplified: Floats = as_floats(chunk) * self._factor
-        if self.follows_offset:  # A channel at a time, as numpy is many times slower along a short last axis.
-            mean = np.array([channel.mean() for channel in amplified.T])
-            self._offset = mean if self._offset is None else self._offset + (mean - self._offset) / 64
-            for channel, offset in zip(amplified.T, self._offset, strict=True):
-                channel -= offset
-        return amplified
+            chunks = chunks[:, self._channel, None]
+        if (channels := chunks.shape[1]) > MOST_CHANNELS:
+            raise SoundpostError(f"the input has {channels} channels, and the limit is {MOST_CHANNELS}")
+        if self._factor <= 1:
+            return chunks if self._factor == 1 else as_floats(chunks) * self._factor
+        values, louder = np.ascontiguousarray(as_floats(chunks)), np.empty(chunks.shape, np.float32)
+        size = size or max(len(chunks), 1)
+        for start in range(0, len(chunks) - size + 1, size):
+            load(MODULE)["amplify"](self._offsets, values[start:], size, channels, self._factor, louder[start:])
+        return louder
 
 
 class Mixer:
@@ -78,8 +77,7 @@ class Mixer:
                 return _NOTHING, b""
             parts, block = [np.concatenate(self._rest)], block[lacking:]
         whole = len(block) // size * size
-        step = size if self._gain.follows_offset else max(whole, 1)
-        parts += [block[start : start + step] for start in range(0, whole, step)]
+        parts += [block[:whole]] if whole else []
         self._rest = [block[whole:].copy()] if whole < len(block) else []
         return self._mix(parts)
 
@@ -94,10 +92,8 @@ class Mixer:
     def _mix(self, parts: list[Frames]) -> tuple[Samples, bytes]:
         size, mix, monos, marks = self.chunk_size, load(MODULE)["mix"], [], b""
         for part in parts:
-            frames = quantised(self._gain.update(part))
+            frames = quantised(self._gain.update(part, size))
             count, channels = frames.shape
-            if channels > MOST_CHANNELS:
-                raise SoundpostError(f"the input has {channels} channels, and the limit is {MOST_CHANNELS}")
             if self._state is None:
                 self._state = np.zeros((), MIXER), aligned_zeros((size * channels,), np.int16)
             if channels > 1:

@@ -138,3 +138,20 @@ def test_a_channel_taken_for_hiss_is_heard_again_at_its_first_sound():
     live[160_000:176_000] *= 5
     mixed = convert(np.hstack([hum, live]), 16_000)
     assert level_db(mixed[164_000:176_000]) > level_db(live[164_000:176_000] * 32768) - 7
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3])
+def test_a_gain_takes_out_each_channels_running_mean(channels):
+    audio = (
+        noise(40 * 4_001, channels) / 10
+        + np.float32([0.2, -0.1, 0])[:channels] * np.linspace(1, 2, 40 * 4_001)[:, None]
+    )
+    chunks = audio.reshape(40, 4_001, channels)
+    means = chunks.mean(axis=1)
+    offsets = lfilter([1 / 64], [1, -63 / 64], means - means[0], axis=0) + means[0]
+    expected = (chunks - offsets[:, None]).reshape(audio.shape) * 10 ** (12 / 20) * 32768
+    assert np.abs(Gain(gain_db=12).update(audio, 4_001) * 32768 - expected).max() < 0.05
+
+
+def test_a_gain_under_0_db_brings_overs_back_into_range():
+    assert convert(np.array([[1.5], [-0.5]], np.float32), 16_000, gain_db=20 * np.log10(0.5)).tolist() == [24576, -8192]

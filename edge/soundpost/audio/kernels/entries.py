@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from soundpost.audio.kernels.health import channel_mark, flat_mark
-from soundpost.audio.kernels.layout import GROUP, KERNEL_RATES, MIXER, PERIODS_PER_S, TOGETHER
+from soundpost.audio.kernels.layout import GROUP, KERNEL_RATES, MIXER, MOST_CHANNELS, PERIODS_PER_S, TOGETHER
 from soundpost.audio.kernels.mixing import add_up, judge, split
 from soundpost.audio.kernels.startup import start_of
 from soundpost.features.layout import RATE
@@ -14,18 +14,51 @@ from soundpost.native.lanes import LANES, Vector, add_products, load, offset, sc
 
 _PERIOD = RATE // PERIODS_PER_S
 _LOW, _MIDDLE, _HIGH = (rate // PERIODS_PER_S for rate in KERNEL_RATES)
+_RUN = 4 * MOST_CHANNELS
 _PAIRS = 2 * GROUP
 _TOGETHER = TOGETHER * LANES // 16
 """As many as the registers hold."""
 _SUMS_SIZE = _TOGETHER * GROUP
 
 
+@kernel
+def _fixed(value: np.float32) -> np.int32:
+    """Q23. What passes full scale clips. Scaling by a power of two is exact on any machine."""
+    return np.int32(min(max(value * np.float32(2**23), np.float32(-(2**23))), np.float32(2**23 - 256)))
+
+
 @entry()
 def quantise(values: Float32s, count: int, samples: Int16s) -> None:
-    """Full scale is 1, and what passes it clips. Scaling by a power of two is exact on any machine."""
     for n in range(count):
-        scaled = min(max(values[n] * np.float32(2**23), np.float32(-(2**23))), np.float32(2**23 - 256))
-        samples[n] = (np.int32(scaled) + 128) >> 8
+        samples[n] = (_fixed(values[n]) + 128) >> 8
+
+
+@entry()
+def amplify(
+    offsets: Annotated[Memory, np.int64], values: Float32s, size: int, channels: int, factor: float, louder: Float32s
+) -> None:
+    """A chunk, less each channel's running mean. `offsets` has those in Q31, and at its end whether it has any yet."""
+    sums, less = scratch(np.int64, _RUN), scratch(np.float32, _RUN)
+    run, count = _RUN // channels * channels, size * channels
+    for n in range(run):
+        sums[n] = 0
+    for start in range(0, count, run):
+        part = offset(values, start)
+        for n in range(min(run, count - start)):
+            sums[n] += _fixed(part[n])
+    for channel in range(channels):
+        summed = 0
+        for n in range(channel, run, channels):
+            summed += sums[n]
+        mean = summed // size << 8
+        offsets[channel] += (mean - offsets[channel]) // (64 if offsets[MOST_CHANNELS] else 1)
+        for n in range(channel, run, channels):
+            less[n] = offsets[channel] / 2**31
+    for start in range(0, count, run):
+        part, out = offset(values, start), offset(louder, start)
+        for n in range(min(run, count - start)):
+            out[n] = (part[n] - less[n]) * factor
+    offsets[MOST_CHANNELS] = True
 
 
 @entry()
