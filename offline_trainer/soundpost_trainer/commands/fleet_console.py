@@ -52,7 +52,7 @@ def login(data_dir: DataDir) -> None:
     """Print a link that logs a browser in to the console."""
     registry = Registry(data_dir)
     print(access.login_link(registry))
-    say(_LASTS if runner.is_running(registry) else "`soundpost serve` is not running, so the console is down.")
+    say(_LASTS if runner.is_running(registry) else "The trainer is not running, so the console is down.")
 
 
 @app.command()

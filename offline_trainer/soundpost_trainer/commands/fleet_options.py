@@ -99,7 +99,7 @@ def say(text: str) -> None:
 
 def mention_if_idle(registry: Registry) -> None:
     if not locks.is_held(registry.data_dir / SERVE_LOCK):
-        say("`soundpost serve` is not running: nothing is heard from sensors, or sent to them, until it starts.")
+        say("The trainer is not running: nothing reaches the sensors until `soundpost hub` or `serve` starts.")
 
 
 def mention_if_waiting(registry: Registry, name: str) -> None:

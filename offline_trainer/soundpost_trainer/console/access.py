@@ -21,7 +21,7 @@ _Kind: TypeAlias = Literal["link", "session", "metrics"]
 
 def login_link(registry: Registry) -> str:
     if not (address := registry.fact(ADDRESS_FACT)):
-        raise SoundpostError("this trainer's console has no address yet: start `soundpost serve`")
+        raise SoundpostError("this trainer's console has no address yet: start `soundpost hub` or `soundpost serve`")
     return f"{address}/?token={_issue(registry, 'link', LINK_S)}"
 
 

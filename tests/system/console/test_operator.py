@@ -122,7 +122,7 @@ def test_one_drift_is_accepted_and_another_is_called_a_fault(site):
     expect(page.locator("#changes")).to_contain_text(re.compile("loose fan.*Called a fault", re.DOTALL))
     site.open("Console", "Log")
     expect(page.locator("tbody")).to_contain_text(
-        re.compile("a fault, named “loose fan”: it is in the model.*as normal.*Logged in", re.DOTALL)
+        re.compile("a fault, named “loose fan”: it took effect.*as normal.*Logged in", re.DOTALL)
     )
 
     site.open("Console", "Fleet")

@@ -11,9 +11,10 @@ from soundpost.protocol.clips import ClipPart
 from soundpost_trainer.evaluation.synthesis import breeze, engine
 from soundpost_trainer.fleet.changes import review, rollouts
 from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
+from soundpost_trainer.fleet.registry.limits import DAY_S
 from tests.support.console import crawl, names
-from tests.support.fleet import sha256, tell
-from tests.support.showcase import PUMP_OFF, PUMP_ON, Actor, report_bands, wav
+from tests.support.fleet import Voice, sha256, tell
+from tests.support.showcase import PUMP_OFF, PUMP_ON, Actor, ago, report_bands, wav
 from tests.support.sites import heard, rows_of
 from tests.support.sounds import model_knowing
 
@@ -120,6 +121,9 @@ def test_a_stale_page_leaves_a_later_decision_alone(registry, operator):
 def test_review_lists_a_drift_that_is_collecting_and_a_sensor_that_enrols(registry, operator):
     assert "Nothing awaits review" in operator.get("/review").text
     Actor(registry, "pond").drifts(evidence=False)
+    tell(registry, Voice("known").drift("a", label="leak"), Voice("stale").drift("a", time=ago(2 * DAY_S)))
+    assert re.findall(r'id="collecting-(\w+)"', operator.get("/").text) == ["pond"]
+    assert "No evidence came" in operator.get("/sensors/stale/drifts").text
     Actor(registry, "barn", model=False).catches_up(enrolling=True)
     page = operator.get("/review").text
     assert sorted(re.findall(r'id="sensor-(\w+)"', page)) == ["barn", "pond"]

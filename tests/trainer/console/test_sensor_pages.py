@@ -14,7 +14,7 @@ from soundpost.protocol.clips import ClipPart
 from soundpost.protocol.messages import Tag
 from soundpost.protocol.settings import RemoteRules, StateSettings
 from soundpost_trainer.console import timeline, trends
-from soundpost_trainer.fleet.registry import bands, clips, history, sensors, settings
+from soundpost_trainer.fleet.registry import bands, changes, clips, history, sensors, settings
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from tests.support.fleet import Voice, sha256, tell
 from tests.support.showcase import PUMP_OFF, PUMP_ON, Actor, add_bands, ago, report_bands, wav
@@ -102,6 +102,34 @@ def test_wear_is_followed_through_the_states_that_its_drifts_make(registry, pond
     assert words["m"] == "It is 9 dB over the healthy level of “pump on” near 3.9 kHz."
     assert words[PUMP_OFF.id] == "Every band is within 3 dB of its healthy level."
     assert bands.state(registry, "pond", "r").origin is None
+
+
+def test_a_state_keeps_its_trend_name_and_limits_when_a_model_gives_it_a_new_id(registry, pond):
+    def hear(days_ago, *stretches):
+        with registry.writing():
+            report_bands(registry, "pond", [(time.time() - days_ago * DAY_S, one, 60, db) for one, db in stretches])
+
+    def heard():
+        return {one.id: (one.origin, bands.levels_of(one.healthy_db)[0]) for one in bands.states(registry, "pond")[:-1]}
+
+    learned, trained = Background("a", None, "normal"), Background("b", None, "normal", was=("a",))
+    unknown, merged = Background("u", None, "unknown"), Background("m", None, "normal", was=("u",))
+    given = StateSettings(name="pump on", away_s=600)
+    settings.change(registry, "pond", states={"a": given})
+    tell(registry, pond.drift("late", kind="stopped", state="a", lasted_s=601))
+    hear(9, (learned, -50))
+    hear(8, (unknown, -45))
+    hear(7, (learned, -48), (trained, -48))
+    hear(6, (merged, -45))
+    assert heard() == {"b": (None, -50), "m": ("b", -45)}
+    days = bands.between(registry, "pond", DAY_S, since=0, until=time.time(), state="b")
+    assert [(day.seconds, day.levels_db[0]) for day in days] == [(60, -50), (120, -48)]
+    assert sensors.get(registry, "pond").settings.states == {"b": given}
+    assert changes.get(registry, "pond", 1).details["state"] == "b"
+
+    hear(5, (Background("v", None, "unknown"), -49))
+    hear(4, (Background("b", None, "normal", was=("a", "v")), -49))
+    assert heard().keys() == {"b", "m", "v"}
 
 
 def test_a_state_is_named_and_limited_whichever_way_it_was_set_before(registry, operator, pond):

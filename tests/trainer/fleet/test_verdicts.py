@@ -114,11 +114,11 @@ def test_the_log_gives_outcomes_and_overrules(registry, pond):
     review.accept(registry, "pond", change)
     pond.hear(100)
     assert last_logged(registry).text == (
-        f"accepted “a hiss” (change {change}) as normal: not in the model (the gate objects: sound 100)"
+        f"accepted “a hiss” (change {change}) as normal: it did not take effect (the gate objects: sound 100)"
     )
     review.accept(registry, "pond", change)
     assert last_logged(registry).text.startswith("overruled the gate")
-    assert last_logged(registry).text.endswith("it is in the model")
+    assert last_logged(registry).text.endswith("it took effect")
     assert last_logged(registry).change == change
 
 

@@ -88,7 +88,7 @@ def test_a_fault_takes_out_a_later_merge_and_the_new_normal_then_clears_both(reg
 
     review.call_fault(registry, "pond", number(registry, third), name="hum")
     assert review.accept(registry, "pond", number(registry, third)).status == "applied"
-    assert history.actions(registry)[-1].text.endswith("as normal: it is in the model")
+    assert history.actions(registry)[-1].text.endswith("as normal: it took effect")
     drifts, in_force = listen(registry, place(130, 180))
     assert (drifts, in_force.standing, said(registry)) == ([], "normal", {"normal"})
     case = verdicts.case_of(registry, "pond", number(registry, first))

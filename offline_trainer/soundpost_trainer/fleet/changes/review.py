@@ -38,8 +38,8 @@ def is_enrolling(sensor: Sensor) -> bool:
 
 
 def coming(registry: Registry) -> list[Change]:
-    """The drifts that will need a person once they have their evidence, or a model to join. Oldest first."""
-    sql = """SELECT * FROM changes WHERE kind = 'merge' AND NOT consent
+    """The drifts that will need a person once they have their evidence, or a model to join. A known fault will not."""
+    sql = """SELECT * FROM changes WHERE kind = 'merge' AND NOT consent AND json_extract(details, '$.label') IS NULL
              AND (status = 'waiting' OR (status = 'collecting' AND created > ?)) ORDER BY id"""
     return registry.all(Change, sql, time.time() - EVIDENCE_WITHIN_S)
 

@@ -112,11 +112,11 @@ def mark(registry: Registry, change: Change, status: ChangeStatus, reason: str =
         text = f"{change.kind} {change.id} {status}{f': {reason}' if reason else ''}"
         history.note(registry, change.sensor, "change", text, change=change.id, status=status)
     if status not in UNDER_WAY:
-        outcome = {"applied": "it is in the model", "settled": reason}.get(status)
+        outcome = {"applied": "it took effect", "settled": reason}.get(status)
         registry.run(
             """UPDATE actions SET text = substr(text, 1, length(text) - ?) || ?, awaits_outcome = 0
                WHERE change = ? AND awaits_outcome""",
-            *(len(_NO_OUTCOME), outcome or f"not in the model ({reason or status})", change.id),
+            *(len(_NO_OUTCOME), outcome or f"it did not take effect ({reason or status})", change.id),
         )
 
 
