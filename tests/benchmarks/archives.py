@@ -1,4 +1,4 @@
-"""What `--jobs` gains, and how training grows with the audio. Prints Markdown for docs/recordings.md.
+"""What `--jobs` gains, and how training grows with the audio. Prints Markdown for docs/figures.md.
 
     python tests/benchmarks/archives.py
 

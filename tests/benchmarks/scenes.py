@@ -1,4 +1,4 @@
-"""Measures the scene figures in docs/recordings.md.
+"""Measures the scene figures in docs/figures.md.
 
 python tests/benchmarks/scenes.py folds ESC10 TAGGER     one folder a class; a file's name starts with its fold
 python tests/benchmarks/scenes.py unknown SCENES EVENTS  as for `soundpost compare`

@@ -36,7 +36,7 @@ from soundpost.protocol.topics import Topic, Topics
 from soundpost.sensor.settings import configured_trust
 from soundpost.sensor.updates.taggers import tagger_in_force
 from soundpost.tagger.process import try_tagger
-from soundpost.tagger.rules import unknown_names
+from soundpost.tagger.rules import unknown_alarms, unknown_names
 
 LISTEN_S: Final = 3
 _ECHO_S: Final = 5.0
@@ -167,6 +167,8 @@ def _tagger_and_rules(config: Config) -> Iterator[Diagnosis]:
     if tagger.model:
         known += try_tagger(tagger)
         yield Diagnosis("tagger", "ok", f"{tagger.model} runs, and has {len(known)} classes")
+        for name in unknown_alarms(tagger, known):
+            yield Diagnosis("rules", "failed", str(name), "Use YAMNet, or turn `tagger.notify_alarms` off.")
     if config.rules == Rules():
         return
     if path := [config.model, *_pulled_models(config)][-1]:

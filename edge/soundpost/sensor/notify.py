@@ -12,7 +12,7 @@ from soundpost.sensor.faults import Faults
 from soundpost.sensor.repeats import NamedSounds, Names, Repeats, Span
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
-from soundpost.tagger.rules import Trigger, matches, triggers, unknown_names
+from soundpost.tagger.rules import Trigger, matches, triggers, unknown_alarms, unknown_names
 
 _BUDGET: Final = "event/budget"
 
@@ -44,7 +44,8 @@ class NotifyPolicy:
         self._checked, self._rules, self._triggers = facts, rules, triggers(rules, batch.tagger)
         if batch.tagger.model and not batch.tagger_names:  # It is loading, or is reported as broken.
             return
-        if unknown := unknown_names(rules, [*taught, *batch.tagger_names]):
+        classes = batch.tagger_names
+        if unknown := unknown_names(rules, [*taught, *classes]) + unknown_alarms(batch.tagger, classes):
             kind = ", ".join(name.name for name in unknown)
             self._faults.report("rules", f"a rule can never match: {'; '.join(map(str, unknown))}", kind=kind)
         else:

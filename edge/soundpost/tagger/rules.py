@@ -78,6 +78,12 @@ def unknown_names(rules: Rules, known: Sequence[str]) -> list[UnknownName]:
     ]
 
 
+def unknown_alarms(tagger: TaggerConfig, classes: Sequence[str]) -> list[UnknownName]:
+    """What `notify_alarms` promises and this tagger cannot hear. With no tagger, it waits for one."""
+    promised = ["smoke alarm", "shatter"] if tagger.notify_alarms and classes else []
+    return [UnknownName("tagger.notify_alarms", name, ()) for name in unknown(promised, classes)]
+
+
 def nearest(name: str, known: Iterable[str], most: int = 3) -> tuple[str, ...]:
     """Those spelled most like it, and then those that share a word with it."""
     spellings, plain = sorted(_spellings(known), key=lambda spelling: (len(spelling), spelling)), _plain(name)

@@ -16,7 +16,7 @@ from soundpost.sensor.repeats import NamedSounds, Repeats, Span
 from soundpost.sensor.swells import Swell
 from soundpost.storage.store import Store
 from soundpost.tagger.events import own_tags
-from soundpost.tagger.rules import triggers
+from soundpost.tagger.rules import triggers, unknown_alarms
 from soundpost.tagger.settings import TaggerConfig
 from tests.support.results import event_end, event_start
 
@@ -91,6 +91,13 @@ def test_a_duration_outlives_short_pauses_and_starts_again_after_a_long_one():
 def test_alarms_need_no_rule(name, seconds, expected):
     assert notified(range(seconds), name, alarms=True, new=False) == expected
     assert notified(range(seconds), name, new=False) == []
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"), [([], 0), (["Wren"], 2), (["Smoke detector, smoke alarm", "Shatter"], 0)]
+)
+def test_a_tagger_that_cannot_hear_alarms_is_reported(classes, expected):
+    assert len(unknown_alarms(TaggerConfig(notify_alarms=True), classes)) == expected
 
 
 @pytest.mark.parametrize("rule", ["never_notify", "always_notify"])
