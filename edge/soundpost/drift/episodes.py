@@ -9,10 +9,8 @@ from soundpost.arrays import Rows
 from soundpost.background.history import HeardSecond, rows_of
 from soundpost.background.signature import BEAT, POWER, STEP_S, WINDOW_S, Norm
 from soundpost.features import layout
-from soundpost.results import Evidence
 
 EVIDENCE_S: Final = 420
-LEAST_EVIDENCE_S: Final = 60
 
 
 @dataclass(slots=True)
@@ -30,9 +28,6 @@ class Episode:
     def extend(self, seconds: list[HeardSecond]) -> None:
         self.rows = np.vstack([self.rows, rows_of([second for second in seconds if second.at > self.until])])
         self.until = seconds[-1].at
-
-    def evidence(self) -> list[Evidence]:
-        return [Evidence("drift", self.name, self.rows[:EVIDENCE_S])] if len(self.rows) >= LEAST_EVIDENCE_S else []
 
 
 def since_onset(seconds: list[HeardSecond], before: Norm) -> list[HeardSecond]:

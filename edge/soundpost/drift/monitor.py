@@ -12,7 +12,7 @@ from soundpost.background.signature import EXPLAINED, POWER, STEP_S, WINDOW_S, N
 from soundpost.background.states import name_for
 from soundpost.background.tracker import Tracker
 from soundpost.drift.durations import Overdue, Timers
-from soundpost.drift.episodes import Episode, since_onset
+from soundpost.drift.episodes import EVIDENCE_S, Episode, since_onset
 from soundpost.drift.kd3 import KD3
 from soundpost.drift.watch import StateWatch
 from soundpost.drift.words import describe, describe_late
@@ -31,9 +31,10 @@ Taught = Callable[[Rows, Floats], bool]
 
 
 class DriftMonitor:
-    def __init__(self, tracker: Tracker, taught: Taught, *, manual: bool = False) -> None:
-        """With `manual`, nothing becomes routine."""
+    def __init__(self, tracker: Tracker, taught: Taught, *, manual: bool = False, enrolling: bool = False) -> None:
+        """With `manual`, nothing becomes routine. A cycle does become normal if a person will review its enrolment."""
         self._tracker, self._taught, self._manual = tracker, taught, manual
+        self._learns_cycles = enrolling or not manual
         self.timers = Timers()
         self.watches: dict[str, StateWatch] = {}
         self.episode: Episode | None = None
@@ -73,18 +74,16 @@ class DriftMonitor:
             self.in_force = InForce(current.id, self.timers.name(named), named.standing, current.was)
 
     def switched(self) -> None:
-        """The bank is another model's. Evidence of a state that it has learned is of no more use."""
+        """The bank is another model's."""
         bank = self._tracker.bank
         self.watches.clear()
-        if self.episode and not bank.find(self.episode.state):
-            self.episode = None
         self._timed = bank.find(self._timed.id) if self._timed else None
         self.refresh()
 
     def finish(self) -> list[Evidence]:
         """The evidence collected so far."""
         episode, self.episode = self.episode, None
-        return episode.evidence() if episode else []
+        return [Evidence("drift", episode.name, episode.rows[:EVIDENCE_S])] if episode else []
 
     def _follow(self, current: KnownState) -> list[Evidence]:
         """Notes which alerted states have gone, and collects the evidence of one that has not."""
@@ -168,13 +167,14 @@ class DriftMonitor:
     def _promote(self, known: KnownState, rows: Rows, parent: KnownState) -> None:
         """Makes a returning state one that needs no alert, if it has earned that."""
         bank = self._tracker.bank
-        if self._manual or not known.arrivals or bank.fault_like(known) or self._taught(rows, parent.norm.mean[POWER]):
+        if not known.arrivals or bank.fault_like(known) or self._taught(rows, parent.norm.mean[POWER]):
             return
-        if self._tracker.now < FIRST_DAY_S and not bank.states[0].trained and self.timers.cycles(known):
+        first_day = self._tracker.now < FIRST_DAY_S and not bank.states[0].trained
+        if first_day and self._learns_cycles and self.timers.cycles(known):
             known.standing, known.parent, known.windows = "normal", None, 0
             known.norm = Norm.of(rows)
             bank.changed()
-        elif known.arrivals[-1] - known.arrivals[0] >= ANOTHER_DAY_S:
+        elif not self._manual and known.arrivals[-1] - known.arrivals[0] >= ANOTHER_DAY_S:
             # A fault also goes whenever its machine is switched off, so the machine must have been heard without it.
             changed = bank.find(known.parent) or parent
             if changed.last_heard > known.arrivals[0] + GONE_S or not (changed.trained or self.timers.cycles(changed)):

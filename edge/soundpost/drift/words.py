@@ -33,8 +33,7 @@ def describe(before: Norm, after: Norm) -> Description:
 
 def describe_late(late: Overdue, name: str | None) -> str:
     state = f'"{name}"' if name else "a state that comes and goes"
-    how = "has lasted" if late.kind == "overrun" else "has stayed away for"
-    return f"{state} {how} {_minutes(late.lasted_s)}, and its limit is {_minutes(late.limit_s)}"
+    return f"{state} has {'lasted' if late.kind == 'overrun' else 'been away'} for over {_minutes(late.limit_s)}"
 
 
 def _minutes(seconds: int) -> str:

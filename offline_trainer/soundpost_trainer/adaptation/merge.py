@@ -22,7 +22,9 @@ from soundpost_trainer.adaptation.scenes import merge_scene
 from soundpost_trainer.training.site import KEPT_BACKGROUND, judged
 from soundpost_trainer.training.states import fit_state
 
-LEAST_CLEAN_S: Final = 40
+LEAST_CLEAN_S: Final = 30
+LEAST_MERGED_S: Final = 50
+"""Anything briefer may have been a long event. It can still be called a fault."""
 ROUTINE_VISITS: Final = 3
 ACCEPTED_MARGIN: Final = 2
 """A stay is alerted as it passes its limit, and may go on well after that."""
@@ -31,7 +33,7 @@ ACCEPTED_MARGIN: Final = 2
 def merge_evidence(model: Model, rows: Rows, *, scene: str | None = None) -> Candidate:
     """CMGMM on the evidence without its events, then the gate. `scene` is the one that the operator gave the site."""
     old = _site_of(model)
-    new, clean, events = _split(rows)
+    new, clean, events = _split(rows, LEAST_MERGED_S)
     # Whole runs are held back, since neighbouring seconds are nearly alike.
     held = np.arange(len(clean)) // 10 % 4 == 3
     findings = examine_merge(model, _merged(old, new, clean[~held], events[:0]), clean[~held], clean[held], events)
@@ -45,7 +47,7 @@ def merge_evidence(model: Model, rows: Rows, *, scene: str | None = None) -> Can
 
 def keep_alerting(model: Model, rows: Rows, name: str | None = None) -> Model:
     """A person called this drift a fault: it alerts each time that it comes, under that name."""
-    site, (new, clean, _) = _site_of(model), _split(rows)
+    site, (new, clean, _) = _site_of(model), _split(rows, LEAST_CLEAN_S)
     step = Step("fault", f"{len(clean)} s of a sound that must keep alerting")
     site = replace(site, states=states.as_fault(site.states, new, name))
     return replace(model, site=site, lineage=model.lineage_with(step))
@@ -90,14 +92,14 @@ def _site_of(model: Model) -> Site:
     return model.site
 
 
-def _split(rows: Rows) -> tuple[State, Rows, Rows]:
+def _split(rows: Rows, least_s: int) -> tuple[State, Rows, Rows]:
     """Its state, its background and its events. Merging the events too would teach the model to ignore them."""
     if rows.ndim != 2 or rows.shape[1] != layout.WIDTH:
         raise SoundpostError("the evidence is not made of feature rows")
     rows = rows[~is_silent(rows)]
     events = judged(rows) > 0
-    if (~events).sum() < LEAST_CLEAN_S:
-        raise SoundpostError(f"the evidence holds {(~events).sum()} s of background, and a merge needs {LEAST_CLEAN_S}")
+    if (~events).sum() < least_s:
+        raise SoundpostError(f"the evidence holds {(~events).sum()} s of background, and needs {least_s}")
     return fit_state(rows, rows[~events]), rows[~events], rows[events]
 
 

@@ -42,7 +42,7 @@ def adapt(
         raise SoundpostError(f"{model_path} has no background to adapt. Train it on a folder of recordings")
     progress, pipeline = Progress(), Pipeline(model)
     sources = find_sources(files, progress)
-    drifts, judged, merged, heard_s = 0, 0, 0, 0
+    drifts = merged = heard_s = 0
     with progress.over(len(sources)):
         for item in Timeline(pipeline).follow(_by_second(tracked(Workers(jobs).chain(read_rows, sources), progress))):
             if isinstance(item, Settled):
@@ -53,14 +53,11 @@ def adapt(
                 at = hms(item.result.t - item.part.first)
                 progress.result(f"{printable(item.part.source.name)}: drift at {at}: {item.result.change}")
             elif isinstance(item.result, Evidence):
-                judged += 1
                 if candidate := _merge(model, item.result, progress):
                     model, merged = candidate, merged + 1
                     pipeline.switch(model)
     if progress.errors and not heard_s:
         raise SoundpostError(f"no audio could be read, so {output} was not written")
-    if drifts > judged:
-        print("  Too little of the new background was heard to merge it. Give a few more minutes of it.")
     save(model, output)
     if merged:
         print(f"Merged {merged} of {counted(drifts, 'drift')}. Wrote {output}")

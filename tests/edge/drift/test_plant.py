@@ -27,8 +27,9 @@ def test_a_switch_between_known_states_is_neither_an_event_nor_a_drift():
     assert [states[t] == running().id for t in (100, 160, 230, 270)] == [False, True, True, False]
 
 
-def test_with_no_model_a_regular_cycle_becomes_normal_and_its_fault_is_then_alerted():
-    pipeline = Pipeline()
+@pytest.mark.parametrize("settings", [{}, {"review": "manual", "enrol_s": 86_400}])
+def test_with_no_model_a_regular_cycle_becomes_normal_and_its_fault_is_then_alerted(settings):
+    pipeline = Pipeline(**settings)
     assert 1 <= len(only(Drift, pipeline.update_rows(cycles(8)))) <= LEAST_CYCLES + 1
     assert not only(Drift | EventStart, pipeline.update_rows(cycles(4)))
     assert len(only(Drift, pipeline.update_rows(cycles(4, "squeal")))) == 1
@@ -90,7 +91,7 @@ def test_the_operator_names_a_state_and_sets_its_limit():
     pipeline = Pipeline(pump_model())
     pipeline.configure({running().id: StateSettings(name="pump running", longest_s=600)})
     (drift,) = only(Drift, pipeline.update_rows(np.vstack([cycles(2), room(120), room(900, "pump")])))
-    assert drift.change == '"pump running" has lasted 10 min, and its limit is 10 min'
+    assert drift.change == '"pump running" has lasted for over 10 min'
     assert pipeline.in_force.name == "pump running"
 
 
@@ -102,5 +103,5 @@ def test_what_the_operator_set_on_the_first_day_holds_under_the_first_model_and_
     second.restore(first.snapshot())
     second.configure({before: StateSettings(name="pump running", longest_s=600)})
     (drift,) = only(Drift, second.update_rows(np.vstack([room(120), room(900, "pump")])))
-    assert drift.change.startswith('"pump running" has lasted 10 min')
+    assert drift.change.startswith('"pump running" has lasted for over 10 min')
     assert (second.in_force.id, second.in_force.was) == (running().id, (before,))

@@ -109,7 +109,7 @@ def test_an_overlay_is_near_the_rows_of_the_real_mixture():
 
 @pytest.mark.parametrize("seconds", [0, 20])
 def test_too_little_evidence_is_refused(seconds):
-    with pytest.raises(SoundpostError, match="a merge needs"):
+    with pytest.raises(SoundpostError, match="and needs 50"):
         merge_evidence(trained_model(), evidence()[:seconds])
 
 
