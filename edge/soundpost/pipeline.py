@@ -40,7 +40,9 @@ class Pipeline:
         self._detector = Detector(model, method=method, sensitivity=sensitivity)
         self._tracker = Tracker(self._states)
         self._enrolment = Enrolment.lasting(enrol_s) if enrol_s and not self._states else None
-        self._monitor = DriftMonitor(self._tracker, self._is_taught, manual=review == "manual", enrolling=self.enrolling)
+        self._monitor = DriftMonitor(
+            self._tracker, self._is_taught, manual=review == "manual", enrolling=self.enrolling
+        )
         self._samples = 0
         self._lost_s = 0.0
 

@@ -22,6 +22,7 @@ RESTLESS: Final = 8, 12 * 3600
 STEADY_WINDOWS: Final = 1080
 """A state that has kept within its own bounds for three hours in all is judged by them, even at such a place."""
 _MOST_FORMER_IDS = 4
+_TIE_DB = 1.0
 _FAMILIAR_WINDOWS = 30
 _MOST_DEVIATIONS = 2.5
 _WANDER_MARGIN = 2
@@ -144,7 +145,7 @@ class Bank:
     def parent_of(self, norm: Norm, likely: KnownState) -> KnownState:
         """The usual state that this is a change of. A tie goes to `likely`, or to the state that it changed."""
         likely = likely if likely.usual else self.find(likely.parent) or likely
-        costs = underlying(norm, self.norms) * [0.7 if known is likely else 1 for known in self.states]
+        costs = underlying(norm, self.norms) - [_TIE_DB * (known is likely) for known in self.states]
         return self.states[np.where([known.usual for known in self.states], costs, np.inf).argmin()]
 
     def fault_like(self, known: KnownState) -> KnownState | None:

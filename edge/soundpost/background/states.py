@@ -28,10 +28,6 @@ class Calibration(Struct, frozen=True, eq=False):
 class Durations(Struct, frozen=True):
     stays_s: tuple[int, ...] = ()
     absences_s: tuple[int, ...] = ()
-    longest_s: int = 0
-    """The longest stay that a person has accepted."""
-    away_s: int = 0
-    """The longest absence that a person has accepted."""
 
 
 class State(Struct, frozen=True, dict=True, eq=False):

@@ -115,23 +115,19 @@ class Timers:
         return first[1]._replace(lasted_s=now - self.timers[first[1].state.id].since)
 
     def _times(self, known: KnownState) -> tuple[list[int], list[int]]:
-        timer, trained = self.timers.get(known.id) or Timer(0), _durations(known)
+        timer = self.timers.get(known.id) or Timer(0)
+        trained = known.trained.durations if known.trained else Durations()
         return [*trained.stays_s, *timer.stays_s][-KEPT:], [*trained.absences_s, *timer.absences_s][-KEPT:]
 
     def _late(self, known: KnownState, *, learned: bool, quietest: bool) -> Overdue | None:
         """Only a steady state has `learned` limits. A long stay of the `quietest` is told as another's absence."""
-        timer, accepted = self.timers[known.id], _durations(known)
+        timer = self.timers[known.id]
         longest, away = usual_limits(*self._times(known)) if learned and not quietest else (None, None)
         if learned and known.standing == "routine":
             longest, away = 2 * known.longest_visit_s + _ROUTINE_SLACK_S, None
-        longest, away = longest and max(longest, accepted.longest_s), away and max(away, accepted.away_s)
         for settings in filter(None, map(self.settings.get, (self.name(known) or "", *known.was, known.id))):
             longest, away = settings.longest_s or longest, settings.away_s or away
         limit = longest if timer.present else away
         return (
             Overdue("overrun" if timer.present else "stopped", known, 0, limit) if limit and not timer.alerted else None
         )
-
-
-def _durations(known: KnownState) -> Durations:
-    return known.trained.durations if known.trained else Durations()

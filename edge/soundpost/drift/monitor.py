@@ -116,13 +116,13 @@ class DriftMonitor:
         norm = Norm.of(rows)
         parent = bank.parent_of(norm, current)
         norm = norm.against(parent.norm)
-        episode = self.episode
-        if episode and episode.state == current.id and not current.trained and alike(norm.change, current.norm.change):
+        arriving = bank.find(self.episode.state) if self.episode else None
+        if self.episode and arriving and not arriving.trained and alike(norm.change, arriving.norm.change):
             # The same change is still arriving: one alert, and the evidence of where it settles.
-            current.norm, current.windows = norm, 0
+            arriving.norm, arriving.windows = norm, 0
             bank.changed()
-            episode.rows, episode.until = rows, tracker.now
-            self._enter(current, seconds)
+            self.episode.rows, self.episode.until = rows, tracker.now
+            self._enter(arriving, seconds)
             return []
         known = self._returning(norm) or bank.add(
             KnownState(name_for(rows), norm, "unknown", parent=parent.id, last_heard=tracker.now)

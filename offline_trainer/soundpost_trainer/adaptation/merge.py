@@ -1,6 +1,6 @@
-"""What becomes of a model when a drift is merged into it, called a fault, or accepted."""
+"""What becomes of a model when a drift is merged into it or called a fault."""
 
-from typing import Final, Literal
+from typing import Final
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,8 +26,6 @@ LEAST_CLEAN_S: Final = 30
 LEAST_MERGED_S: Final = 50
 """Anything briefer may have been a long event. It can still be called a fault."""
 ROUTINE_VISITS: Final = 3
-ACCEPTED_MARGIN: Final = 2
-"""A stay is alerted as it passes its limit, and may go on well after that."""
 
 
 def merge_evidence(model: Model, rows: Rows, *, scene: str | None = None) -> Candidate:
@@ -51,19 +49,6 @@ def keep_alerting(model: Model, rows: Rows, name: str | None = None) -> Model:
     step = Step("fault", f"{len(clean)} s of a sound that must keep alerting")
     site = replace(site, states=states.as_fault(site.states, new, name))
     return replace(model, site=site, lineage=model.lineage_with(step))
-
-
-def widen_limit(model: Model, state: str, kind: Literal["stopped", "overrun"], lasted_s: int) -> Model:
-    """A person accepted that this state stayed, or stayed away, for so long."""
-    site = _site_of(model)
-    known = next((one for one in site.states if one.id == state), None)
-    if known is None:
-        raise SoundpostError("the model does not have this state: set its limit with `fleet set` instead")
-    key = "longest_s" if kind == "overrun" else "away_s"
-    durations = replace(known.durations, **{key: max(getattr(known.durations, key), ACCEPTED_MARGIN * lasted_s)})
-    changed = tuple(replace(one, durations=durations) if one is known else one for one in site.states)
-    step = Step("accept", f"{kind} after {lasted_s} s")
-    return replace(model, site=replace(site, states=changed), lineage=model.lineage_with(step))
 
 
 def state_of(model: Model, rows: Rows) -> State | None:

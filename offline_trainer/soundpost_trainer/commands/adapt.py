@@ -52,10 +52,9 @@ def adapt(
                 drifts += item.result.kind in ("change", "recurring")  # The others have no sound to merge.
                 at = hms(item.result.t - item.part.first)
                 progress.result(f"{printable(item.part.source.name)}: drift at {at}: {item.result.change}")
-            elif isinstance(item.result, Evidence):
-                if candidate := _merge(model, item.result, progress):
-                    model, merged = candidate, merged + 1
-                    pipeline.switch(model)
+            elif isinstance(item.result, Evidence) and (candidate := _merge(model, item.result, progress)):
+                model, merged = candidate, merged + 1
+                pipeline.switch(model)
     if progress.errors and not heard_s:
         raise SoundpostError(f"no audio could be read, so {output} was not written")
     save(model, output)

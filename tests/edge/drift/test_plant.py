@@ -7,7 +7,7 @@ from soundpost.drift.durations import LEAST_CYCLES
 from soundpost.pipeline import Pipeline
 from soundpost.protocol.settings import StateSettings
 from soundpost.results import Drift, EventStart, Second
-from soundpost_trainer.adaptation.merge import keep_alerting, widen_limit
+from soundpost_trainer.adaptation.merge import keep_alerting
 from tests.support.plant import cycles, pump_model, room
 from tests.support.sites import only, replay
 
@@ -70,14 +70,11 @@ def test_a_known_fault_is_alerted_by_name_from_a_cold_start():
 
 
 @pytest.mark.parametrize(("sounds", "kind"), [((), "stopped"), (("pump",), "overrun")])
-def test_a_pump_that_stays_off_or_on_is_alerted_once_and_accepting_that_widens_the_limit(sounds, kind):
+def test_a_pump_that_stays_off_or_on_is_alerted_once(sounds, kind):
     before = np.vstack([cycles(2), room(120 * len(sounds))])
     (drift,) = drifts(before, room(2000, *sounds), cycles(2))
     assert (drift.kind, drift.state) == (kind, running().id)
     assert 180 < drift.lasted_s == pytest.approx(drift.t - len(before), abs=10)
-    patient = widen_limit(pump_model(), drift.state, kind, drift.lasted_s)
-    assert not drifts(before, room(drift.lasted_s + 60, *sounds), cycles(1), model=patient)
-    assert drifts(before, room(2000, *sounds), model=patient)
 
 
 def test_a_stop_is_timed_across_a_restart():
