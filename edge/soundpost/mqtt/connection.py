@@ -9,6 +9,7 @@ import ssl
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from json import detect_encoding
 from pathlib import Path
 from typing import Any, Final, Self
 from urllib.parse import unquote, urlsplit
@@ -113,7 +114,9 @@ class Broker:
 
 
 def read_password(path: Path) -> str:
-    return path.read_text("utf-8-sig", "replace").rstrip("\r\n")
+    """UTF-8, or UTF-16 as PowerShell writes it."""
+    data = path.read_bytes()
+    return data.decode(detect_encoding(data), "replace").rstrip("\r\n")
 
 
 def _checked(addresses: Sequence[str]) -> tuple[str, ...]:

@@ -83,3 +83,10 @@ def test_a_callback_that_raises_does_not_end_the_connection(tmp_path):
             for payload in (b"no number", b"1"):
                 assert connection.deliver("t", payload) is None
             assert wait_until(lambda: heard, "the second message") == [1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["", "\n", "\r\n"])
+def test_a_password_is_the_same_however_its_file_was_saved(tmp_path, encoding, end):
+    (tmp_path / "password").write_bytes(f"grüß 1 {end}".encode(encoding))
+    assert Broker.from_url("mqtt://hub", username="pond", password_file=tmp_path / "password").password == "grüß 1 "
