@@ -3,9 +3,10 @@
 import ipaddress
 import logging
 import socket
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -43,7 +44,8 @@ def serving(
             log.warning("the console is open to the network without TLS, so its logins can be overheard")
         name = "localhost" if bound.is_unspecified else f"[{bound}]" if bound.version == 6 else bound
         address = origin or f"http://{name}:{port}"
-        registry.set_fact(ADDRESS_FACT, address)
+        with suppress(sqlite3.OperationalError):  # A trainer on a full disk must still start.
+            registry.set_fact(ADDRESS_FACT, address)
         config = uvicorn.Config(
             create_app(registry, origin, outage, trouble),
             access_log=False,  # It would hold the login tokens.

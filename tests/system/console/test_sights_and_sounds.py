@@ -1,4 +1,4 @@
-"""Being told, hearing and seeing: Chromium, a real trainer, Mosquitto, a real sensor and a webhook."""
+"""Being told, hearing and seeing: Chromium, a real hub with TLS, a real sensor and a webhook."""
 
 import io
 import re
@@ -13,17 +13,19 @@ from playwright.sync_api import expect
 
 from soundpost.features.layout import RATE
 from soundpost.model.file import dumps
+from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.console import access
 from soundpost_trainer.evaluation.synthesis import breeze, hum, to_samples
 from soundpost_trainer.fleet.registry import keys, notices, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
+from tests.support import fleet
 from tests.support.commands import soundpost
 from tests.support.console import chromium, tab
 from tests.support.fleet import Trainer
-from tests.support.mosquitto import Listener, Mosquitto
+from tests.support.mosquitto import Listener
 from tests.support.sensors import Process, eventful, quiet, write_config
 from tests.support.sites import trained_model
-from tests.support.waiting import free_port, wait_until
+from tests.support.waiting import free_port, listening, wait_until
 from tests.support.webhook import SECRET, Webhook
 
 PATIENT = "from soundpost.sensor import feed; feed.STALL_S = 1e6"
@@ -36,7 +38,16 @@ def site(tmp_path):
     keys.ensure(registry)
     versions.publish(registry, "pond", dumps(trained_model()), name="site.model")
     settings.change(registry, "pond", manual_review=True)
-    with Mosquitto(tmp_path / "broker") as broker, Listener(broker.url) as client, Webhook() as webhook:
+    mosquitto.set_up(registry.data_dir, hosts=["127.0.0.1"], port=free_port(), bind="127.0.0.1")
+    account, consumer = (
+        mosquitto.add_sensor(registry.data_dir, "pond"),
+        mosquitto.add_consumer(registry.data_dir, "test").broker,
+    )
+    url, hub = (
+        str(mosquitto.address(registry.data_dir)),
+        ("hub", "--data-dir", registry.data_dir, "--console-port", free_port()),
+    )
+    with Webhook() as webhook:
         assert soundpost("fleet", "notify", "add", webhook.url, "--data-dir", registry.data_dir).status == 0
         config = write_config(
             tmp_path,
@@ -44,15 +55,22 @@ def site(tmp_path):
             state_dir=tmp_path / "state",
             trust=[registry.data_dir / keys.PUBLIC_FILE],
             trial_s=10,
-            broker={"url": broker.url},
+            broker={
+                "url": url,
+                "username": "pond",
+                "password_file": account.password_file,
+                "ca_file": consumer.ca_file,
+            },
             clips={"share": True},
         )
         with (
-            Trainer(registry.data_dir, "--broker", broker.url, "--console-port", free_port()) as trainer,
+            fleet.Process(tmp_path / "hub.log", *hub) as trainer,
+            Listener(url, username=consumer.username, password=consumer.password, ca_file=consumer.ca_file) as client,
             Process("run", "--config", config, "--input", "-", prelude=PATIENT) as sensor,
             chromium() as browser,
             tab(browser) as page,
         ):
+            trainer.wait_for("listening to the sensors")
             page.goto(access.login_link(registry))
             client.wait("state", model_version=1)
             yield SimpleNamespace(**locals())
@@ -76,8 +94,9 @@ def test_an_operator_is_told_hears_it_and_sees_it(site):
     wait_until(lambda: notices.target(registry, 1).failure, "the webhook to refuse the event")
     expect(page.locator(".notice")).to_contain_text("Notifications to JSON are failing")
     site.trainer.kill()
+    wait_until(lambda: not listening(site.consumer.port), "Mosquitto to end with its hub")
     site.webhook.status = 200
-    site.trainer.start()
+    site.trainer.start().wait_for("listening to the sensors")
 
     page.goto(link := link_to(site.webhook, "pond: heard an unusual sound"))
     page.get_by_role("button", name="Hear it").click()

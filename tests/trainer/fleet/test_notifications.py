@@ -26,8 +26,8 @@ class Post:
     """A notifier whose clock the test moves."""
 
     def __init__(self, registry):
-        self.now, self.outage = 1_000.0, None
-        self.notifier = notifier.Notifier(registry, lambda: self.outage, lambda: self.now)
+        self.now, self.outage, self.trouble = 1_000.0, None, None
+        self.notifier = notifier.Notifier(registry, lambda: self.outage, lambda: self.trouble, lambda: self.now)
 
     def after(self, seconds=0):
         self.now += seconds
@@ -180,6 +180,22 @@ def test_an_offline_sensor_is_told_once_unless_it_is_soon_back_or_the_broker_is_
         "Soundpost: the trainer has its broker again",
         "pond: is back online",
     ]
+
+
+def test_a_full_disk_is_told_once_and_makes_no_message_repeat(registry, webhook):
+    post = Post(registry)
+    tell(registry, Voice().drift("a"))
+    # It fails as a full disk does, with an OperationalError.
+    registry.run("CREATE TRIGGER full BEFORE UPDATE ON notify_targets BEGIN SELECT abs(-9223372036854775808); END")
+    post.after()
+    post.trouble = "the trainer cannot write"
+    for _ in range(4):
+        post.after(600)
+    assert notices.target(registry, 1).waiting == 1
+    registry.run("DROP TRIGGER full")
+    post.after(600)
+    assert titles(webhook) == ["pond: drift: +9 dB at 4-6 kHz", "Soundpost: the trainer cannot write"]
+    assert notices.target(registry, 1).waiting == 0
 
 
 def test_the_commands_never_show_a_url(registry, tmp_path, monkeypatch):

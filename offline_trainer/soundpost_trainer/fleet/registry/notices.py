@@ -157,7 +157,8 @@ def remove_target(registry: Registry, number: int) -> Target:
 
 
 def note_sent(registry: Registry, number: int, through: int) -> None:
-    registry.update("notify_targets", {"id": number}, sent_through=through, last_sent=time.time(), failure=None)
+    sql = "UPDATE notify_targets SET sent_through = max(sent_through, ?), last_sent = ?, failure = NULL WHERE id = ?"
+    registry.run(sql, through, time.time(), number)
 
 
 def note_failure(registry: Registry, number: int, failure: str) -> None:

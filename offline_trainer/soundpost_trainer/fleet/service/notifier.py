@@ -5,13 +5,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Final
 
 from soundpost.errors import SoundpostError
 from soundpost_trainer.fleet.registry import notices, sensors
 from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.service import messenger
 
 log = logging.getLogger(__name__)
@@ -35,13 +36,21 @@ class _Pace:
     retry: float = 0.0
     failures: int = 0
     sending: threading.Thread | None = None
+    sent_through: int = 0
+    """The last notice that it got, which a full disk may have kept from the registry."""
+    trouble_at: float = 0.0
+    """When it may next be told that the trainer cannot store."""
 
 
 class Notifier:
     def __init__(
-        self, registry: Registry, outage: Callable[[], str | None], clock: Callable[[], float] = time.monotonic
+        self,
+        registry: Registry,
+        outage: Callable[[], str | None],
+        trouble: Callable[[], str | None],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._registry, self._outage, self._clock = registry, outage, clock
+        self._registry, self._outage, self._trouble, self._clock = registry, outage, trouble, clock
         self._paces: dict[int, _Pace] = {}
         self._gone_since: dict[str, float] = {}
         self._watch_at = 0.0
@@ -50,12 +59,16 @@ class Notifier:
         now = self._clock()
         if now >= self._watch_at and notices.targets(self._registry):
             self._watch_at = now + _WATCH_S
-            self._watch(now)
+            with suppress(sqlite3.OperationalError):  # The disk is full, which `trouble` tells.
+                self._watch(now)
         for target in notices.targets(self._registry):
             pace = self._paces.setdefault(target.id, _Pace())
-            due = now >= max(pace.retry, pace.rested[bool(target.urgent)] - (BURST - 1) * GAP_S)
-            if target.waiting and due and not (pace.sending and pace.sending.is_alive()):
-                pace.sending = threading.Thread(target=self._send, args=(target, pace), name="notify", daemon=True)
+            trouble = self._trouble() if now >= pace.trouble_at else None
+            due = now >= max(pace.retry, pace.rested[bool(target.urgent or trouble)] - (BURST - 1) * GAP_S)
+            if (target.waiting or trouble) and due and not (pace.sending and pace.sending.is_alive()):
+                pace.sending = threading.Thread(
+                    target=self._send, args=(target, pace, trouble), name="notify", daemon=True
+                )
                 pace.sending.start()
 
     def wait(self, timeout_s: float) -> None:
@@ -85,41 +98,46 @@ class Notifier:
                     text = "is back online" if name else "the trainer has its broker again"
                     notices.add(registry, name or None, "recovery", text, at=time.time())
 
-    def _send(self, target: notices.Target, pace: _Pace) -> None:
-        sent = False
+    def _send(self, target: notices.Target, pace: _Pace, trouble: str | None) -> None:
+        done = False
         try:
-            sent = self._try(target)
-        except sqlite3.OperationalError:
-            pass  # A full disk, which the service reports. A message that is not marked as sent is sent again.
+            with suppress(sqlite3.OperationalError):
+                done = self._try(target, pace, trouble)
         finally:
             self._registry.close()
-            if sent:
-                urgent = bool(target.urgent)
-                pace.rested[urgent], pace.failures = max(pace.rested[urgent], self._clock()) + GAP_S, 0
+            if done:
+                pace.failures = 0
             else:
                 pace.retry = self._clock() + min(RETRY_S * 2**pace.failures, _LONGEST_RETRY_S)
                 pace.failures += 1
 
-    def _try(self, target: notices.Target) -> bool:
-        registry = self._registry
-        url, waiting = notices.url_of(registry, target.id), notices.waiting(registry, target.id)
-        if not (url and waiting):
-            return False
-        try:
-            messenger.send(url, messenger.compose(waiting, registry.fact(notices.ADDRESS_FACT) or ""))
-        except SoundpostError as error:
-            if str(error) != target.failure:
-                log.warning("cannot notify %s, and will keep trying: %s", target.title, error)
-                notices.note_failure(registry, target.id, str(error))
-            return False
-        notices.note_sent(registry, target.id, waiting[-1].id)
+    def _try(self, target: notices.Target, pace: _Pace, trouble: str | None) -> bool:
+        registry, now = self._registry, self._clock()
+        waiting = [notice for notice in notices.waiting(registry, target.id) if notice.id > pace.sent_through]
+        if trouble:  # No notice can be stored, of this or of anything else.
+            waiting.append(notices.Notice(0, None, time.time(), "sensor fault", trouble, "", "/"))
+        if waiting and (url := notices.url_of(registry, target.id)):
+            try:
+                messenger.send(url, messenger.compose(waiting, registry.fact(notices.ADDRESS_FACT) or ""))
+            except SoundpostError as error:
+                if str(error) != target.failure:
+                    log.warning("cannot notify %s, and will keep trying: %s", target.title, error)
+                    notices.note_failure(registry, target.id, str(error))
+                return False
+            urgent = bool(target.urgent or trouble)
+            pace.rested[urgent] = max(pace.rested[urgent], now) + GAP_S
+            pace.sent_through = max(pace.sent_through, *(notice.id for notice in waiting))
+            pace.trouble_at = now + DAY_S if trouble else pace.trouble_at
+        notices.note_sent(registry, target.id, pace.sent_through)
         return True
 
 
 @contextmanager
-def notifying(registry: Registry, outage: Callable[[], str | None]) -> Iterator[None]:
-    """`outage` tells why the trainer cannot reach its broker, when it cannot."""
-    notifier, stop = Notifier(registry, outage), threading.Event()
+def notifying(
+    registry: Registry, outage: Callable[[], str | None], trouble: Callable[[], str | None] = lambda: None
+) -> Iterator[None]:
+    """`outage` tells why the trainer cannot reach its broker, when it cannot, and `trouble` why it cannot store."""
+    notifier, stop = Notifier(registry, outage, trouble), threading.Event()
 
     def run() -> None:
         while not stop.wait(0.5):
