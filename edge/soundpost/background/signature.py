@@ -3,16 +3,17 @@
 Shapes: a signature is (SIZE,). A norm's arrays are too, or (states, SIZE) where several are stacked.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Final, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from soundpost.arrays import Floats, Rows
 from soundpost.features import layout
+from soundpost.native.library import CompiledFunction, load
 
 WINDOW_S: Final = 30
 STEP_S: Final = 10
@@ -36,20 +37,19 @@ GAIN_DB: Final = 3.0
 _LEAST_SPREAD = np.r_[[0.6] * LEVELS.stop, [0.15] * (TONE.start - LEVELS.stop), [0.6] * _B].astype(np.float32)
 _JITTER_SHARE = 0.7
 """Training audio understates how far a state varies. How its seconds differ from each other tells what to expect."""
-_FALL = np.full(SIZE, -0.7, np.float32)
+FALL = np.full(SIZE, -0.7, np.float32)
 """Lulls are commoner than faults that take sound away. A sound that stops recurring is no news, and any loud event
 can mask a texture."""
-_FALL[RECURRING] = _FALL[TONALITY] = _FALL[FLUX] = 0
-_STRENGTHS = 0.5, 1.25
+FALL[RECURRING] = FALL[TONALITY] = FALL[FLUX] = 0
+STRENGTHS = 0.5, 1.25
 """A change is the same one from half its size until it has grown by a quarter, and clearly worse after that."""
 _SHAPE_ERROR = 0.1
-_COUNTED = 4
+COUNTED: Final = 4
 """The columns that make the surprise: a tone in one band lifts its floor, power and beat, and a neighbour."""
-_TONE_JITTER = 0.6
-_NEIGHBOURS = np.clip(np.add.outer([-2, 2], np.arange(_B)), 0, _B - 1)
-_LOW, _MIDDLE = 2, 12
-"""Ranks among a window's seconds. Events only add sound, and even a run of them leaves three seconds alone."""
-_COLUMNS: NDArray[np.intp] = np.r_[layout.FLOOR, layout.POWER, layout.PEAK, layout.PEAK, layout.TONALITY, layout.FLUX]
+TONE_JITTER: Final = 0.6
+LOW_RANK, MIDDLE_RANK = 2, 12
+"""Among a window's seconds. Events only add sound, and even a run of them leaves three seconds alone."""
+KERNELS: Final = "soundpost.background.kernels.entries"
 
 
 class Window(NamedTuple):
@@ -59,33 +59,26 @@ class Window(NamedTuple):
 
 
 def window_of(rows: Rows) -> Window:
-    """(..., WINDOW_S, WIDTH) gives (..., SIZE) twice."""
-    x: Rows = rows.take(_COLUMNS, axis=-1)
-    for part, lags in (slice(BEAT.start, RECURRING.stop), (1, 1)), (RECURRING, (BEAT_S, 2 * BEAT_S)):
-        for lag in lags:  # A running maximum, whose reach each lag extends.
-            levels = x[..., part]
-            np.maximum(levels[..., lag:, :], levels[..., :-lag, :].copy(), out=levels[..., lag:, :])
-    x[..., : BEAT_S - 1, BEAT] = x[..., BEAT_S - 1 : BEAT_S, BEAT]
-    x[..., : PAUSE_S - 1, RECURRING] = x[..., -(PAUSE_S - 1) :, RECURRING]
-    x.sort(axis=-2)
-    low = x[..., _LOW, :] * layout.STEP[_COLUMNS]
-    return with_tones(low, x[..., _MIDDLE, :] * layout.STEP[_COLUMNS] - low)
-
-
-def with_tones(signature: Floats, jitter: Floats) -> Window:
-    """From all columns before TONE."""
-    floor = signature[..., FLOOR]
-    tones = floor - (floor.take(_NEIGHBOURS[0], axis=-1) + floor.take(_NEIGHBOURS[1], axis=-1)) / 2
-    return Window(
-        np.concatenate([signature, tones], axis=-1),
-        np.concatenate([jitter, jitter[..., FLOOR] * _TONE_JITTER], axis=-1),
-    )
+    """Of (WINDOW_S, WIDTH)."""
+    signatures, jitters = windows_of(rows)
+    return Window(signatures[0], jitters[0])
 
 
 def windows_of(rows: Rows) -> Window:
     """One for each step through these rows. Too few for one are repeated."""
-    starts = np.arange(0, max(len(rows) - WINDOW_S, 0) + 1, STEP_S)
-    return window_of(rows.take(starts[:, None] + np.arange(WINDOW_S), axis=0, mode="wrap"))
+    if len(rows) < WINDOW_S:
+        rows = rows.take(np.arange(WINDOW_S), axis=0, mode="wrap")
+    count = (len(rows) - WINDOW_S) // STEP_S + 1
+    windows = Window(np.empty((count, SIZE), np.float32), np.empty((count, SIZE), np.float32))
+    load(KERNELS)["windows"](np.ascontiguousarray(rows).reshape(len(rows), layout.WIDTH), count, *windows)
+    return windows
+
+
+def with_tones(signature: Floats, jitter: Floats) -> Window:
+    """From all columns before TONE."""
+    window = Window(*(np.pad(part.astype(np.float32), (0, SIZE - len(part))) for part in (signature, jitter)))
+    load(KERNELS)["tones"](*window)
+    return window
 
 
 class Norm(Struct, frozen=True, dict=True, eq=False):
@@ -134,30 +127,31 @@ class Norm(Struct, frozen=True, dict=True, eq=False):
         return float(np.clip(1.5 * self.jitter[POWER].mean(), 1, 3))
 
     @cached_property
-    def _direction(self) -> Floats | None:
-        if not self.change.any():
-            return None
+    def level_db(self) -> float:
+        """The mean over the bands."""
+        return float(self.mean[POWER].mean())
+
+    @cached_property
+    def _compare(self) -> CompiledFunction:
         weighted = self.change / self.spread**2
-        direction: Floats = weighted / ((weighted * self.change).sum(axis=-1, keepdims=True) + 1e-9)
-        return direction
+        direction = weighted / ((weighted * self.change).sum(axis=-1, keepdims=True) + 1e-9)
+        terms = np.concatenate([self.mean, self.spread, self.change, direction], axis=-1, dtype=np.float32)
+        return load(KERNELS)["compare"].bind(terms, self.mean.size // SIZE)
 
     def deviations(self, signature: Floats) -> Floats:
-        """Of each column, in spreads. Either the norm or the signature may be several."""
-        residual = without_gain(signature - self.mean)
-        if self._direction is not None:
-            strength = 1 + (residual * self._direction).sum(axis=-1, keepdims=True)
-            residual -= (np.clip(strength, *_STRENGTHS) - 1) * self.change
-        z: Floats = residual / self.spread
-        return z
+        """Of each column, in spreads. The norm may be several, or the signature, or both with a shape (n, 1, SIZE)."""
+        return self._compared(signature, SIZE)
 
     def surprise(self, signature: Floats) -> Floats:
         """The RMS of the largest deviations, (..., 2): without the RECURRING columns, and with them."""
-        z = self.deviations(signature)
-        both = np.repeat((np.maximum(z, z * _FALL) ** 2)[..., None, :], 2, axis=-2)
-        both[..., 0, RECURRING] = 0
-        both.sort()
-        surprise: Floats = np.sqrt(both[..., -_COUNTED:].sum(axis=-1) / _COUNTED)
-        return surprise
+        return self._compared(signature, 2)
+
+    def _compared(self, signature: Floats, columns: int) -> Floats:
+        heard = signature.shape[: -self.mean.ndim]
+        count = math.prod(heard)
+        out = np.empty((*heard, *self.mean.shape[:-1], columns), np.float32)
+        self._compare(np.ascontiguousarray(signature, np.float32).reshape(count, SIZE), count, columns == SIZE, out)
+        return out
 
     def log_likelihood(self, signature: Floats) -> Floats:
         """Up to a constant. It tells which of two states that both explain a signature is the likelier."""
@@ -167,9 +161,8 @@ class Norm(Struct, frozen=True, dict=True, eq=False):
 
 def without_gain(change: Floats) -> Floats:
     """A change of signatures, less what all bands have in common as far as that is mere sway."""
-    gain = np.partition(change[..., POWER], _B // 2)[..., _B // 2, None]
-    residual = change.copy()
-    residual[..., LEVELS] -= np.minimum(np.maximum(gain, -GAIN_DB), GAIN_DB)
+    residual = np.array(change, np.float32, order="C")
+    load(KERNELS)["without_gain"](residual, residual.size // SIZE)
     return residual
 
 

@@ -5,8 +5,9 @@ from collections import deque
 import numpy as np
 
 from soundpost.arrays import Floats
+from soundpost.native.library import load
 
-_GRID = 96
+_KERNELS = "soundpost.drift.kernels.densities"
 
 
 def total_variation(a: Floats, b: Floats, *, least_bandwidth: float = 0.0) -> float:
@@ -14,19 +15,11 @@ def total_variation(a: Floats, b: Floats, *, least_bandwidth: float = 0.0) -> fl
 
     Bandwidths follow Scott's rule. The grid reaches past both samples, so that no mass is cut off.
     """
-    low, high = min(a.min(), b.min()), max(a.max(), b.max())
-    if low == high:
-        return 0.0
-    # A kernel narrower than the grid's step would fall between its points.
-    least = max(least_bandwidth, (high - low) / _GRID)
-    widths = [max(x.std() * len(x) ** -0.2, least) for x in (a, b)]
-    grid = np.linspace(low - 3 * max(widths), high + 3 * max(widths), _GRID, dtype=np.float32)
-    masses = []
-    for x, width in zip((a, b), widths, strict=True):
-        z = (grid - x.astype(np.float32)[:, None]) / np.float32(width)
-        density = np.exp(np.maximum(z * z * -0.5, -40)).sum(axis=0)
-        masses.append(density / density.sum())
-    return min(float(np.abs(masses[0] - masses[1]).sum() / 2), 1.0)
+    a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
+    if not (a.size and b.size):
+        raise ValueError("an empty sample has no density")
+    distance: float = load(_KERNELS)["total_variation"](a, a.size, b, b.size, least_bandwidth)
+    return distance
 
 
 class KD3:

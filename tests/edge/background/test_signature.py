@@ -33,3 +33,34 @@ def test_stacked_norms_give_what_each_gives_alone():
     norms = [quiet, running, s.Norm.of(room(90, "pump", "squeal")).against(running)]
     heard = s.window_of(room(30, "pump", "squeal", last_db=-2)).signature
     np.testing.assert_allclose(s.Norm.stack(norms).surprise(heard), [norm.surprise(heard) for norm in norms], rtol=1e-5)
+
+
+def test_each_step_through_the_rows_has_its_window_and_too_few_are_repeated():
+    rows = np.random.default_rng(0).integers(-3000, 0, (59, layout.WIDTH), np.int16)
+    signatures, jitters = s.windows_of(rows)
+    assert len(signatures) == 3
+    ordered = np.sort(layout.decode(rows[20:50]), axis=0)
+    floor = np.pad(ordered[2, layout.FLOOR], 2, "edge")
+    np.testing.assert_allclose(signatures[2, s.TONALITY], ordered[2, layout.TONALITY])
+    np.testing.assert_allclose(signatures[2, s.TONE], floor[2:-2] - (floor[:-4] + floor[4:]) / 2, atol=1e-5)
+    np.testing.assert_allclose(jitters[2, s.POWER], (ordered[12] - ordered[2])[layout.POWER])
+    np.testing.assert_array_equal(s.windows_of(rows[:15]), s.windows_of(np.tile(rows[:15], (2, 1))))
+
+
+@pytest.mark.parametrize("case", range(6))
+def test_deviations_and_surprises_are_those_of_the_plain_formulas(case):
+    rng = np.random.default_rng(case)
+    mean, change = rng.normal(0, 4, (2, 3, s.SIZE)) * [[[1]], [[case % 2]]]
+    norms = s.Norm(mean, *rng.random((2, 3, s.SIZE)), change)
+    heard = rng.normal(case - 3, 4, (5, 1, s.SIZE)) + rng.uniform(-1, 1, (5, 1, 1)) * change[0]
+
+    residual = heard - mean
+    residual[..., s.LEVELS] -= np.sort(residual[..., s.POWER])[..., 16:17].clip(-s.GAIN_DB, s.GAIN_DB)
+    np.testing.assert_allclose(s.without_gain(heard - mean), residual, atol=1e-5)
+    weighted = change / norms.spread**2
+    strength = 1 + np.vecdot(residual, weighted) / (np.vecdot(change, weighted) + 1e-9)
+    z = (residual - (strength.clip(*s.STRENGTHS) - 1)[..., None] * change) / norms.spread
+    np.testing.assert_allclose(norms.deviations(heard), z, atol=1e-4)
+    sizes = np.maximum(z, z * s.FALL) ** 2
+    expected = [np.sort(x)[..., -s.COUNTED :].mean(axis=-1) ** 0.5 for x in (np.delete(sizes, s.RECURRING, -1), sizes)]
+    np.testing.assert_allclose(norms.surprise(heard), np.stack(expected, axis=-1), rtol=1e-4)

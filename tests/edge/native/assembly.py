@@ -8,9 +8,8 @@ import tempfile
 from soundpost.native.compiled import decode
 from soundpost.native.library import compiled
 
-FEATURES, DETECTOR, AUDIO = (
-    f"soundpost.{module}" for module in ("features.kernels.second", "detection.kernels.second", "audio.kernels.entries")
-)
+FEATURES, DETECTOR, AUDIO = "features.kernels.second", "detection.kernels.second", "audio.kernels.entries"
+SOUNDS, BACKGROUND, DRIFT = "sounds.kernels.entries", "background.kernels.entries", "drift.kernels.densities"
 # For each loop, on x86 and then on ARM: a pattern, and how often one pass holds it.
 LOOPS = {
     FEATURES: {
@@ -29,15 +28,26 @@ LOOPS = {
         "quantising": [(r"vcvttps2dq\s.*%[yz]mm", 1), (r"fcvtzs\s+v\d+\.4s", 2)],
         "extremes": [(r"vp(?:max|min)sw\s.*%[yz]mm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
         "mixing": [(r"vp(?:mulld|maddwd)\s.*%[yz]mm", 4), (r"\b(?:smull2?|mul)\s+v\d+\.4s", 8)],
+        "gain": [(r"vsubps\s.*%[yz]mm", 1), (r"fsub\s+v\d+\.4s", 2)],
+        "start-up": [(r"vcvtdq2ps\s.*%[yz]mm", 1), (r"scvtf\s+v\d+\.4s", 4)],
         "decimation": [(r"(?:vpmaddwd|vpdpwssd)\s.*%[yz]mm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
     },
+    SOUNDS: {
+        "embedding": [(r"vfmadd\w+ps\s.*%[yz]mm", 4), (r"fmla\s+v\d+\.4s", 8)],
+        "neighbours": [(r"vsubps\s.*%[yz]mm", 1), (r"fsub\s+v\d+\.4s", 2)],
+    },
+    BACKGROUND: {
+        "ranks": [(r"vpminsw\s.*%[yz]mm", 1), (r"\bsmin\s+v\d+\.8h", 4)],
+        "deviations": [(r"vdivps\s.*%[yz]mm", 1), (r"fdiv\s+v\d+\.4s", 1)],
+    },
+    DRIFT: {"densities": [(r"vf(?:n?madd|n?msub)\w+ps\s.*%[yz]mm", 5), (r"fml[as]\s+v\d+\.4s", 10)]},
 }
 
 
 def straight_runs(module):
     """Its disassembly, cut at each jump."""
     with tempfile.NamedTemporaryFile() as file:
-        file.write(decode(compiled(module)).code)
+        file.write(decode(compiled(f"soundpost.{module}")).code)
         file.flush()
         text = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", file.name], text=True)
     return re.split(r"\t(?:j\w+|b|b\.\w+|[ct]bn?z)\s", text)

@@ -1,0 +1,1 @@
+"""What the tracker computes every second and every ten, compiled."""

@@ -1,0 +1,1 @@
+"""KD3's distance, compiled."""
