@@ -140,14 +140,12 @@ class Pipeline:
 
     def _stamped(self, detections: list[Detection]) -> list[Result]:
         """Gives each second its state, and tells the history which of them stood out."""
-        results: list[Result] = []
         for one in detections:
             if isinstance(one, Second):
                 if one.foreground:
                     self._tracker.history.mark_event(self._tracker.now - (self.t - 1 - one.t))
                 one.state = self._monitor.in_force
-            results.append(one)
-        return results
+        return [*detections]
 
     def _is_taught(self, rows: Rows, background_db: Floats) -> bool:
         model = self._model

@@ -1,8 +1,6 @@
 """The latest rows of each state, however long ago it was in force."""
 
-from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
 from typing import Final
 
 import numpy as np
@@ -13,6 +11,7 @@ from soundpost.features import layout
 KEPT_S: Final = (360, 240, 60, 60, 60, 60)
 """For the state that was heard last, the one before, and so on."""
 _SLACK_S = 120
+_NO_ROW = np.empty(0, np.int16)
 
 
 @dataclass(slots=True)
@@ -34,16 +33,19 @@ class History:
             self.prune()
 
     def prune(self) -> None:
-        states = dict.fromkeys(second.state for second in reversed(self.seconds))
-        room, kept = Counter(dict(zip(states, KEPT_S, strict=False))), []
+        room: dict[str, int] = {}
+        kept, shares = [], iter(KEPT_S)
         for second in reversed(self.seconds):
-            if room[second.state] > 0:
-                room[second.state] -= 1
+            if (left := room.get(second.state)) is None:
+                left = next(shares, 0)
+            room[second.state] = left - 1
+            if left > 0:
                 kept.append(second)
         self.seconds = kept[::-1]
 
     def latest(self, state: str, most: int) -> list[HeardSecond]:
-        return list(islice((second for second in reversed(self.seconds) if second.state == state), most))[::-1]
+        found = [second for second in self.seconds[-most:] if second.state == state]
+        return found if len(found) == most else [second for second in self.seconds if second.state == state][-most:]
 
     def take_after(self, at: int) -> list[HeardSecond]:
         """Removes and gives the seconds later than `at`."""
@@ -58,4 +60,4 @@ class History:
 
 
 def rows_of(seconds: list[HeardSecond]) -> Rows:
-    return np.array([second.row for second in seconds], np.int16).reshape(-1, layout.WIDTH)
+    return np.concatenate([_NO_ROW, *[second.row for second in seconds]]).reshape(-1, layout.WIDTH)

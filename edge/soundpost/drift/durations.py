@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, Protocol
 
 from soundpost.background.bank import Bank, KnownState
-from soundpost.background.signature import POWER
 from soundpost.background.states import Durations
 
 KEPT: Final = 12
@@ -100,7 +99,7 @@ class Timers:
                     times = timer.stays_s if timer.present else timer.absences_s
                     times[:] = [*times, at - timer.since][-KEPT:]
                 timer.since, timer.present, timer.whole, timer.alerted = at, present, True, False
-        quietest = min(states, key=lambda known: float(known.norm.mean[POWER].mean()))
+        quietest = min(states, key=lambda known: known.norm.level_db)
         timed = [known for known in states if known.usual and current.usual]
         lates = [self._late(known, learned=bank.is_steady(known), quietest=known is quietest) for known in timed]
         self._due = [(self.timers[late.state.id].since + late.limit_s, late) for late in lates if late]
