@@ -19,7 +19,7 @@ from soundpost_trainer.commands.fleet_options import (
     read_offered_file,
     say,
 )
-from soundpost_trainer.fleet.registry import taggers, versions
+from soundpost_trainer.fleet.registry import sensors, taggers, versions
 from soundpost_trainer.tagger_file import is_tagger
 
 app = new_app()
@@ -40,6 +40,8 @@ def publish(
     if is_tagger(data) and not trial:
         raise SoundpostError("a tagger always has a trial, which fails only if it does not run")
     registry = open_or_create(data_dir)
+    if not sensors.find(registry, sensor):
+        say(f"{sensor} is a new name here: it gets this when it first connects. If that is a slip, `fleet forget` it.")
     if is_tagger(data):
         tagger = taggers.publish(registry, sensor, data, name=file.name)
         print(f"{sensor}: tagger {tagger.version} (sha256 {tagger.sha256})")

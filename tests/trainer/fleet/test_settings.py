@@ -114,6 +114,18 @@ def test_a_rule_that_would_cancel_a_released_sensors_no_clip_is_refused(registry
     settings.change(registry, "pond", rules=RemoteRules(always_notify=("dog",)))
 
 
+def test_a_rule_that_was_set_before_a_released_sensor_was_heard_waits_for_its_upgrade(registry):
+    def sent():
+        return settings.to_send(registry, sensors.get(registry, "pond"), ())
+
+    sensors.add(registry, "pond")
+    settings.change(registry, "pond", sensitivity=0.7, rules=RemoteRules(always_notify=("dog",)))
+    tell(registry, Voice().state(revision=1, settings_version=1))
+    assert (sent().version, sent().sensitivity, sent().rules) == (2, 0.7, None)
+    tell(registry, Voice().state(settings_version=2))
+    assert (sent().version, sent().rules) == (3, RemoteRules(always_notify=("dog",)))
+
+
 def test_a_failed_tagger_gives_way_to_the_last_that_worked_unless_that_was_taken_back(registry):
     def offered_after(name, status):
         tagger = taggers.publish(registry, "pond", name.encode(), name=name)

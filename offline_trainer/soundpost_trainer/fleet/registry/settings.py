@@ -189,6 +189,8 @@ def _message(sensor: Sensor, state: State | None, key_changes: Sequence[KeyChang
         return replace(settings, states=own.states or UNSET, tagger=own.tagger or UNSET)
     # Exactly the keys of revision 1, which every sensor can verify.
     lists = {key: labels for key, labels in to_builtins(own.rules or {}).items() if key in _LISTS}
+    if state and "no_clip" not in lists:  # Set before it was heard. They would cancel its config's `no_clip`.
+        lists = {}
     return replace(settings, rules=msgspec.convert(dict.fromkeys(_LISTS, ()) | lists, RemoteRules) if lists else None)
 
 
