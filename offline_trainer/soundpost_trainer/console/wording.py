@@ -90,7 +90,7 @@ _KIND: Final = {
 CHANGE: Final[dict[ChangeStatus, Badge]] = {
     "collecting": Badge("Collecting evidence", "wave", "info"),
     "queued": Badge("Being applied", "clock", "info"),
-    "waiting": ATTENTION["waiting"],
+    "waiting": Badge("Waiting for a model", "clock", "info"),
     "held": Badge("Held for review", "eye", "warn"),
     "applied": Badge("In the model", "check", "good"),
     "undone": Badge("Undone", "undo"),
@@ -154,6 +154,8 @@ def why(summary: SensorSummary, attention: Attention) -> str:
             return f"{counted(summary.to_review, 'change')} for you to judge."
         case "awaiting review":
             return "It still runs a model with a change that it has not heard was accepted."
+        case "waiting" if state and state.enrolling:
+            return "A drift waits for its first model. You can judge that drift now."
         case "waiting":
             return "Its evidence waits for a model that the trainer does not hold."
         case "drifting":

@@ -86,6 +86,8 @@ def propose(
 
 def title(change: Change) -> str:
     """Names it in a sentence."""
+    if change.kind == "enrolment":
+        return f"the first model (change {change.id})"
     words = change.details.get("fault_name") or change.summary
     return f"“{words}” (change {change.id})" if words else f"{change.kind} {change.id}"
 
