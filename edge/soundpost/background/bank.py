@@ -62,6 +62,10 @@ class KnownState:
         return self.active or self.usual
 
     @property
+    def frequent(self) -> bool:
+        return self.trained.frequent if self.trained else self.standing == "normal"
+
+    @property
     def weight(self) -> int:
         return self.windows + TRAINED_WINDOWS * (self.trained is not None)
 

@@ -16,6 +16,7 @@ from soundpost.features.rows import thin
 
 MOST_STATES: Final = 48
 SAMPLE_S: Final = 60
+FREQUENT_VISITS: Final = 3
 
 
 class Calibration(Struct, frozen=True, eq=False):
@@ -50,6 +51,11 @@ class State(Struct, frozen=True, dict=True, eq=False):
     def __post_init__(self) -> None:
         if self.profile.shape != (len(Q), layout.WIDTH) or self.rows.shape[1:] != (layout.WIDTH,):
             raise ValueError("a state does not fit the features")
+
+    @property
+    def frequent(self) -> bool:
+        """Training heard it come and go, again and again."""
+        return not self.fault and self.visits >= FREQUENT_VISITS
 
     @cached_property
     def fingerprint(self) -> str:

@@ -17,6 +17,8 @@ _CLEARLY = 1.0
 """In log-likelihood for each band. States that lie closer are told apart by their signatures."""
 _FITS, _FAR = 2.0, 3.0
 """In spreads."""
+_CLOSELY = 1.5
+"""The mean square deviation of a second that is typical of its state."""
 _STEP = layout.STEP[layout.POWER]
 
 
@@ -30,6 +32,8 @@ class SwitchFilter:
         spread = np.maximum(np.sqrt(jitter**2 + norms.variance[:, POWER]), _LEAST_SPREAD_DB)
         self._mean, self._scale = (norms.mean[:, POWER] + jitter) / _STEP, _STEP / spread
         self._cost = np.log(spread).mean(axis=1)
+        self._level = self._mean.mean(axis=1)
+        self._frequent = np.array([known.frequent for known in states])
         self._weights = np.full(layout.BANDS, 0.5 / layout.BANDS, np.float32)
         self.votes = 0
         self.settling = False
@@ -49,6 +53,8 @@ class SwitchFilter:
             return None
         # A fault spoils some bands of a state, by adding to them, and the state must still be recognised.
         fits = ((np.abs(z) < _FITS).sum(axis=1) >= layout.BANDS // 2) & ((z < -_FAR).sum(axis=1) <= layout.BANDS // 10)
+        # An event can pass for a louder state in that way, so one that seldom comes must fit in all its bands.
+        fits &= self._frequent | (self._level <= self._level[here]) | ((z * z).mean(axis=1) < _CLOSELY)
         others = [n for n, cost in enumerate(costs) if fits[n] and cost < costs[here] - _CLEARLY]
         # A machine that spins up is louder than the state before it, and nowhere louder than the one to come.
         self.settling = bool(others or ((z > _FAR).sum(axis=1) < min((z[here] > _FAR).sum() // 2, 8)).any())

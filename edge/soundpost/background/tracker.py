@@ -138,10 +138,11 @@ class Tracker:
         surprises[here] /= current.doubt
         sizes = surprises[:, 1].tolist()
         explaining = [n for n, size in enumerate(sizes) if size < EXPLAINED]
-        # A fault may lie within the bounds of a wide state, and then the likelier of the two counts.
-        if any(states[n].standing == "fault" for n in explaining):
+        # A fault or a drift may lie within the bounds of a wide state, and then the likelier of the two counts.
+        if any(states[n].standing == "fault" or states[n].active for n in explaining):
             likelihoods = self.bank.norms.log_likelihood(window.signature)
-            explaining = [max(explaining, key=lambda n: likelihoods[n])]
+            awaited = [n for n in explaining if states[n].accepted or states[n].standing == "fault"]
+            explaining = [max(awaited, key=lambda n: likelihoods[n])]
             if not states[explaining[0]].accepted:
                 return np.full(2, np.inf)
         explaining = [n for n in explaining if states[n].accepted]
@@ -153,12 +154,20 @@ class Tracker:
             self._adopt(states[best], seconds)
             if sizes[here] >= EXPLAINED:
                 self.enter(states[best], seconds[-2 * STEP_S :])
+        if any(second.event for second in seconds[-5:]) and self._outlasts(states[best]):
+            return np.full(2, np.inf)
         states[best].last_heard = self.now
         self.bank.learn(states[best], window)
-        # An event that goes on and on, though the state explains it, is one of that state's sways.
-        if any(second.event for second in seconds[-5:]):
-            lasting = self.history.latest(states[best].id, LASTING_S)
-            if sum(second.event for second in lasting) >= 0.9 * LASTING_S:
-                self.enter(states[best], lasting)
         explained: Floats = surprises[best]
         return explained
+
+    def _outlasts(self, state: KnownState) -> bool:
+        """Whether an event has gone on for so long that it is a change, however wide the state that explains it."""
+        seconds = self.history.latest(state.id, 2 * LASTING_S)
+        if sum(second.event for second in seconds[-LASTING_S:]) < 0.9 * LASTING_S:
+            return False
+        if state.usual and self.bank.is_steady(state) and len(seconds) == 2 * LASTING_S:
+            return True
+        # It is a restless place's sway, or stands out only from the model's old sample.
+        self.enter(state, seconds[-LASTING_S:])
+        return False

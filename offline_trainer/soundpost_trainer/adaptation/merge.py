@@ -25,7 +25,6 @@ from soundpost_trainer.training.states import fit_state
 LEAST_CLEAN_S: Final = 30
 LEAST_MERGED_S: Final = 50
 """Anything briefer may have been a long event. It can still be called a fault."""
-ROUTINE_VISITS: Final = 3
 
 
 def merge_evidence(model: Model, rows: Rows, *, scene: str | None = None) -> Candidate:
@@ -64,7 +63,7 @@ def is_known_fault(model: Model, rows: Rows) -> bool:
 def is_routine(model: Model, rows: Rows) -> bool:
     """Whether the model's training heard this sound come and go, again and again."""
     state = state_of(model, rows)
-    return state is not None and not state.fault and state.visits >= ROUTINE_VISITS
+    return state is not None and state.frequent
 
 
 def same_sound(a: Rows, b: Rows, model: Model | None = None) -> bool:

@@ -5,9 +5,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from soundpost.drift import watch
 from soundpost.features.layout import RATE
+from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, EventEnd, Evidence
 from soundpost_trainer.adaptation.merge import merge_evidence
@@ -133,3 +135,11 @@ def test_a_merge_ends_the_episode_and_undoing_it_reopens_it_without_new_evidence
         assert pipeline.drift_active == active
         assert not only(Drift | Evidence, pipeline.update_rows(rows[300:]))
         assert pipeline.drift_active == active
+
+
+def test_an_event_that_goes_on_is_a_drift_even_where_the_state_is_wide_enough_for_it():
+    site = trained_model().site
+    wide = [replace(state, norm=replace(state.norm, variance=state.norm.variance + 100)) for state in site.states]
+    pipeline = Pipeline(Model(site=replace(site, states=tuple(wide))))
+    assert len(only(Drift, pipeline.update_rows(heard(900, seed=1, hum_from_s=300)[0]))) == 1
+    assert pipeline.drift_active

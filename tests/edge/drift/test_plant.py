@@ -7,8 +7,8 @@ from soundpost.drift.durations import LEAST_CYCLES
 from soundpost.pipeline import Pipeline
 from soundpost.protocol.settings import StateSettings
 from soundpost.results import Drift, EventStart, Second
-from soundpost_trainer.adaptation.merge import keep_alerting
-from tests.support.plant import cycles, pump_model, room
+from soundpost_trainer.adaptation.merge import keep_alerting, merge_evidence
+from tests.support.plant import cycles, pump_model, room, room_model
 from tests.support.sites import only, replay
 
 
@@ -102,3 +102,9 @@ def test_what_the_operator_set_on_the_first_day_holds_under_the_first_model_and_
     (drift,) = only(Drift, second.update_rows(np.vstack([room(120), room(900, "pump")])))
     assert drift.change.startswith('"pump running" has lasted for over 10 min')
     assert (second.in_force.id, second.in_force.was) == (running().id, (before,))
+
+
+def test_an_event_is_no_switch_to_a_rare_state_that_it_only_resembles():
+    model = merge_evidence(room_model(), room(300, "pump")).model
+    assert not only(EventStart, replay(np.vstack([room(200), room(60, "pump"), room(60)]), model))
+    assert only(EventStart, replay(np.vstack([room(200), room(20, "pump", "leak"), room(60)]), model))
