@@ -1,6 +1,7 @@
 """Detection methods side by side: python -m tests.benchmarks.methods SITE... [--weights FILE].
 
 Each SITE folder holds train/ (as `soundpost train` takes it), test.flac, and its labels in truth/test.txt.
+truth/test-own.txt marks the place's own sounds that are as loud as an event. An alert on one of those is counted apart.
 """
 
 import argparse
@@ -9,9 +10,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from msgspec.structs import replace
 
-from soundpost.detection import scorer
-from soundpost.detection.network import read_weights
+from soundpost.detection import events, inputs, scorer
+from soundpost.detection.network import read_weights, shipped_weights
+from soundpost.detection.records import WHOLE_INPUTS
 from soundpost.features import layout
 from soundpost.features.rows import widen
 from soundpost.model.model import Model
@@ -30,6 +33,8 @@ class Site:
         self.models = {weight: Model(site=site, weights=weights) for weight, site in sites.items()}
         self.rows = load_recordings([folder / "test.flac"])[0].rows
         self.labels = np.loadtxt(folder / "truth" / "test.txt", usecols=(0, 1))
+        own = (folder / "truth" / "test-own.txt").read_text().splitlines()
+        self.own = np.array([line.split()[:2] for line in own], float).reshape(-1, 2)
         apart = self.labels[1:, 0] - self.labels[:-1, 1] >= JOINED_S
         self.events = np.column_stack([self.labels[np.r_[True, apart], 0], self.labels[np.r_[apart, True], 1]])
 
@@ -41,9 +46,12 @@ class Site:
         """An alert is right if it starts from 3 s before an event to 1 s after it, and outlasts it by at most 5 s."""
         start, end = np.reshape(alerts, (-1, 2)).T[..., None]
         right = (start >= self.events[:, 0] - 3) & (start <= self.events[:, 1] + 1) & (end <= self.events[:, 1] + 5)
+        own = ((start >= self.own[:, 0] - 2) & (start <= self.own[:, 1] + 1)).any(axis=1)[~right.any(axis=1)]
         covered, hours = self.covered(self.labels), (self.covered(self.events) == 0).sum() / 3600
-        recalls = said[covered >= 0.5].mean(), 1 - said[covered == 0].mean()
-        return *recalls, np.mean(recalls), right.any(axis=0).mean(), (~right.any(axis=1)).sum() / hours
+        balanced = (said[covered >= 0.5].mean() + 1 - said[covered + self.covered(self.own) == 0].mean()) / 2
+        alerted, brief = right.any(axis=0), np.diff(self.events)[:, 0] < 1
+        briefs = alerted[brief].mean() if brief.any() else np.nan
+        return balanced, alerted.mean(), briefs, (~own).sum() / hours, own.sum() / hours
 
 
 def runs(said):
@@ -56,12 +64,21 @@ def level_gate(site):
     return said, runs(said)
 
 
-def detector(*patches, weight=0.5, every_run=False, width=layout.WIDTH, **settings):
+def without(model, values):
+    """Its network no longer sees the inputs that are made from these values of the whole second."""
+    weights = dict(model.weights or shipped_weights())
+    weights["detector.second"] = weights["detector.second"].copy()
+    weights["detector.second"][-WHOLE_INPUTS:][np.isin(inputs.VALUE[-WHOLE_INPUTS:], values)] = 0
+    return replace(model, weights=weights)
+
+
+def detector(*patches, weight=0.5, every_run=False, width=layout.WIDTH, unseen=(), **settings):
     def detect(site):
         with ExitStack() as stack:
             for replaced in patches:
                 stack.enter_context(patch.object(*replaced))
-            results = replay(widen(site.rows[:, :width]), site.models[weight], **settings)
+            model = without(site.models[weight], unseen)
+            results = replay(widen(site.rows[:, :width]), model, **settings)
         alerts = [(event.start, event.end) for event in only(EventEnd, results)]
         return flags(results), runs(flags(results)) if every_run else alerts
 
@@ -76,8 +93,11 @@ METHODS = {
     "PSM": detector(method="psm"),
     "Level gate, 3 dB(A) over the 5-minute median": level_gate,
     "Default, trained, without unlabelled audio": detector(weight=0),
+    "… without P_fg and P_bg": detector(unseen=(inputs.ODDS, inputs.FIT)),
     "… without CREST and ONSET, as in rows of version 1": detector(width=layout.WIDTHS[1]),
     "… with a background that learns events too": detector((scorer, "TRUST", 0)),
+    "… with one that learns no event even at first": detector((scorer, "GROWN_S", 0)),
+    "… joining unlike sounds across a pause": detector((events, "ALIKE", np.inf), (events, "ALIKE_AT_ONCE", np.inf)),
     "… alerting every foreground run": detector(every_run=True),
 }
 
@@ -91,18 +111,18 @@ def main():
     sites = [Site(folder, weights) for folder in args.sites]
 
     def mean(detect):
-        return np.mean([site.score(*detect(site)) for site in sites], axis=0)
+        return np.nanmean([site.score(*detect(site)) for site in sites], axis=0)
 
-    print("| Method | Foreground recall | Background recall | Balanced | Events alerted | False alerts an hour |")
+    print("| Method | Balanced | Events alerted | Those under 1 s | False alerts an hour | Own sounds an hour |")
     print("|---|---|---|---|---|---|")
     for name, detect in list(METHODS.items())[: 2 if args.weights else None]:
-        print("| {} | {:.3f} | {:.3f} | {:.3f} | {:.1%} | {:.1f} |".format(name, *mean(detect)), flush=True)
+        print("| {} | {:.3f} | {:.1%} | {:.1%} | {:.1f} | {:.1f} |".format(name, *mean(detect)), flush=True)
     if args.weights:
         return
     print("\n| `sensitivity` | Trained: events alerted | False an hour | No model: events alerted | False an hour |")
     print("|---|---|---|---|---|")
     for sensitivity in 0, 0.25, 0.5, 0.75, 1:
-        cells = [x for weight in (0.5, None) for x in mean(detector(weight=weight, sensitivity=sensitivity))[3:]]
+        cells = [x for weight in (0.5, None) for x in mean(detector(weight=weight, sensitivity=sensitivity))[[1, 3]]]
         print("| {} | {:.1%} | {:.1f} | {:.1%} | {:.1f} |".format(sensitivity, *cells), flush=True)
 
 
