@@ -11,7 +11,7 @@ from typing import Final, Literal, TypeAlias
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q, spectrum
+from soundpost.background.profile import Q, profile_of, spectrum
 from soundpost.detection.events import EventTracker, Novelty, probability
 from soundpost.detection.network import Weights
 from soundpost.detection.scorer import Scorer
@@ -36,7 +36,9 @@ WITHIN_AFTER_S: Final = 5
 MOST_LAYERS: Final = 3
 _SURE = 20.0
 _RECENT_S = 16
-_ASK_FIRST_S, _ASK_EVERY_S = 10, 2
+_SAME_QUIET_DB, _TAUGHT_OVER_SAME_QUIET = 3.0, 0.1
+"""If the quiet between sounds is as it was, only those sounds are left to learn, and this share of taught seconds
+forbids it. Of another dog's barks only some match, and to learn the rest would make them all usual."""
 _LEVEL_STEP = float(layout.STEP[layout.LEVEL])
 _NO_PROFILE = np.zeros((len(Q), layout.WIDTH), np.float32)
 
@@ -57,7 +59,6 @@ class _Layer:
         self.waiting: list[Verdict] = []
         """Until the layer under it has decided whether its event goes on."""
         self._background: Floats = _NO_PROFILE
-        self._ask_at = t + _ASK_FIRST_S
         self._take_sounds(model)
 
     def switch(self, model: Model | None) -> None:
@@ -72,10 +73,12 @@ class _Layer:
         self.events.switch(self._matcher, ignores=bool(model and model.sounds and model.sounds.ignored))
 
     def rebase(self, rows: Rows) -> None:
-        """A taught sound never becomes background, however long it has lasted."""
-        if self._matcher and self.scorer.learned:
-            taught = self._matcher.taught(rows, spectrum(self.scorer.profile))
-            if taught.mean() > 0.5:
+        """A taught sound never becomes background, however long it has lasted or however often it has come."""
+        if self._matcher and self.scorer.learned and len(rows):
+            old, new = self.scorer.profile, profile_of(layout.decode(rows))
+            taught = self._matcher.taught(rows, spectrum(old))
+            same_quiet = np.abs(new - old)[Q.LOWEST, layout.POWER].mean() < _SAME_QUIET_DB
+            if taught.mean() > (_TAUGHT_OVER_SAME_QUIET if same_quiet else 0.5):
                 return
             rows = rows[~taught]
         self.scorer.rebase(rows)
@@ -90,13 +93,9 @@ class _Layer:
         return results
 
     def _is_taught(self, row: Rows) -> bool:
-        """Matching costs more than all the rest of a second's work, so a sound is not asked about every second."""
         if (event := self.events.open) and event.label:
             return True
-        if self._matcher is None or self.t < self._ask_at:
-            return False
-        self._ask_at = self.t + _ASK_EVERY_S
-        return bool(self._matcher.taught(row[None], spectrum(self._background))[0])
+        return bool(self._matcher and self._matcher.taught(row[None], spectrum(self._background))[0])
 
 
 class Detector:

@@ -147,6 +147,15 @@ def test_a_taught_sound_is_never_made_the_background():
     assert events(results + hear(detector, rows[150:]) + detector.skip(200)) == [(60, 200, None)]
 
 
+@pytest.mark.parametrize("gain", [0.3, 2])
+def test_a_taught_sound_that_keeps_coming_is_not_made_the_background_with_the_quiet_between(gain):
+    starts, detector = range(150, 390, 9), Detector(taught_model())
+    rows = mixed(400, *((start + 0.8, engine, 2.4, gain) for start in starts))
+    results = hear(detector, rows[:300])
+    detector.rebase(rows[150:300], since_s=150)
+    assert len(events(results + hear(detector, rows[300:]) + detector.skip(400))) == len(starts)
+
+
 def test_a_taught_sound_that_comes_from_the_first_seconds_is_never_habituated():
     rows = mixed(400, *((start, knock, 1, 0.6) for start in range(4, 390, 8)))
     assert [start for start, _, _ in events(detect(rows, taught_model()))] == list(range(4, 390, 8))
