@@ -10,7 +10,7 @@ import pytest
 
 from soundpost.model.file import dumps
 from soundpost.protocol.topics import Topic
-from soundpost_trainer.fleet.registry import backup, bands, history, keys, sensors, versions
+from soundpost_trainer.fleet.registry import backup, bands, history, keys, notices, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import Trainer, serving
 from tests.support.mosquitto import Listener, Mosquitto
@@ -18,6 +18,7 @@ from tests.support.sensors import Process, eventful, write_config
 from tests.support.sites import trained_model
 from tests.support.traffic import check_traffic
 from tests.support.waiting import free_port, wait_until
+from tests.support.webhook import Webhook
 
 
 @pytest.fixture
@@ -103,13 +104,15 @@ def test_a_sensor_delivers_before_the_trainer_has_a_session_as_after_a_restore(t
 
 def test_the_trainers_disk_is_full_and_it_is_then_restarted(fleet, start):
     port = free_port()
-    with Trainer(fleet.data_dir, "--port", port) as trainer:
+    with Webhook() as webhook, Trainer(fleet.data_dir, "--port", port) as trainer:
         sensor = start(f"mqtt://127.0.0.1:{port}")
         wait_for_history(fleet, hear(sensor, 1))
+        notices.add_target(fleet, webhook.url, service="JSON")
         # The log is shorter than this, and the registry's own log is longer.
         resource.prlimit(trainer.process.pid, resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
         events = hear(sensor, 4)
         trainer.wait_for("If the disk is full")
+        webhook.wait("The trainer cannot write")
         trainer.stop()
         assert len(history.events(fleet, "pond")) == 1
         trainer.start()

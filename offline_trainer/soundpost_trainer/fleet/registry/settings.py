@@ -55,7 +55,7 @@ def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
         ):
             raise SoundpostError(
                 f"{name} needs an upgrade: until then, any rule from here replaces all those of its config, `no_clip` "
-                "too. Upgrade it, or set `no_clip` here as well (`[]` for none)"
+                "too. Upgrade it, or set `no_clip` here as well (an empty list will do)"
             )
         _store(registry, sensor, own)
         registry.record_action("set", name, "; ".join(_worded(given)))

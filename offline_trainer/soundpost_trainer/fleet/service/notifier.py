@@ -134,7 +134,7 @@ class Notifier:
 
 @contextmanager
 def notifying(
-    registry: Registry, outage: Callable[[], str | None], trouble: Callable[[], str | None] = lambda: None
+    registry: Registry, outage: Callable[[], str | None], trouble: Callable[[], str | None]
 ) -> Iterator[None]:
     """`outage` tells why the trainer cannot reach its broker, when it cannot, and `trouble` why it cannot store."""
     notifier, stop = Notifier(registry, outage, trouble), threading.Event()

@@ -90,7 +90,7 @@ class Service:
         """Until `stop` is set. It raises if a part of it dies."""
         with suppress(sqlite3.OperationalError):  # Before anything is stored by a clock that may be wrong.
             retention.credible_now(self._registry)
-        with notifying(self._registry, lambda: self.outage):
+        with notifying(self._registry, lambda: self.outage, lambda: self.trouble):
             self._serve(stop, heartbeat)
 
     def _serve(self, stop: threading.Event, heartbeat: Callable[[], None]) -> None:
