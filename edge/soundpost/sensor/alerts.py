@@ -14,6 +14,7 @@ from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL, MAX_TEXT, pack_rows
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.notify import NotifyPolicy
+from soundpost.sensor.piercing import is_piercing
 from soundpost.sensor.recorder import Recorder
 from soundpost.sensor.repeats import Names, Span, pause_s
 from soundpost.sensor.settings import ActiveSettings
@@ -21,7 +22,7 @@ from soundpost.sensor.swells import Swell
 from soundpost.sensor.uplink import Uplink
 from soundpost.storage.store import Store
 from soundpost.tagger.events import LAG_S, STEP_S, Tagged, Tags, own_tags
-from soundpost.tagger.rules import Trigger
+from soundpost.tagger.rules import PIERCING, Trigger
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +93,9 @@ class Alerts:
         for start in self.open.values() if second.foreground else ():
             if start.label:
                 self._hear(Span(second.t, self._judged), start.label, (), batch)
+        onsets_db = (start.excess_db for start in self.open.values())
+        if second.foreground and batch.tagger.notify_alarms and is_piercing(second.row, max(onsets_db, default=0)):
+            self._hear(Span(second.t, self._judged), None, ((PIERCING, 1.0),), batch)
         for t, swell in self._swells.items():
             outer = self.open[t]
             louder = swell.update(second, hidden=any(start.within == outer.event_id for start in self.open.values()))

@@ -27,10 +27,12 @@ class Trigger(NamedTuple):
     after_s: int = 0
 
 
+PIERCING: Final = "Piercing tone"
+"""A tag that the sensor gives by itself."""
 ALARMS: Final = (
     Trigger("alarm", ("smoke alarm", "fire alarm")),
     # YAMNet often hears no more than a beep in a smoke alarm. A microwave's or a phone's are over sooner.
-    Trigger("alarm", ("alarm", "beep", "buzzer"), after_s=20),
+    Trigger("alarm", ("alarm", "beep", "buzzer", PIERCING), after_s=20),
     Trigger("breaking glass", ("shatter", "breaking")),
 )
 """What `tagger.notify_alarms` stands for, in AudioSet's classes."""

@@ -21,7 +21,8 @@ def tones(seconds, *sounds):
     """Each sound is a pitch, a start and an end."""
     audio, t = np.resize(quiet(20), seconds * RATE).astype(float), np.arange(seconds * RATE) / RATE
     for hz, start, end in sounds:
-        audio += 3_300 * np.sin(2 * np.pi * hz * t) * ((start <= t) & (t < end))
+        span = slice(round(start * RATE), round(end * RATE))
+        audio[span] += 3_300 * np.sin(2 * np.pi * hz * t[span])
     return audio.astype(np.int16)
 
 
@@ -63,6 +64,12 @@ def test_a_tagger_that_hears_everything_finds_a_sound_too_short_for_a_background
     assert event["tags"][0]["label"] == "Bell"
     assert "'spech'" in (cause := listener.wait("health", component="rules", ok=False)["cause"])
     assert "nearest: 'speech'" in cause
+
+
+def test_a_smoke_alarm_s_tone_needs_no_tagger_and_a_timer_s_is_over_too_soon(tmp_path, listener, start):
+    beeps = [(3_200, t, t + 0.16) for t in (*np.arange(20, 28, 0.25), *np.arange(60, 90, 0.25))]
+    (event,) = replay(tmp_path, listener, start, tones(95, *beeps), tagger={"notify_alarms": True})
+    assert (event["start_s"], event["matched"]) == (60, ["alarm"])
 
 
 def test_a_repeat_that_swells_notifies_on_a_start_of_its_own(tmp_path, listener, start):
