@@ -1,4 +1,7 @@
-"""What is wrong, and what has been dropped. Both outlive a restart."""
+"""What is wrong with the sensor itself, and what it has dropped. Both outlive a restart.
+
+A bad sound is a known fault, and is a state of the background.
+"""
 
 import logging
 import math

@@ -12,7 +12,7 @@ from soundpost.errors import SoundpostError
 from soundpost.protocol.bands import STEP_DB, BandLevels
 from soundpost.protocol.base import Background
 from soundpost.results import Standing
-from soundpost_trainer.fleet.registry import limits, sensors, settings
+from soundpost_trainer.fleet.registry import limits, settings
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
 
@@ -105,8 +105,7 @@ def _carry_over(registry: Registry, sensor: str, former: str, new: str) -> None:
     sql = """UPDATE changes SET details = json_set(details, '$.state', ?)
              WHERE sensor = ? AND json_extract(details, '$.state') = ?"""
     registry.run(sql, new, sensor, former)
-    if former in (given := sensors.get(registry, sensor).settings.states or {}):
-        settings.change(registry, sensor, states={former: None, new: given.get(new, given[former])})
+    settings.move_state(registry, sensor, former, new)
 
 
 def _origin(

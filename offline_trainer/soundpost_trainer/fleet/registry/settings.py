@@ -96,6 +96,14 @@ def accept_episodes(registry: Registry, name: str, episodes: Iterable[str]) -> N
     _store(registry, sensor, replace(sensor.settings, accepted=accepted))
 
 
+def move_state(registry: Registry, name: str, former: str, new: str) -> None:
+    """A state's name and limits follow it to a new id, unless that has its own."""
+    sensor = sensors.get(registry, name)
+    if former in (states := dict(sensor.settings.states or {})):
+        states.setdefault(new, states.pop(former))
+        _store(registry, sensor, replace(sensor.settings, states=states))
+
+
 def set_tagger(registry: Registry, name: str, offer: TaggerOffer | None) -> None:
     sensor = sensors.get(registry, name)
     _store(registry, sensor, replace(sensor.settings, tagger=offer))
