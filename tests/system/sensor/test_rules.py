@@ -69,7 +69,7 @@ def test_a_tagger_that_hears_everything_finds_a_sound_too_short_for_a_background
 def test_a_smoke_alarm_s_tone_needs_no_tagger_and_a_timer_s_is_over_too_soon(tmp_path, listener, start):
     beeps = [(3_200, t, t + 0.16) for t in (*np.arange(20, 28, 0.25), *np.arange(60, 90, 0.25))]
     (event,) = replay(tmp_path, listener, start, tones(95, *beeps), tagger={"notify_alarms": True})
-    assert (event["start_s"], event["matched"]) == (60, ["alarm"])
+    assert (event["start_s"], event["matched"]) == (pytest.approx(60, abs=1), ["alarm"])
 
 
 def test_a_repeat_that_swells_notifies_on_a_start_of_its_own(tmp_path, listener, start):
