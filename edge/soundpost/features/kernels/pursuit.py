@@ -43,8 +43,9 @@ _FOLDED = len(_CENTRES) * WINDOW
 _FOLDED_SIZE, _PADDED_SIZE, _PRODUCTS_SIZE = TOGETHER * _FOLDED, 3 * WINDOW, TOGETHER * ATOMS
 _SUMS_SIZE = TOGETHER * _GROUP
 _COLUMN = layout.PURSUIT.start
-_RANKS = np.arange(ATOMS, dtype=np.int32)[::-1].copy()
+_RUN = 10 * _GROUP
 _RANK_MASK = 2 ** ATOMS.bit_length() - 1
+_RANKS = _RANK_MASK - np.arange(_RUN, dtype=np.int32)
 
 
 def _half_atoms() -> tuple[NDArray[np.int16], NDArray[np.int32]]:
@@ -124,43 +125,62 @@ def _project(folded: Memory, products: Memory) -> None:
 
 
 @kernel
-def _ranked(products: Vector, atom: int) -> Vector:
+def _ranked(sizes: Vector, rank: Vector) -> Vector:
     """Magnitudes whose low bits name the atom, so that one maximum finds both. A tie goes to the earlier atom."""
-    return (max(products, 0 - products) & ~_RANK_MASK) | load(_RANKS, atom, _GROUP)
+    return (sizes & ~_RANK_MASK) | rank
 
 
 @kernel
-def _best(ranked: Vector) -> int:
-    atom: int = ATOMS - 1 - (largest(ranked) & _RANK_MASK)
+def _size(products: Vector) -> Vector:
+    return max(products, 0 - products)
+
+
+@kernel
+def _best_run(products: Memory, gram: Memory, last: int, wanted: int, first: bool) -> int:
+    """Where the run with the best atom begins, once the `last` is taken away. It fetches the row that is `wanted` next.
+
+    A residual's norm only falls, so a weight fits in int16.
+    """
+    row, less = offset(gram, last * ATOMS), widen(zeros(np.int16, _GROUP) - ((products[last] + 0x4000) >> 15))
+    best = zeros(np.int32, _GROUP)
+    for run in range(0, ATOMS, _RUN):
+        sizes = zeros(np.int32, _GROUP)
+        for at in range(0, _RUN, _GROUP):
+            left = load(products, run + at, _GROUP)
+            if not first:
+                if at % (2 * _GROUP) == 0:
+                    prefetch(gram, wanted * ATOMS + run + at)
+                left += widen(load(row, run + at, _GROUP)) * less
+                store(products, run + at, left)
+            sizes = max(sizes, _size(left))
+        best = max(best, _ranked(sizes, _RANK_MASK - run))
+    start: int = _RANK_MASK - (largest(best) & _RANK_MASK)
+    return start
+
+
+@kernel
+def _best_within(products: Memory) -> int:
+    best = zeros(np.int32, _GROUP)
+    for at in range(0, _RUN, _GROUP):
+        best = max(best, _ranked(_size(load(products, at, _GROUP)), load(_RANKS, at, _GROUP)))
+    atom: int = _RANK_MASK - (largest(best) & _RANK_MASK)
     return atom
 
 
 @kernel
-def _take_away(products: Memory, row: Memory, weight: int, atom: int) -> Vector:
-    left = load(products, atom, _GROUP) - widen(load(row, atom, _GROUP)) * weight
-    store(products, atom, left)
-    return _ranked(left, atom)
-
-
-@kernel
-def _pursue(all_products: Memory, gram: Memory, chosen: Memory) -> None:
-    """For _TURNS windows. They take turns, so that the next row of `gram` is known in time to fetch it."""
-    for window in range(_TURNS):
-        products, best = offset(all_products, window * ATOMS), zeros(np.int32, _GROUP)
-        for atom in range(0, ATOMS, _GROUP):
-            best = max(best, _ranked(load(products, atom, _GROUP), atom))
-        chosen[window * PICKS] = _best(best)
-    for pick in range(1, PICKS):
+def _pursue(products: Memory, gram: Memory, chosen: Memory) -> None:
+    """For _TURNS windows. They take turns, so that none waits for its own last result."""
+    for pick in range(PICKS):
         for window in range(_TURNS):
-            products, last = offset(all_products, window * ATOMS), chosen[window * PICKS + pick - 1]
-            following = chosen[(window + 1) * PICKS + pick - 1] if window + 1 < _TURNS else chosen[pick]
-            row, weight = offset(gram, last * ATOMS), (products[last] + 0x4000) >> 15
-            best = other = zeros(np.int32, _GROUP)
-            for atom in range(0, ATOMS, 2 * _GROUP):
-                prefetch(gram, following * ATOMS + atom)
-                best = max(best, _take_away(products, row, weight, atom))
-                other = max(other, _take_away(products, row, weight, atom + _GROUP))
-            chosen[window * PICKS + pick] = _best(max(best, other))
+            own, at = offset(products, window * ATOMS), window * PICKS + pick
+            if pick:
+                wanted = chosen[min(window + 1, _TURNS - 1) * PICKS + pick - 1]
+                chosen[at] = _best_run(own, gram, chosen[at - 1], wanted, False)
+            else:
+                chosen[at] = _best_run(own, gram, 0, 0, True)
+        for window in range(_TURNS):
+            at = window * PICKS + pick
+            chosen[at] += _best_within(offset(products, window * ATOMS + chosen[at]))
 
 
 @kernel
