@@ -99,6 +99,7 @@ class Bank:
         """Learned states that the model now has. They come back if that is undone."""
         self.wander = wander
         """The variance of each column from one visit to the next, at a restless place."""
+        self.changes = 0
         self._norms: Norm | None = None
         for known in kept:
             if known.origin is not None:
@@ -117,7 +118,7 @@ class Bank:
         return self._norms
 
     def changed(self) -> None:
-        self._norms = None
+        self._norms, self.changes = None, self.changes + 1
 
     def find(self, state_id: str | None) -> KnownState | None:
         return next((known for known in self.states if known.id == state_id), None)

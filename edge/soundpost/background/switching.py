@@ -1,24 +1,31 @@
 """Notices, within seconds, that the place has switched to another state that it knows."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import compress
 from typing import Final
 
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.bank import KnownState
-from soundpost.background.signature import POWER, Norm
+from soundpost.background.signature import KERNELS, POWER, Norm
 from soundpost.features import layout
+from soundpost.native.library import load
 
 SURE_S: Final = 4
 """Seconds in a row that must be another state's. An event that mimics a whole spectrum for so long is that state."""
 _LEAST_SPREAD_DB = 2.0
-_CLEARLY = 1.0
+CLEARLY: Final = 1.0
 """In log-likelihood for each band. States that lie closer are told apart by their signatures."""
-_FITS, _FAR = 2.0, 3.0
+FITS, FAR = 2.0, 3.0
 """In spreads."""
-_CLOSELY = 1.5
+CLOSELY: Final = 1.5
 """The mean square deviation of a second that is typical of its state."""
+ON_THE_WAY, LIKELIER = 1, 2
+"""A second may lie on the way to another state, or be clearly likelier under one."""
+COST, LEVEL, FREQUENT, SPECTRUM_TERMS = range(2 * layout.BANDS, 2 * layout.BANDS + 4)
+"""Places among a state's terms, and how many those are."""
 _STEP = layout.STEP[layout.POWER]
 
 
@@ -27,45 +34,35 @@ class SwitchFilter:
 
     def __init__(self, states: Sequence[KnownState]) -> None:
         self._states = states
-        norms = Norm.stack([known.norm for known in states])
-        jitter = norms.jitter[:, POWER]
-        spread = np.maximum(np.sqrt(jitter**2 + norms.variance[:, POWER]), _LEAST_SPREAD_DB)
-        self._mean, self._scale = (norms.mean[:, POWER] + jitter) / _STEP, _STEP / spread
-        self._cost = np.log(spread).mean(axis=1)
-        self._level = self._mean.mean(axis=1)
-        self._frequent = np.array([known.frequent for known in states])
-        self._weights = np.full(layout.BANDS, 0.5 / layout.BANDS, np.float32)
+        terms = np.concatenate([_terms(known.norm, known.frequent) for known in states])
+        self._row, self._costs = np.empty(layout.WIDTH, np.int16), np.empty(len(states), np.float32)
+        self._rivals = load(KERNELS)["rivals"].bind(terms, len(states), self._row, self._costs).brief
         self.votes = 0
         self.settling = False
         """Whether the latest second may lie on the way to another state."""
 
     def likeliest(self, row: Rows) -> KnownState:
-        z = (row[layout.POWER] - self._mean) * self._scale
-        return self._states[int(self._costs(z).argmin())]
+        self._row[...] = row
+        self._rivals(-1)
+        return self._states[int(self._costs.argmin())]
 
     def update(self, row: Rows, current: KnownState) -> KnownState | None:
         """The state that has taken over, once that is sure."""
-        z = (row[layout.POWER] - self._mean) * self._scale
-        costs = self._costs(z).tolist()
-        here, least = self._states.index(current), min(costs)
-        if costs[here] - least <= _CLEARLY and z[here].max() < _FAR:
-            self.votes, self.settling = 0, False
-            return None
-        # A fault spoils some bands of a state, by adding to them, and the state must still be recognised.
-        fits = ((np.abs(z) < _FITS).sum(axis=1) >= layout.BANDS // 2) & ((z < -_FAR).sum(axis=1) <= layout.BANDS // 10)
-        # An event can pass for a louder state in that way, so one that seldom comes must fit in all its bands.
-        fits &= self._frequent | (self._level <= self._level[here]) | ((z * z).mean(axis=1) < _CLOSELY)
-        others = [n for n, cost in enumerate(costs) if fits[n] and cost < costs[here] - _CLEARLY]
-        # A machine that spins up is louder than the state before it, and nowhere louder than the one to come.
-        self.settling = bool(others or ((z > _FAR).sum(axis=1) < min((z[here] > _FAR).sum() // 2, 8)).any())
-        self.votes = self.votes + 1 if others else 0
+        self._row[...] = row
+        found = self._rivals(self._states.index(current))
+        self.settling = found >= ON_THE_WAY
+        self.votes = self.votes + 1 if found == LIKELIER else 0
         if self.votes < SURE_S:
             return None
-        self.votes, least = 0, min(costs[n] for n in others)
-        near = (self._states[n] for n in others if costs[n] <= least + _CLEARLY)
+        self.votes = 0
+        near = compress(self._states, self._costs <= self._costs.min() + CLEARLY)
         return max(near, key=lambda known: known.last_heard)
 
-    def _costs(self, z: Floats) -> Floats:
-        """Negative log-likelihoods for each band, in which a band that is far off counts only so much."""
-        costs: Floats = np.minimum(z * z, _FAR**2).dot(self._weights) + self._cost
-        return costs
+
+@lru_cache(maxsize=16)  # A batch makes a filter for each file.
+def _terms(norm: Norm, frequent: bool) -> Floats:
+    """A second's mean and the inverse of its spread, in a row's units; then the single numbers."""
+    jitter = norm.jitter[POWER]
+    spread = np.maximum(np.sqrt(jitter**2 + norm.variance[POWER]), _LEAST_SPREAD_DB)
+    mean = (norm.mean[POWER] + jitter) / _STEP
+    return np.concatenate([mean, _STEP / spread, [np.log(spread).mean(), mean.mean(), frequent]], dtype=np.float32)

@@ -37,7 +37,8 @@ class Tracker:
         self.moved: NewBackground | None = None
         """Set when the detector's background must follow. The caller clears it."""
         self._filter: SwitchFilter | None = None
-        self._filtered: Norm | None = None
+        self._filtered = 0
+        """How many changes the bank had had when the filter was made."""
         self._unjudged_s = self._settling_s = 0
 
     @property
@@ -102,8 +103,8 @@ class Tracker:
         return rows
 
     def _accepted(self) -> SwitchFilter:
-        if self._filter is None or self._filtered is not self.bank.norms:
-            self._filtered = self.bank.norms
+        if self._filter is None or self._filtered != self.bank.changes:
+            self._filtered = self.bank.changes
             self._filter = SwitchFilter([known for known in self.bank.states if known.accepted])
         return self._filter
 

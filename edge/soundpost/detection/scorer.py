@@ -82,7 +82,7 @@ class Scorer:
     def switch(self, site: Site | None, weights: Weights | None = None) -> None:
         """Keeps the running background."""
         self._hear = load(KERNELS)["hear"].bind(network_record(weights), site_record(site), self._state)
-        self._judge = self._hear.bind(self._row, 1, True).unchecked
+        self._judge = self._hear.bind(self._row, 1, True).brief
         if learned := self.learned:
             self.rebase(np.roll(self._state["history"][:learned, :WIDTH], -learned, axis=0))
 

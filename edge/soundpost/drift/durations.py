@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Final, Literal, NamedTuple, Protocol
 
 from soundpost.background.bank import Bank, KnownState
@@ -102,11 +103,12 @@ class Timers:
         quietest = min(states, key=lambda known: known.norm.level_db)
         timed = [known for known in states if known.usual and current.usual]
         lates = [self._late(known, learned=bank.is_steady(known), quietest=known is quietest) for known in timed]
-        self._due = [(self.timers[late.state.id].since + late.limit_s, late) for late in lates if late]
+        due = [(self.timers[late.state.id].since + late.limit_s, late) for late in lates if late]
+        self._due = sorted(due, key=itemgetter(0))
 
     def late(self, now: int) -> Overdue | None:
         """Once for each stay: when one state stays, all others stay away."""
-        if not self._due or (first := min(self._due, key=lambda due: due[0]))[0] >= now:
+        if not self._due or (first := self._due[0])[0] >= now:
             return None
         for _, late in self._due:
             self.timers[late.state.id].alerted |= late is first[1] or late.kind != first[1].kind

@@ -49,7 +49,8 @@ class DriftMonitor:
 
     def update(self, surprises: Floats | None, t: int) -> list[Drift | Evidence]:
         """Call it after the tracker's update, with what that gave. `t` is the time at the row's end."""
-        tracker, results = self._tracker, list[Drift | Evidence]()
+        tracker = self._tracker
+        results: list[Drift | Evidence] = []
         if surprises is not None and (current := tracker.current):
             results += self._follow(current)
             if current.id not in self.watches:

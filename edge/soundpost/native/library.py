@@ -34,19 +34,20 @@ _SETTINGS = {"NUMBA_OPT": "0"}
 class CompiledFunction:
     """It takes numbers and C-contiguous arrays. It checks their types, but cannot know their lengths."""
 
-    def __init__(self, function: Callable[..., Any], dtypes: list[np.dtype[Any] | None]) -> None:
-        self.unchecked = function
-        """For one that has all its arrays bound, and is called every second."""
-        self._dtypes = dtypes
+    def __init__(self, long: Callable[..., Any], brief: Callable[..., Any], dtypes: list[np.dtype[Any] | None]) -> None:
+        self._long, self._dtypes = long, dtypes
+        self.brief = brief
+        """For a call that takes microseconds and no more arrays: it checks nothing, and keeps Python's lock."""
 
     def __call__(self, *arguments: Any) -> Any:
         self._check(arguments)
-        return self.unchecked(*arguments)
+        return self._long(*arguments)
 
     def bind(self, *arguments: Any) -> "CompiledFunction":
         """With its first arguments fixed, and checked once."""
         self._check(arguments)
-        return CompiledFunction(partial(self.unchecked, *arguments), self._dtypes[len(arguments) :])
+        long, brief = partial(self._long, *arguments), partial(self.brief, *arguments)
+        return CompiledFunction(long, brief, self._dtypes[len(arguments) :])
 
     def _check(self, arguments: tuple[Any, ...]) -> None:
         for array, dtype in zip(arguments, self._dtypes, strict=False):
@@ -76,11 +77,11 @@ class Library:
 
     def _open(self, entry: str, signature: Signature) -> CompiledFunction:
         kinds: list[Any] = [_C_TYPES[kind] for kind in (signature.result, *signature.parameters)]
-        function = ctypes.CFUNCTYPE(*kinds)(self._find(PREFIX + entry))
-        function.library = self._find  # type: ignore[attr-defined]  # Its code lasts for as long as that does.
+        long, brief = (kind(*kinds)(self._find(PREFIX + entry)) for kind in (ctypes.CFUNCTYPE, ctypes.PYFUNCTYPE))
+        long.library = brief.library = self._find  # type: ignore[attr-defined]  # The code lasts as long as that.
         dtypes = [np.dtype(name) if name else None for name in signature.dtypes]
         tables = (_copied(np.frombuffer(*table)) for table in zip(signature.tables, dtypes, strict=False))
-        return CompiledFunction(function, dtypes).bind(*tables)
+        return CompiledFunction(long, brief, dtypes).bind(*tables)
 
 
 def _copied(table: NDArray[Any]) -> NDArray[Any]:

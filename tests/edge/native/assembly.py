@@ -38,6 +38,7 @@ LOOPS = {
     },
     BACKGROUND: {
         "ranks": [(r"vpminsw\s.*%[yz]mm", 1), (r"\bsmin\s+v\d+\.8h", 4)],
+        "switching": [(r"vcvtdq2ps\s.*%[yz]mm", 2), (r"scvtf\s+v\d+\.4s", 8)],
         "deviations": [(r"vdivps\s.*%[yz]mm", 1), (r"fdiv\s+v\d+\.4s", 1)],
     },
     DRIFT: {"densities": [(r"vf(?:n?madd|n?msub)\w+ps\s.*%[yz]mm", 5), (r"fml[as]\s+v\d+\.4s", 10)]},
