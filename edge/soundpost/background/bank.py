@@ -132,7 +132,7 @@ class Bank:
         count, within_s = RESTLESS
         new = [one for one in learned if one.arrivals and one.arrivals[0] > known.last_heard - within_s]
         if len(new) >= count:
-            self.wander = self._wander(new)
+            self.wander = _wander(new)
         self.changed()
         return known
 
@@ -160,15 +160,6 @@ class Bank:
         faults = (fault for fault in self.states if fault.standing == "fault")
         return next((fault for fault in faults if alike(fault.norm.change, known.norm.change)), None)
 
-    def _wander(self, new: list[KnownState]) -> Floats:
-        """From how far each of these lies from the nearest other state."""
-        states = self.states + self.covered
-        means = np.array([known.norm.mean for known in states])
-        gaps = np.array([without_gain(known.norm.mean - means) for known in new])
-        sizes = np.where([[a is b for b in states] for a in new], np.inf, (gaps**2).sum(axis=2))
-        wander: Floats = (gaps[np.arange(len(new)), sizes.argmin(axis=1)] ** 2).mean(axis=0) * _WANDER_MARGIN
-        return wander
-
     def _widened(self, known: KnownState) -> Norm:
         if self.wander is None or self.is_steady(known):
             return known.norm
@@ -177,6 +168,15 @@ class Bank:
     def _cover(self, known: KnownState, trained: int) -> KnownState | None:
         sizes = [float(state.norm.surprise(known.norm.mean)[1]) for state in self.states[:trained]]
         return self.states[int(np.argmin(sizes))] if sizes and min(sizes) < EXPLAINED else None
+
+
+def _wander(new: list[KnownState]) -> Floats:
+    """From how far each of these lies from the nearest of the others."""
+    means = np.array([known.norm.mean for known in new])
+    gaps = without_gain(means[:, None] - means)
+    nearest = ((gaps**2).sum(axis=2) + np.diag(np.full(len(new), np.inf))).argmin(axis=1)
+    wander: Floats = (gaps[np.arange(len(new)), nearest] ** 2).mean(axis=0) * _WANDER_MARGIN
+    return wander
 
 
 def _carried_over(state: State, before: KnownState | None) -> KnownState:
