@@ -78,9 +78,10 @@ def mix(
         if channels == 1:
             mark = channel_mark(mixed, size)
         else:
-            split(offset(frames, chunk * size * channels), size, channels, planar)
+            source = offset(frames, chunk * size * channels)
+            split(source, size, channels, planar)
             mark = judge(mixer, planar, size, channels)
-            add_up(mixer, planar, size, channels, mixed)
+            add_up(mixer, source, planar, size, channels, mixed)
         marks[chunk] = mark | flat_mark(mixed, size)
 
 

@@ -14,10 +14,11 @@ _FRAMES = 50
 
 
 @kernel
-def extremes(samples: Memory, size: int) -> tuple[int, int]:
-    low = high = load(samples, size - 16, 16)
-    for n in range(0, size - 16, 16):
-        values = load(samples, n, 16)
+def extremes(samples: Memory, size: int, lanes: int) -> tuple[int, int]:
+    """`lanes` is a constant, and no more than `size`."""
+    low = high = load(samples, size - lanes, lanes)
+    for n in range(0, size - lanes, lanes):
+        values = load(samples, n, lanes)
         low, high = min(low, values), max(high, values)
     return smallest(low), largest(high)
 
@@ -46,7 +47,7 @@ def _flickers(samples: Memory, size: int, low: int, high: int) -> bool:
 
 @kernel
 def channel_mark(samples: Memory, size: int) -> int:
-    low, high = extremes(samples, size)
+    low, high = extremes(samples, size, 32)
     peak = max(high, -low)
     if high - low < _LEAST_SWING:
         return DEAD if peak < 2 * _LEAST_SWING else STUCK
@@ -60,7 +61,7 @@ def flat_mark(mono: Memory, size: int) -> int:
     frame = size // _FRAMES
     for start in range(0, size - frame + 1, frame):
         if abs(mono[start] - mono[start + frame // 2]) <= FLAT_SWING:  # Seldom so, and far cheaper to see.
-            low, high = extremes(offset(mono, start), frame)
+            low, high = extremes(offset(mono, start), frame, 16)
             if high - low <= FLAT_SWING:
                 return FLAT
     return 0

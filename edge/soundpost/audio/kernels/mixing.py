@@ -11,7 +11,7 @@ from soundpost.audio.kernels.layout import CHUNKS_PER_S, CLIPPING, DEAD, STUCK
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, decibels, reference
 from soundpost.features.layout import RATE
 from soundpost.native.kernel import Memory, kernel
-from soundpost.native.lanes import Vector, load, offset, store, total, unzip, widen, zeros
+from soundpost.native.lanes import add_products, load, offset, scratch, store, total, unzip, widen, zeros
 
 _WEIGHT_BITS = 14
 _DB = COUNTS_PER_DB
@@ -171,30 +171,32 @@ def judge(mixer: Memory, planar: Memory, size: int, channels: int) -> int:
 
 
 @kernel
-def _weight(mixer: Memory, channel: int, left: int) -> Vector:
-    weight = mixer.weight[channel] + ((mixer.old_weight[channel] - mixer.weight[channel]) * left >> _WEIGHT_BITS)
-    return widen(zeros(np.int16, 32) + weight)
+def _add_pairs(frames: Memory, n: int, weights: Memory, mono: Memory) -> None:
+    """Two channels, straight from their frames. The Q14 sums stay within 2^30."""
+    sums = add_products(zeros(np.int32, 16) + (1 << _WEIGHT_BITS - 1), load(frames, 2 * n, 32), weights, 0)
+    store(mono, n, min(max(sums >> _WEIGHT_BITS, -(2**15)), 2**15 - 1))
 
 
 @kernel
-def _add_run(mixer: Memory, planar: Memory, size: int, channels: int, n: int, left: int, mono: Memory) -> None:
-    """32 samples from `n` on. Sums are Q6, so 256 of them fit."""
-    sums = zeros(np.int32, 32) + 32
-    for channel in range(channels):
-        sums += (widen(load(planar, channel * size + n, 32)) * _weight(mixer, channel, left)) >> 8
-    store(mono, n, min(max(sums >> 6, -(2**15)), 2**15 - 1))
-
-
-@kernel
-def add_up(mixer: Memory, planar: Memory, size: int, channels: int, mono: Memory) -> None:
-    """A weight that has changed fades over the chunk, as a step would click."""
+def add_up(mixer: Memory, frames: Memory, planar: Memory, size: int, channels: int, mono: Memory) -> None:
+    """A weight that has changed fades over the chunk, as a step would click. Sums are Q6, so 256 of them fit."""
     fading = False
     for channel in range(channels):
         fading |= mixer.weight[channel] != mixer.old_weight[channel]
-    if channels == 2 and not fading:  # The usual case gets a loop without decisions.
-        for n in range(0, size - 32, 32):
-            _add_run(mixer, planar, size, 2, n, 0, mono)
-    else:
-        for n in range(0, size - 32, 32):
-            _add_run(mixer, planar, size, channels, n, ((size - n) << _WEIGHT_BITS) // size, mono)
-    _add_run(mixer, planar, size, channels, size - 32, (32 << _WEIGHT_BITS) // size, mono)
+    if channels == 2 and not fading:
+        weights = scratch(np.int16, 2)
+        weights[0], weights[1] = mixer.weight[0], mixer.weight[1]
+        for n in range(0, size - 16, 16):
+            _add_pairs(frames, n, weights, mono)
+        _add_pairs(frames, size - 16, weights, mono)
+        return
+    for step in range(0, size, 32):
+        n = min(step, size - 32)
+        left = ((size - n) << _WEIGHT_BITS) // size if fading else 0
+        sums = zeros(np.int32, 32) + 32
+        for channel in range(channels):
+            weight = mixer.weight[channel] + (
+                (mixer.old_weight[channel] - mixer.weight[channel]) * left >> _WEIGHT_BITS
+            )
+            sums += (widen(load(planar, channel * size + n, 32)) * widen(zeros(np.int16, 32) + weight)) >> 8
+        store(mono, n, min(max(sums >> 6, -(2**15)), 2**15 - 1))
