@@ -1,6 +1,7 @@
 """The `soundpost` command. It imports only the subcommand that is called, so that help is quick."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -50,6 +51,7 @@ def _dispatch(words: list[str]) -> None:
 
 
 def _load(name: str, command: Command) -> typer.Typer:
+    gc.disable()  # What the imports make lasts, so looking for garbage in it is wasted, now and later.
     try:
         app: typer.Typer = import_module(command.module).app
     except ModuleNotFoundError as error:
@@ -59,6 +61,10 @@ def _load(name: str, command: Command) -> typer.Typer:
             f"`soundpost {name}` needs the [{command.extra}] extra, and {error.name} is missing. "
             f"In Soundpost's source folder, run: pip install '.[{command.extra}]'"
         ) from error
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+        gc.enable()
     return app
 
 

@@ -1,6 +1,8 @@
 """Samples in, results out. It has no I/O, clock or thread, so a replay gives what the sensor would have said."""
 
+import weakref
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 from soundpost import snapshot
@@ -40,9 +42,8 @@ class Pipeline:
         self._detector = Detector(model, method=method, sensitivity=sensitivity)
         self._tracker = Tracker(self._states)
         self._enrolment = Enrolment.lasting(enrol_s) if enrol_s and not self._states else None
-        self._monitor = DriftMonitor(
-            self._tracker, self._is_taught, manual=review == "manual", enrolling=self.enrolling
-        )
+        is_taught = partial(Pipeline._is_taught, weakref.proxy(self))  # No cycle, so a batch frees each one at once.
+        self._monitor = DriftMonitor(self._tracker, is_taught, manual=review == "manual", enrolling=self.enrolling)
         self._samples = 0
         self._lost_s = 0.0
 

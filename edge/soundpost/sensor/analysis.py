@@ -24,7 +24,7 @@ from soundpost.tagger.settings import TaggerConfig
 
 _WAIT_S: Final = 1.5
 """Longer than the time between a microphone's blocks, so that waiting for one costs no wake-up."""
-_REPLAY_BATCH_S: Final = 30
+_REPLAY_BATCH_S: Final = 120
 """A replay at full speed analyses this much at a time, or its stages would keep evicting each other from the cache."""
 _MENDED_S: Final = 2.0
 """A loss up to this long is mended as a drop-out is. A gap would cost the rest of its second, and end any event."""
