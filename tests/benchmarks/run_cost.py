@@ -9,6 +9,7 @@ pulls another and runs its trial, which is the most that it ever does at once. U
 import argparse
 import json
 import platform
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -41,12 +42,18 @@ atexit.register(lambda: print(json.dumps(list(spent.values()))))
 """
 
 
+def own_mb(pid):
+    """What the kernel cannot drop and read again from a file."""
+    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
 def measure(name, pids, seconds):
     before, began = [usage(pid) for pid in pids], time.monotonic()
     time.sleep(seconds)
     after, lasted_s = [usage(pid) for pid in pids], time.monotonic() - began
     cpu = [f"{(new.cpu_s - old.cpu_s) / lasted_s:.2%}" for old, new in zip(before, after, strict=True)]
-    memory = [f"{mb:.0f} MB" for mb in (*(now.peak_mb for now in after), sum(now.shared_out_mb for now in after))]
+    sizes = *(now.peak_mb for now in after), sum(now.shared_out_mb for now in after), sum(map(own_mb, pids))
+    memory = [f"{mb:.0f} MB" for mb in sizes]
     return f"| {' | '.join([name, *cpu, *memory])} |"
 
 
@@ -76,8 +83,8 @@ def main():
         wall_ms, cpu_ms = 1000 * np.array(json.loads(sensor.output)).T
         state = listener.messages("state")[-1]
     print(f"{platform.machine()}, Python {platform.python_version()}. CPU is the share of one core.\n")
-    print("| Phase | CPU, sensor | CPU, capture | Peak RSS, sensor | Peak RSS, capture | PSS of both at its end |")
-    print("|---" * 6 + "|")
+    print("| Phase | CPU, sensor | CPU, capture | Peak RSS, sensor | Peak RSS, capture | PSS, both | Private, both |")
+    print("|---" * 7 + "|")
     print("\n".join(rows))
     print("\n| Audio path, for a second of audio | Median | Longest |\n|---|---|---|")
     for name, times in (("CPU time", cpu_ms), ("Elapsed", wall_ms)):

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import librosa
@@ -25,8 +26,10 @@ from ai_edge_litert.interpreter import Interpreter
 from river.drift import ADWIN
 from sklearn.mixture import GaussianMixture
 
+from soundpost.audio.conditioning import Conditioner
 from soundpost.audio.convert import Converter
-from soundpost.drift.kd3 import KD3
+from soundpost.background.signature import EXPLAINED, windows_of
+from soundpost.drift.watch import StateWatch
 from soundpost.features import layout
 from soundpost.features.dictionary import PICKS, WINDOW, gabor_dictionary
 from soundpost.features.extractor import extract
@@ -37,7 +40,7 @@ from soundpost.native.build import build
 from soundpost.native.library import Library
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift
-from soundpost_trainer.evaluation.synthesis import soundscape
+from soundpost_trainer.evaluation.synthesis import soundscape, to_samples
 from tests.support.mosquitto import Mosquitto
 from tests.support.sites import trained_model, write_wav
 
@@ -115,11 +118,28 @@ def model_stages(rows, site):
         lambda: [peer.score_samples(row[None]) for row in x],
         per=len(x),
     )
-    yield "Scoring, a row at a time", "a row", "scikit-learn", *times
+    yield "Scoring a mixture, as `--method cm` does", "a row", "scikit-learn", *times
 
-    values = start.log_likelihood(x).tolist()
-    times = cpu_us(lambda: list(map(KD3().update, values)), lambda: list(map(ADWIN().update, values)), per=len(values))
-    yield "KD3", "a value", "river's ADWIN", *times
+    state = site.states[0]
+    surprises = state.norm.surprise(windows_of(rows[: SECONDS // 2]).signature)
+    # Every explained surprise counts alike, so a healthy state's distance is seldom computed. These all differ.
+    unexplained = EXPLAINED * np.random.default_rng(0).uniform(1, 1.2, surprises.shape)
+    for name, pairs in ("a healthy state", surprises), ("a changing state", unexplained):
+        pairs = np.tile(pairs, (20, 1))
+        times = cpu_us(partial(watch, state, pairs), partial(adwins, pairs), per=len(pairs))
+        yield f"The sensor's two KD3s, on {name}", "every 10 s", "two of river's ADWIN", *times
+
+
+def watch(state, surprises):
+    list(map(StateWatch(state.calibration).update, surprises))
+
+
+def adwins(surprises):
+    steady, recurring = ADWIN(), ADWIN()
+    for pair in surprises:
+        first, second = pair.tolist()
+        steady.update(first)
+        recurring.update(second)
 
 
 def in_blocks(update, values, size):
@@ -127,7 +147,7 @@ def in_blocks(update, values, size):
         update(values[start : start + size])
 
 
-def whole(samples, model, yamnet_path):
+def whole(samples, stereo, model, yamnet_path):
     yamnet = Interpreter(str(yamnet_path), num_threads=1)
     yamnet.allocate_tensors()
     (entry,) = yamnet.get_input_details()
@@ -142,13 +162,28 @@ def whole(samples, model, yamnet_path):
         lambda: in_blocks(tag, floats[: 15_600 * 200], 15_600),
         per=np.array([SECONDS, 200 * 15_600 / RATE]),
     )
-    yield "Whole pipeline", "a second", "YAMNet under LiteRT", ours, peer
+    yield "The pipeline, from 16 kHz mono", "a second", "YAMNet under LiteRT", ours, peer
+
+    def listen():
+        conditioner, pipeline = Conditioner(), Pipeline(model)
+        for second in stereo.reshape(-1, 48_000, 2):
+            for piece in conditioner.update(second, 48_000):
+                pipeline.update(piece)
+
+    def resample_and_tag():
+        resampler = soxr.ResampleStream(48_000, RATE, 1)
+        for second in stereo.reshape(-1, 48_000, 2):
+            mono = np.add(second[:, 0], second[:, 1], dtype=np.float32) / 2**16
+            tag(np.resize(resampler.resample_chunk(mono), 15_600))
+
+    times = cpu_us(listen, resample_and_tag, per=len(stereo) / 48_000)
+    yield "The sensor's path, from 48 kHz stereo, a second at a time", "a second", "soxr and YAMNet", *times
 
 
 def parts(samples, rows, model, stereo):
     runs = {
         "Features": lambda: extract(samples),
-        "Detector and drift monitor": lambda: in_blocks(Pipeline(model).update_rows, rows, BLOCK_S),
+        "States, detector and drift": lambda: in_blocks(Pipeline(model).update_rows, rows, BLOCK_S),
         "Mixing and resampling 48 kHz stereo": lambda: in_blocks(Converter(48_000).update, stereo, 48_000),
     }
     costs = cpu_us(*runs.values(), per=np.array([SECONDS, SECONDS, len(stereo) / 48_000]))
@@ -221,14 +256,14 @@ def main():
     samples, _ = soundscape(SECONDS, seed=0, hum_from_s=SECONDS / 2)
     rows, model = extract(samples), trained_model()
     left = soxr.resample(samples[: 300 * RATE].astype(np.float32) / 2**15, RATE, 48_000)
-    stereo = np.column_stack([left, 0.8 * left])
+    stereo = to_samples(np.column_stack([left, 0.8 * left]))
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         os.environ["SOUNDPOST_CACHE_DIR"] = str(folder / "cache")  # So the first command starts cold.
         save(model, folder / "model")
         print("| Stage | CPU µs | Soundpost | Peer | Peer's µs | Times cheaper |\n|---|---|--:|---|--:|--:|")
-        for stages in feature_stages(samples), model_stages(rows, model.site), whole(samples, model, yamnet):
+        for stages in feature_stages(samples), model_stages(rows, model.site), whole(samples, stereo, model, yamnet):
             for stage, unit, peer, ours_us, peer_us in stages:
                 print(f"| {stage} | {unit} | {ours_us:.1f} | {peer} | {peer_us:.1f} | {peer_us / ours_us:.2g} |")
         print("\n| Measure | Result |\n|---|---|")
