@@ -1,5 +1,6 @@
 """Which model runs: the switch, the trial, and the way back."""
 
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -82,8 +83,7 @@ class ActiveModel:
 
     def abandon(self, reason: str) -> bool:
         """Gives up the model on trial, if there is one. Without `roll_back`'s switch, for a sensor about to exit."""
-        attempt, self.record.attempt, self._trial = self.record.attempt, None, None
-        if attempt:
+        if attempt := self._end_trial():
             self.conclude(attempt.offer, "rolled_back" if attempt.installed else "refused", reason)
         return attempt is not None
 
@@ -134,11 +134,16 @@ class ActiveModel:
             self.conclude(offer, "installed")
 
     def _confirm(self, reason: str) -> None:
-        attempt, self.record.attempt, self._trial = self.record.attempt, None, None
-        if attempt:
+        if attempt := self._end_trial():
             others = [offer for offer in self.record.confirmed if offer.version != attempt.offer.version]
             self.record.confirmed = (attempt.offer, *others[:1])
             self.conclude(attempt.offer, "confirmed", reason)
+
+    def _end_trial(self) -> Attempt | None:
+        attempt, self.record.attempt, self._trial = self.record.attempt, None, None
+        if attempt:  # Its pipelines refer to themselves, and Python would leave them and their models for weeks.
+            gc.collect()
+        return attempt
 
     def _fallback(self) -> Loaded:
         for offer in self.record.confirmed:
