@@ -13,7 +13,7 @@ from soundpost.drift.words import describe
 from soundpost.features import layout
 from soundpost.model.file import dumps
 from soundpost.model.model import Step
-from soundpost.protocol.bands import STEP_DB, BandLevels, Stretch
+from soundpost.protocol.bands import STEP_DB, BandLevels, StateMinute
 from soundpost.protocol.base import Background
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
 from soundpost_trainer.fleet.changes import rollouts
@@ -96,7 +96,7 @@ def report_bands(registry, name, heard):
     """One message, of (time, state, seconds, band levels) for each stretch."""
     latest = max(at for at, *_ in heard)
     stretches = [
-        Stretch(latest - at, seconds, state.id, np.full(layout.BANDS, db / STEP_DB).astype("<i2").tobytes(), -50.0)
+        StateMinute(latest - at, seconds, state.id, np.full(layout.BANDS, db / STEP_DB).astype("<i2").tobytes(), -50.0)
         for at, state, seconds, db in heard
     ]
     message = Voice(name).make(BandLevels, stretches=stretches, states={state for _, state, *_ in heard})

@@ -14,7 +14,7 @@ MOST_STRETCHES: Final = 10
 STEP_DB: Final = 1 / 128
 
 
-class Stretch(Struct, frozen=True, array_like=True):
+class StateMinute(Struct, frozen=True, array_like=True):
     """The seconds of one minute that were in one state."""
 
     ago_s: Annotated[Seconds, doc("How long before `time` the first of them was heard.")]
@@ -34,5 +34,5 @@ class Stretch(Struct, frozen=True, array_like=True):
 class BandLevels(FromSensor, frozen=True, kw_only=True):
     """The band levels of the last five minutes of audio. For the trainer."""
 
-    stretches: Annotated[tuple[Stretch, ...], Meta(max_length=MOST_STRETCHES)]
+    stretches: Annotated[tuple[StateMinute, ...], Meta(max_length=MOST_STRETCHES)]
     states: Annotated[tuple[Background, ...], Meta(max_length=MOST_STRETCHES, description="Those of the stretches.")]

@@ -11,7 +11,7 @@ import numpy as np
 from soundpost.features import layout
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
-from soundpost.protocol.bands import MOST_STRETCHES, STEP_DB, STRETCH_S, BandLevels, Stretch
+from soundpost.protocol.bands import MOST_STRETCHES, STEP_DB, STRETCH_S, BandLevels, StateMinute
 from soundpost.protocol.base import MOST_FORMER_IDS
 from soundpost.protocol.fields import MAX_LABEL
 from soundpost.results import InForce, Second
@@ -63,9 +63,9 @@ def background(state: InForce) -> messages.Background:
     return messages.Background(state.id, name, state.standing, state.was[:MOST_FORMER_IDS])
 
 
-def _stretch(state: str | None, heard: _Heard) -> Stretch:
+def _stretch(state: str | None, heard: _Heard) -> StateMinute:
     """The median, which the events within the minute do not move."""
     levels_db = np.median(layout.decode(np.array([second.row for second in heard.seconds]))[:, layout.POWER], axis=0)
     levels = np.round(levels_db / STEP_DB).astype("<i2").tobytes()
     leq_dbfs = 10 * math.log10(fmean(10 ** (second.level_dbfs / 10) for second in heard.seconds))
-    return Stretch(round(time.monotonic() - heard.at, 1), len(heard.seconds), state, levels, round(leq_dbfs, 1))
+    return StateMinute(round(time.monotonic() - heard.at, 1), len(heard.seconds), state, levels, round(leq_dbfs, 1))

@@ -14,7 +14,7 @@ from soundpost.mqtt import journal
 from soundpost.mqtt.outbox import Outbox
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol import messages
-from soundpost.protocol.bands import BandLevels, Stretch
+from soundpost.protocol.bands import BandLevels, StateMinute
 from soundpost.protocol.journal import Fetch, JournalEntry
 from soundpost.protocol.topics import Topic
 from soundpost.storage.store import Store
@@ -177,7 +177,7 @@ def test_missed_levels_and_states_are_filled_in_once(link):
     tell(link.registry, Voice().state(time=at, level_dbfs=-70.0, background=off))
     minutes = [("off", -69.0), ("off", -60.0), ("on", -50.0), ("on", -40.0)]
     stretches = tuple(
-        Stretch(240 - 60 * n, 60, state, bytes(2 * layout.BANDS), level) for n, (state, level) in enumerate(minutes)
+        StateMinute(240 - 60 * n, 60, state, bytes(2 * layout.BANDS), level) for n, (state, level) in enumerate(minutes)
     )
     stamp = link.stamp() | {"time": at + timedelta(seconds=240), "clock_synced": True}
     link.outbox.add(BandLevels(**stamp, stretches=stretches, states=(off, on)))
