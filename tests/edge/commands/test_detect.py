@@ -89,7 +89,7 @@ def test_labels_read_back_and_never_replace_a_file_unasked(tmp_path):
     assert soundpost("detect", "yard.wav", "--labels", "yard.wav", "--overwrite").status == 1
     events = soundpost("detect", "yard.wav", "--json", "--labels", ".").lines("event")
     assert (tmp_path / "yard.txt").read_text() == "mine"
-    assert read_labels(tmp_path / "yard.soundpost.txt")[None] == [(e["start"], e["end"], "event") for e in events]
+    assert read_labels(tmp_path / "yard.soundpost.txt")[None] == [(e["start"], e["end"], "") for e in events]
     assert soundpost("detect", "yard.wav", "--labels", "yard.txt", "--overwrite").status == 0
     assert (tmp_path / "yard.txt").read_text() == (tmp_path / "yard.soundpost.txt").read_text()
 
