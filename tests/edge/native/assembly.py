@@ -15,7 +15,10 @@ LOOPS = {
     FEATURES: {
         "projection": [(r"(?:vpmaddwd|vpdpwssd)\s.*%[yz]mm", 10), (r"smlal2?\s+v\d+\.4s", 40)],
         "Gram update": [(r"vpabsd\s.*%[yz]mm", 2), (r"\babs\s+v\d+\.4s", 4)],
-        "butterflies": [(r"vpmulld\s.*%[yz]mm", 24), (r"\b(?:mul|mla|mls)\s+v\d+\.4s", 48)],
+        "butterflies": [
+            (r"(?s)(?:vpmaddwd|vpdpwssd)\s.*?vpsrad\s+\$0xf,%[yz]mm", 1),
+            (r"(?s)smlal2?\s+v\d+\.4s.*?v\d+\.4s, #15", 1),
+        ],
         "power": [(r"vpmuldq\s.*%[yz]mm", 8), (r"(?:smull|smlal)2?\s+v\d+\.2d", 16)],
         "transposing": [(r"vp?(?:unpck|perm)\w+\s.*%[yz]mm", 16), (r"\b(?:zip|trn|uzp)[12]\s+v\d+\.(?:4s|2d)", 24)],
         "A-weighting": [(r"vpsrad\s+\$0x7,%[yz]mm", 3), (r"(?:sshr|ssra)\s+v\d+\.4s, v\d+\.4s, #7", 6)],
@@ -27,7 +30,7 @@ LOOPS = {
     AUDIO: {
         "quantising": [(r"vcvttps2dq\s.*%[yz]mm", 1), (r"fcvtzs\s+v\d+\.4s", 2)],
         "extremes": [(r"vp(?:max|min)sw\s.*%[yz]mm", 2), (r"\bs(?:max|min)\s+v\d+\.8h", 4)],
-        "mixing": [(r"vp(?:mulld|maddwd)\s.*%[yz]mm", 4), (r"\b(?:smull2?|mul)\s+v\d+\.4s", 8)],
+        "mixing": [(r"vp(?:mulld|maddwd)\s.*%[yz]mm", 2), (r"\b(?:smull2?|mul)\s+v\d+\.4s", 8)],
         "gain": [(r"vsubps\s.*%[yz]mm", 1), (r"fsub\s+v\d+\.4s", 2)],
         "start-up": [(r"vcvtdq2ps\s.*%[yz]mm", 1), (r"scvtf\s+v\d+\.4s", 4)],
         "decimation": [(r"(?:vpmaddwd|vpdpwssd)\s.*%[yz]mm", 10), (r"smlal2?\s+v\d+\.4s", 40)],

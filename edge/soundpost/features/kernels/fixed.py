@@ -25,7 +25,8 @@ def reference(power: float) -> int:
     return round(float(10 * np.log10(power) * 2**15))
 
 
-_OCTAVES = q15(10 * np.log10(2.0) * np.arange(64))
+_OCTAVE = round(10 * np.log10(2.0) * 2**27)
+"""Q27 dB, so fine that its multiples round to Q15 as the true ones do."""
 _MANTISSAS = q15(10 * np.log10(1 + (np.arange(2**_MANTISSA_BITS) + 0.5) / 2**_MANTISSA_BITS))
 
 
@@ -35,7 +36,7 @@ def decibels(power: int, zero: int) -> int:
     power |= 1
     octave = bit_length(power) - 1
     mantissa = ((power << (63 - octave)) >> (63 - _MANTISSA_BITS)) & (2**_MANTISSA_BITS - 1)
-    level: int = (_OCTAVES[np.uint64(octave)] + _MANTISSAS[mantissa] - zero + 128) >> 8
+    level: int = (((octave * _OCTAVE + 2**11) >> 12) + _MANTISSAS[mantissa] - zero + 128) >> 8
     return max(level, SILENCE)
 
 

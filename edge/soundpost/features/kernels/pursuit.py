@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from soundpost.features import dictionary, layout
 from soundpost.features.dictionary import ATOMS, FREQUENCIES, PICKS, WINDOW
 from soundpost.features.kernels.fixed import COUNTS_PER_DB, deviation, divide
+from soundpost.features.kernels.spectrum import centred
 from soundpost.native.kernel import Memory, kernel
 from soundpost.native.lanes import (
     LANES,
@@ -39,8 +40,8 @@ _PAIRS = 2 * _GROUP
 _CENTRES = np.array(dictionary.CENTRES)
 _SCALES = len(dictionary.SCALES)
 _PER_CENTRE = _SCALES * FREQUENCIES
-_FOLDED = len(_CENTRES) * WINDOW
-_FOLDED_SIZE, _PADDED_SIZE, _PRODUCTS_SIZE = TOGETHER * _FOLDED, 3 * WINDOW, TOGETHER * ATOMS
+FOLDED = len(_CENTRES) * WINDOW
+_PADDED_SIZE, _PRODUCTS_SIZE = 3 * WINDOW, TOGETHER * ATOMS
 _SUMS_SIZE = TOGETHER * _GROUP
 _COLUMN = layout.PURSUIT.start
 _RUN = 10 * _GROUP
@@ -78,15 +79,16 @@ def gram_matrix() -> NDArray[np.int16]:
 
 
 @kernel
-def _fold(window: Memory, folded: Memory) -> None:
-    """Scales 21-bit samples to a norm from 2^13.5 to 2^14.5, and adds up those at equal distances from each centre.
+def fold(samples: Memory, mean: int, exponent: int, folded: Memory) -> None:
+    """Centres a window, scales it to a norm from 2^13.5 to 2^14.5, and adds up samples equally far from each centre.
 
     By Cauchy-Schwarz, the sum of two samples then fits in int16, and a product with a Q15 atom stays under 2^30.
     """
-    squares = zeros(np.int64, 8)
-    for n in range(0, WINDOW, 8):
-        block = widen(load(window, n, 8))
-        squares += block * block
+    window, squares = scratch(np.int32, WINDOW), zeros(np.int64, 16)
+    for n in range(0, WINDOW, 16):
+        block = centred(widen(load(samples, n, 16)) << 14, mean, exponent)
+        store(window, n, block)
+        squares += widen(block) * widen(block)
     energy = total(squares)
     shift = bit_length(energy + (energy >> 8)) // 2 - 14  # The margin allows for rounding.
     up, down = max(-shift, 0), max(shift, 0)
@@ -118,7 +120,7 @@ def _project(folded: Memory, products: Memory) -> None:
             atoms = load(_HALVES, at, _PAIRS)
             at += _PAIRS
             for window in range(TOGETHER):
-                added = add_products(load(sums, window * _GROUP, _GROUP), atoms, samples, window * _FOLDED + n)
+                added = add_products(load(sums, window * _GROUP, _GROUP), atoms, samples, window * FOLDED + n)
                 store(sums, window * _GROUP, added)
         for window in range(TOGETHER):
             store(products, window * ATOMS + first, load(sums, window * _GROUP, _GROUP))
@@ -184,11 +186,9 @@ def _pursue(products: Memory, gram: Memory, chosen: Memory) -> None:
 
 
 @kernel
-def choose_atoms(windows: Memory, stride: int, gram: Memory, chosen: Memory) -> None:
-    """Writes (TOGETHER, PICKS) atom numbers, for int32 windows that lie `stride` apart."""
-    folded, products = scratch(np.int16, _FOLDED_SIZE), scratch(np.int32, _PRODUCTS_SIZE)
-    for window in range(TOGETHER):
-        _fold(offset(windows, window * stride), offset(folded, window * _FOLDED))
+def choose_atoms(folded: Memory, gram: Memory, chosen: Memory) -> None:
+    """Writes (TOGETHER, PICKS) atom numbers, for as many windows from `fold`."""
+    products = scratch(np.int32, _PRODUCTS_SIZE)
     _project(folded, products)
     for window in range(0, TOGETHER, _TURNS):
         _pursue(offset(products, window * ATOMS), gram, offset(chosen, window * PICKS))
