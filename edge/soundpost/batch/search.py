@@ -18,6 +18,7 @@ from soundpost.batch.timeline import Part, Settled, Timeline
 from soundpost.detection.detector import MethodName
 from soundpost.errors import SoundpostError
 from soundpost.model.model import Model
+from soundpost.native.library import load_all
 from soundpost.pipeline import Pipeline
 from soundpost.results import Second
 
@@ -62,6 +63,7 @@ class Search:
     ) -> Generator[Item, None, None]:
         """Each stream has a pipeline of its own. The workers change nothing in what it gives, nor in the order."""
         sources = [source for stream in streams for source in stream]
+        load_all()  # On a first run they compile side by side, and workers then inherit them.
         self.pipeline()  # A model that does not suit the method is refused before any work.
         with progress.over(len(sources)):
             if self._gives_workers_streams(streams, workers):

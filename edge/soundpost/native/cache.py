@@ -28,6 +28,11 @@ def cached(name: str, key: bytes, make: Callable[[], bytes], is_current: Callabl
         return content
 
 
+def exists(name: str) -> bool:
+    """Whole and current or not."""
+    return any(os.access(folder / name, os.R_OK) for folder in _folders())
+
+
 def _folders() -> list[Path]:
     """Never a shared temporary folder, where another user could plant code."""
     if chosen := os.environ.get("SOUNDPOST_CACHE_DIR"):

@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from soundpost.native.cache import cached
+from soundpost.native.cache import cached, exists
 from soundpost.native.compiled import HEADER_BYTES, PREFIX, SOURCES, Signature, decode, digest, target_cpu
 from soundpost.native.linking import link, open_library, open_object
 from soundpost.native.memory import aligned_zeros
@@ -27,6 +28,7 @@ _C_TYPES = {
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
+_MEMORY_FOR_A_COMPILER = 768 * 2**20
 _SETTINGS = {"NUMBA_OPT": "0"}
 """`build` optimises once, at the end. numba would also do it for each function, which takes several times as long."""
 
@@ -109,12 +111,25 @@ def _cache_name(module: str) -> str:
 def load_all() -> list[Library]:
     """Every module under a `kernels` folder that has entries. After this, nothing waits for a compilation."""
     paths = [path for path in sorted(SOURCES.glob("*/kernels/*.py")) if b"\n@entry(" in path.read_bytes()]
-    return [load(".".join(path.relative_to(SOURCES.parent).with_suffix("").parts)) for path in paths]
+    modules = [".".join(path.relative_to(SOURCES.parent).with_suffix("").parts) for path in paths]
+    if missing := [module for module in modules if not exists(_cache_name(module))]:
+        with ThreadPoolExecutor(_compilers()) as pool:
+            list(pool.map(load, missing))
+    return list(map(load, modules))
+
+
+def _compilers() -> int:
+    """How many may run at once. Each takes 240 MB, so a board with under 1.5 GB gets one."""
+    try:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # Windows has no sysconf.
+        return 1
+    return max(min(os.cpu_count() or 1, memory // _MEMORY_FOR_A_COMPILER), 1)
 
 
 def _compile(module: str) -> bytes:
     if sys.stderr is not None and sys.stderr.isatty():
-        print(f"Compiling {module}. This happens once, and can take minutes on a Pi.", file=sys.stderr)
+        sys.stderr.write(f"Compiling {module}. This happens once, and can take minutes on a Pi.\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment |= {**_SETTINGS, "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     command = [sys.executable, "-P", "-m", "soundpost.native.build", module]

@@ -1,10 +1,13 @@
+import os
+import threading
+
 import msgspec
 import numpy as np
 import pytest
 
 from soundpost.native import compiled
 from soundpost.native.build import build
-from soundpost.native.library import Library
+from soundpost.native.library import Library, load_all
 from tests.edge.native.examples import STATE
 
 
@@ -48,3 +51,21 @@ def test_a_change_to_an_imported_file_outdates_the_code(content):
     assert "native/lanes.py" in built.sources
     for changed in {"native/lanes.py": b"older"}, {"native/gone.py": b""}:
         assert not msgspec.structs.replace(built, sources=built.sources | changed).is_current()
+
+
+@pytest.mark.parametrize(("gigabytes", "together"), [(0.5, 1), (1, 1), (2, 2), (8, 4)])
+def test_modules_compile_side_by_side_as_far_as_the_memory_allows(gigabytes, together, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOUNDPOST_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": int(gigabytes * 2**18), "SC_PAGE_SIZE": 4096}.get)
+    threads, all_began = set(), threading.Barrier(together)
+
+    def load(module):
+        if threading.current_thread() not in (*threads, threading.main_thread()):
+            threads.add(threading.current_thread())
+            all_began.wait(60)
+        return module
+
+    monkeypatch.setattr("soundpost.native.library.load", load)
+    assert "soundpost.features.kernels.second" in load_all()
+    assert len(threads) == together
