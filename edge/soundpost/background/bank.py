@@ -63,7 +63,8 @@ class KnownState:
 
     @property
     def frequent(self) -> bool:
-        return self.trained.frequent if self.trained else self.standing == "normal"
+        """Whether it may well come at any moment."""
+        return self.active or (self.trained.frequent if self.trained else self.standing == "normal")
 
     @property
     def weight(self) -> int:

@@ -32,6 +32,8 @@ SIZE: Final = TONE.stop
 
 EXPLAINED: Final = 2.7
 """The surprise up to which a state explains a signature. Healthy machines and places nearly always stay under it."""
+NEARLY: Final = 1.2 * EXPLAINED
+"""Up to here KD3 sees no change, so a signature that no state explains still belongs to the nearest."""
 GAIN_DB: Final = 3.0
 """Wind and distance sway a whole background by this much, so it counts for nothing."""
 _LEAST_SPREAD = np.r_[[0.6] * LEVELS.stop, [0.15] * (TONE.start - LEVELS.stop), [0.6] * _B].astype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from soundpost.arrays import Floats, Rows
 from soundpost.background.bank import Bank, KnownState
 from soundpost.background.history import HeardSecond, History, rows_of
-from soundpost.background.signature import EXPLAINED, STEP_S, WINDOW_S, Norm, Window, window_of
+from soundpost.background.signature import EXPLAINED, NEARLY, STEP_S, WINDOW_S, Norm, Window, window_of
 from soundpost.background.states import State, name_for
 from soundpost.background.switching import SURE_S, SwitchFilter
 from soundpost.features import layout
@@ -88,7 +88,8 @@ class Tracker:
         levels = rows_of(seconds)[:, layout.LEVEL] * layout.STEP[layout.LEVEL]
         for second, loud in zip(seconds, levels > np.quantile(levels, 0.75) + _OVER_DB, strict=True):
             second.event = bool(loud)
-        self.moved = NewBackground(self.background(), self.now - seconds[0].at + 1)
+        unbroken_s = sum(second.at == self.now - back for back, second in enumerate(reversed(seconds)))
+        self.moved = NewBackground(self.background(), unbroken_s)  # The others are from an earlier run.
 
     def reconsider(self) -> None:
         """A state was added, or has changed its standing."""
@@ -138,7 +139,7 @@ class Tracker:
         surprises, here = self.bank.norms.surprise(window.signature), states.index(current)
         surprises[here] /= current.doubt
         sizes = surprises[:, 1].tolist()
-        explaining = [n for n, size in enumerate(sizes) if size < EXPLAINED]
+        explaining = [n for n, size in enumerate(sizes) if size < NEARLY]
         # A fault or a drift may lie within the bounds of a wide state, and then the likelier of the two counts.
         if any(states[n].standing == "fault" or states[n].active for n in explaining):
             likelihoods = self.bank.norms.log_likelihood(window.signature)
@@ -150,10 +151,10 @@ class Tracker:
         if not explaining:
             least: Floats = surprises[[known.accepted for known in states]].min(axis=0)
             return least
-        best = min(explaining, key=lambda n: (not states[n].usual, n != here, sizes[n]))
+        best = min(explaining, key=lambda n: (sizes[n] >= EXPLAINED, not states[n].usual, n != here, sizes[n]))
         if best != here:
             self._adopt(states[best], seconds)
-            if sizes[here] >= EXPLAINED:
+            if sizes[here] >= NEARLY:
                 self.enter(states[best], seconds[-2 * STEP_S :])
         if any(second.event for second in seconds[-5:]) and self._outlasts(states[best]):
             return np.full(2, np.inf)

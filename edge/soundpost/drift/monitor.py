@@ -8,7 +8,7 @@ import numpy as np
 from soundpost.arrays import Floats, Rows
 from soundpost.background.bank import KnownState
 from soundpost.background.history import HeardSecond, rows_of
-from soundpost.background.signature import EXPLAINED, POWER, STEP_S, WINDOW_S, Norm, alike
+from soundpost.background.signature import NEARLY, POWER, STEP_S, WINDOW_S, Norm, alike
 from soundpost.background.states import name_for
 from soundpost.background.tracker import Tracker
 from soundpost.drift.durations import Overdue, Timers
@@ -162,7 +162,7 @@ class DriftMonitor:
         """The state that this is, if it has been here before. Another day's visit differs more than another minute."""
         states = self._tracker.bank.states
         sizes = self._tracker.bank.norms.surprise(norm.mean)[:, 1] / norm.restlessness**0.5
-        near = [n for n, known in enumerate(states) if not known.accepted and sizes[n] < 1.2 * EXPLAINED]
+        near = [n for n, known in enumerate(states) if not known.accepted and sizes[n] < NEARLY]
         return states[min(near, key=lambda n: (states[n].standing != "fault", sizes[n]))] if near else None
 
     def _promote(self, known: KnownState, rows: Rows, parent: KnownState) -> None:

@@ -18,7 +18,7 @@ BETA: Final = 0.6
 _MARGIN = 1.25
 _WINDOW = 3
 _BANDWIDTH, _CEILING = 0.12, 0.6
-"""In log surprise. The distance passes BETA a fifth over EXPLAINED, and is full at the ceiling."""
+"""In log surprise. The distance passes BETA at NEARLY, and is full at the ceiling."""
 _KEPT = 40
 _UNTRAINED = Calibration(np.zeros((1, 2), np.float32), LEAST_ALPHAS)
 
