@@ -1,14 +1,13 @@
 """Turns a stream of samples into feature rows."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from soundpost.arrays import Rows, Samples
 from soundpost.features.dictionary import PICKS
 from soundpost.features.layout import FRAMES, HOP, RATE, WIDTH
 from soundpost.native.library import load
 
-_KERNELS = "soundpost.features.kernels.second"
+KERNELS = "soundpost.features.kernels.second"
 _NO_ROWS = np.empty((0, WIDTH), np.int16)
 
 
@@ -20,7 +19,7 @@ class FeatureExtractor:
     """
 
     def __init__(self) -> None:
-        load(_KERNELS)  # Now, so that no audio waits for a compilation.
+        load(KERNELS)  # Now, so that no audio waits for a compilation.
         self._held = np.empty(HOP + RATE, np.int16)  # The end of the last second, and what there is of this one.
         self._filled = HOP
         self._opening = True
@@ -42,18 +41,10 @@ class FeatureExtractor:
             held[:HOP] = held[HOP]
         rest, seconds = np.ascontiguousarray(samples[start - HOP :]), (filled - HOP) // RATE
         rows = np.empty((seconds, WIDTH), np.int16)
-        load(_KERNELS)["write_rows"](held, rest, seconds, self._opening, rows, np.empty((FRAMES, PICKS), np.int16))
+        load(KERNELS)["write_rows"](held, rest, seconds, self._opening, rows, np.empty((FRAMES, PICKS), np.int16))
         self._filled, self._opening = filled - seconds * RATE, False
         held[: self._filled] = rest[(seconds - 1) * RATE :]
         return rows
-
-
-def rows_and_atoms(audio: Samples, *, opening: bool) -> tuple[Rows, NDArray[np.int16]]:
-    """The rows of the whole seconds after `audio`'s first HOP samples, and the atoms chosen in the last of them."""
-    rows = np.empty(((len(audio) - HOP) // RATE, WIDTH), np.int16)
-    atoms = np.empty((FRAMES, PICKS), np.int16)
-    load(_KERNELS)["write_rows"](audio, audio[RATE:], len(rows), opening, rows, atoms)
-    return rows, atoms
 
 
 def extract(samples: Samples) -> Rows:

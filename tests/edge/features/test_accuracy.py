@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from soundpost.features import layout
-from soundpost.features.dictionary import gabor_dictionary
-from soundpost.features.extractor import extract, rows_and_atoms
+from soundpost.features.dictionary import PICKS, gabor_dictionary
+from soundpost.features.extractor import KERNELS, extract
 from soundpost.features.layout import HOP, RATE, decode
+from soundpost.native.library import load
 from tests.edge.features import oracle, signals
 
 BOUNDS_DB = {
@@ -40,9 +41,11 @@ def scaled(samples, dbfs):
 
 
 def chosen_atoms(samples):
-    audio = np.pad(samples, (HOP, 0))
-    starts = range(0, len(samples), RATE)
-    return np.array([rows_and_atoms(audio[n : n + HOP + RATE], opening=n == 0)[1] for n in starts])
+    audio, row = np.pad(samples, (HOP, 0)), np.empty(layout.WIDTH, np.int16)
+    atoms = np.empty((len(samples) // RATE, layout.FRAMES, PICKS), np.int16)
+    for n, chosen in enumerate(atoms):
+        load(KERNELS)["write_rows"](audio[n * RATE :], audio, 1, n == 0, row, chosen)
+    return atoms
 
 
 def assert_near_oracle(samples):
