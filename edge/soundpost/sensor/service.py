@@ -277,7 +277,7 @@ class SensorService:
                 if self._stopping:
                     break
                 uplink.connection.retry_now()
-            self._step()
+            self._step(_TICK_S if uplink.connection else 0)
             # A replay stays for the trainer's answer, so that even a fast one gets the model merged from its drift.
             talking = self._updates.pulling or self._taggers.busy or uplink.expecting
             if uplink.delivered and (self._stopping or self._error or not talking):
