@@ -3,7 +3,7 @@
     python -m tests.benchmarks.sounds CORPUS
 
 CORPUS holds backgrounds/*.ogg, layers/*.ogg and esc10/<class>/*.ogg. Only the last 40% of each background and of each
-class's source recordings are used, and the second half of each layer: no shipped network was trained on those.
+class's source recordings are used, and the second half of each layer: the embedding was not trained on those.
 """
 
 import argparse

@@ -11,7 +11,7 @@ from soundpost.model.model import Model
 from soundpost.results import EventEnd, EventStart
 from soundpost_trainer.evaluation.synthesis import breeze, engine, hum, knock, whistle
 from soundpost_trainer.training.sounds import train_sounds
-from tests.support.sites import flags, heard, only, recording, rows_of, trained_model
+from tests.support.sites import flags, heard, only, recording, replay, rows_of, trained_model
 
 
 @pytest.fixture(params=["trained", "no model"])
@@ -154,6 +154,13 @@ def test_a_taught_sound_that_keeps_coming_is_not_made_the_background_with_the_qu
     results = hear(detector, rows[:300])
     detector.rebase(rows[150:300], since_s=150)
     assert len(events(results + hear(detector, rows[300:]) + detector.skip(400))) == len(starts)
+
+
+@pytest.mark.parametrize("lasting", [(hum, 500, 3), (engine, 500, 1)], ids=["a drift", "a taught sound"])
+def test_nothing_that_lasts_hides_a_sound_before_or_after_its_drift_alert(lasting):
+    starts = list(range(130, 590, 30))
+    rows = mixed(600, (100, *lasting), *((start, whistle, 2, 4) for start in starts))
+    assert [event.start for event in only(EventStart, replay(rows, taught_model()))] == [100, *starts]
 
 
 def test_a_taught_sound_that_comes_from_the_first_seconds_is_never_habituated():
