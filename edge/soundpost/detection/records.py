@@ -73,7 +73,7 @@ STATE: Final = np.dtype(
         ("values", np.int16, VALUES),
         ("learned", np.int64),
         # Seconds are numbered from the last gap.
-        *((name, np.int64) for name in ("heard", "decided", "kept_out", "sure", "give_way_at")),
+        *((name, np.int64) for name in ("heard", "decided", "kept_out", "sure", "give_way_at", "sounding_s")),
         ("evidence", np.float64),
         ("owed", np.bool_),  # Whether the latest second waits for its verdict.
         ("loud", np.bool_),  # Whether it is.

@@ -24,7 +24,7 @@ GROWN_S: Final = 120
 """Until it has this many seconds, a background asks that much more, which a brief sound never gives: a place's own
 sounds are all new once, and one that is kept out would alert for ever."""
 TRUST: Final = 5
-"""A background that was heard for n seconds gives way to a sound that has lasted this many times n without a pause.
+"""A background that was heard for n seconds before a sound gives way once that has lasted this many times n, unbroken.
 
 That is 25 minutes at most. Without it, a recording that fades in would be one endless event.
 """

@@ -109,7 +109,7 @@ def test_a_sound_that_keeps_coming_stays_an_event(model):
 def test_a_recording_that_begins_too_quietly_is_no_endless_event():
     rng = np.random.default_rng(0)
     results = detect(rows_of(np.r_[breeze(3, rng) / 30, breeze(100, rng)]))
-    assert not flags(results)[80:].any()
+    assert not flags(results)[60:].any()
 
 
 @cache

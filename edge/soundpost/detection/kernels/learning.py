@@ -14,13 +14,14 @@ _HIGH, _LOWEST = (int(quantile(rank, LEVEL)) for rank in (Rank.HIGH, Rank.LOWEST
 def hold_back(state: Memory) -> None:
     """The second of the latest verdict is not to be learned, and nor is the rest of its sound."""
     state.kept_out = state.sure = state.heard - 2
-    state.give_way_at = state.sure + state.trust * min(state.learned, HISTORY_S)
+    state.give_way_at = state.sure + state.trust * min(max(state.learned - state.sounding_s, 2), HISTORY_S)
 
 
 @kernel
 def weigh(state: Memory, log_odds: float) -> None:
     """With the verdict on the second before the latest."""
     second = state.heard - 2
+    state.sounding_s = state.sounding_s + 1 if log_odds > 0 or state.loud else 0
     goes_on = second - state.sure <= 2
     state.evidence = max(state.evidence + log_odds - state.kept_out_from, 0.0) if log_odds > 0 else 0.0
     sure = state.evidence > (state.young_doubt if state.learned < state.grown_s else 0.0)

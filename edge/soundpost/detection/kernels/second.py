@@ -166,7 +166,7 @@ def hear(
 @entry()
 def restart(state: State) -> None:
     """The next second does not follow on from the last."""
-    state.heard = state.decided = state.give_way_at = 0
+    state.heard = state.decided = state.give_way_at = state.sounding_s = 0
     state.kept_out = state.sure = -RECENT_S - 1
     state.evidence, state.owed = 0.0, False
 
