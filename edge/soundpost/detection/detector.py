@@ -93,8 +93,6 @@ class _Layer:
         return results
 
     def _is_taught(self, row: Rows) -> bool:
-        if (event := self.events.open) and event.label:
-            return True
         return bool(self._matcher and self._matcher.taught(row[None], spectrum(self._background))[0])
 
 
