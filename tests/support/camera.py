@@ -1,4 +1,4 @@
-"""A camera on loopback: RTSP with G.711 audio interleaved over TCP. It plays its audio once a connection, and then hangs."""
+"""A camera on loopback: RTSP with G.711 audio over TCP. It plays its audio once a connection, and then hangs."""
 
 import re
 import socket

@@ -134,11 +134,19 @@ class Norm(Struct, frozen=True, dict=True, eq=False):
         return float(self.mean[POWER].mean())
 
     @cached_property
-    def _compare(self) -> CompiledFunction:
+    def _direction(self) -> Floats:
         weighted = self.change / self.spread**2
-        direction = weighted / ((weighted * self.change).sum(axis=-1, keepdims=True) + 1e-9)
-        terms = np.concatenate([self.mean, self.spread, self.change, direction], axis=-1, dtype=np.float32)
+        direction: Floats = weighted / ((weighted * self.change).sum(axis=-1, keepdims=True) + 1e-9)
+        return direction
+
+    @cached_property
+    def _compare(self) -> CompiledFunction:
+        terms = np.concatenate([self.mean, self.spread, self.change, self._direction], axis=-1, dtype=np.float32)
         return load(KERNELS)["compare"].bind(terms, self.mean.size // SIZE)
+
+    def is_heard_in(self, signature: Floats) -> bool:
+        """Whether its change is there at all. A faint one's bounds can reach back to the state that it changed."""
+        return bool(1 + without_gain(signature - self.mean) @ self._direction > STRENGTHS[0] / 2)
 
     def deviations(self, signature: Floats) -> Floats:
         """Of each column, in spreads. The norm may be several, or the signature, or both with a shape (n, 1, SIZE)."""

@@ -140,6 +140,7 @@ class Tracker:
         surprises[here] /= current.doubt
         sizes = surprises[:, 1].tolist()
         explaining = [n for n, size in enumerate(sizes) if size < NEARLY]
+        explaining = [n for n in explaining if states[n].usual or states[n].norm.is_heard_in(window.signature)]
         # A fault or a drift may lie within the bounds of a wide state, and then the likelier of the two counts.
         if any(states[n].standing == "fault" or states[n].active for n in explaining):
             likelihoods = self.bank.norms.log_likelihood(window.signature)

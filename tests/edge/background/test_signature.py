@@ -64,3 +64,11 @@ def test_deviations_and_surprises_are_those_of_the_plain_formulas(case):
     sizes = np.maximum(z, z * s.FALL) ** 2
     expected = [np.sort(x)[..., -s.COUNTED :].mean(axis=-1) ** 0.5 for x in (np.delete(sizes, s.RECURRING, -1), sizes)]
     np.testing.assert_allclose(norms.surprise(heard), np.stack(expected, axis=-1), rtol=1e-4)
+
+
+def test_a_faint_change_is_not_heard_in_the_state_that_it_changed_though_its_bounds_reach_there():
+    running = s.Norm.of(room(90, "pump"))
+    faint = s.Norm.of(room(90, "pump", "squeal", last_db=-12)).against(running)
+    assert faint.surprise(running.mean)[1] < s.NEARLY
+    assert not faint.is_heard_in(running.mean)
+    assert faint.is_heard_in(faint.mean)
