@@ -1,8 +1,9 @@
-"""Drift alerts over three days in a forest: python -m tests.benchmarks.days FOLDER NEW_SOUND.
+"""Drift alerts over three days in a forest: python -m tests.benchmarks.days FOLDER NEW_SOUND [OTHER...].
 
 FOLDER holds one day of a recorder that saved 10 s every quarter of an hour. Each clip's seconds are drawn at random
 to fill its quarter: its first five on the first day, its last five on the others. On the third day NEW_SOUND plays
-for an hour from 13:00, as loud as twice the power of the forest then.
+for an hour from 13:00, as loud as twice the power of the forest then. It and each OTHER are then tried likewise at
+16 times of that day, with no model.
 """
 
 import argparse
@@ -32,15 +33,37 @@ def level_db(audio):
     return layout.decode(extract(to_samples(audio)))[:, layout.LEVEL].mean()
 
 
-def three_days(folder, new_sound):
-    clips, rng, quarters = [read(path) for path in find_audio([folder])], np.random.default_rng(0), []
-    new = np.resize(read(new_sound), len(clips[0]))
-    new *= 10 ** ((np.mean([level_db(clip) for clip in clips[NEW_FROM:NEW_TO]]) + 3 - level_db(new)) / 20)
-    for day in range(3):
-        for n, clip in enumerate(clips):
-            rows = extract(to_samples(clip + new * (day == 2 and NEW_FROM <= n < NEW_TO)))
-            quarters.append(np.array_split(rows, 2)[day > 0][rng.integers(5, size=900)])
-    return np.vstack(quarters)
+def quarter(clip, day, rng, new=None):
+    if new is not None:
+        new = np.resize(new, len(clip))
+        clip = clip + new * 10 ** ((level_db(clip) + 3 - level_db(new)) / 20)
+    return np.array_split(extract(to_samples(clip)), 2)[day > 0][rng.integers(5, size=900)]
+
+
+def three_days(clips, new):
+    rng = np.random.default_rng(0)
+    return np.vstack(
+        [
+            quarter(clip, day, rng, new if day == 2 and NEW_FROM <= n < NEW_TO else None)
+            for day in range(3)
+            for n, clip in enumerate(clips)
+        ]
+    )
+
+
+def tried(clips, sounds):
+    """For each sound, at how many times it gives a drift, and at how many a drift or an event."""
+    rng, rows, pipeline = np.random.default_rng(1), three_days(clips, None), Pipeline()
+    counts = np.zeros((len(sounds), 2), int)
+    for n in range(3, len(clips), len(clips) // 16):
+        for minute in np.arange(pipeline.t, 2 * DAY_S + 900 * n + 120, 60):
+            pipeline.update_rows(rows[minute : minute + 60])
+        for count, sound in zip(counts, sounds, strict=True):
+            twin = Pipeline()
+            twin.restore(pipeline.snapshot())
+            kinds = set(map(type, twin.update_rows(quarter(clips[n], 2, rng, sound)[:600])))
+            count += Drift in kinds, bool(kinds & {Drift, EventStart})
+    return counts
 
 
 def live(rows, model: Model | None, *, trainer):
@@ -63,9 +86,10 @@ def live(rows, model: Model | None, *, trainer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("new_sound", type=Path)
+    parser.add_argument("sounds", type=Path, nargs="+")
     args = parser.parse_args()
-    rows, new_s = three_days(args.folder, args.new_sound), 2 * DAY_S + NEW_FROM * 900
+    clips, sounds = [read(path) for path in find_audio([args.folder])], list(map(read, args.sounds))
+    rows, new_s = three_days(clips, sounds[0]), 2 * DAY_S + NEW_FROM * 900
     print("| Set-up | Drift alerts, days 1, 2, 3 | New sound alerted after | Events | Marked `notify` |")
     print("|---|---|---|---|---|")
     for name, model, trainer in [
@@ -81,6 +105,8 @@ def main():
             for days in (ordinary, events[:, 0], events[events[:, 1] > 0, 0])
         ]
         print(f"| {name} | {daily[0]} | {delay} | {daily[1]} | {daily[2]} |", flush=True)
+    for path, (drifts, alerts) in zip(args.sounds, tried(clips, sounds), strict=True):
+        print(f"{path.stem}: a drift at {drifts} of 16 times, and a drift or an event at {alerts}")
 
 
 if __name__ == "__main__":
