@@ -5,6 +5,7 @@ import shutil
 import sys
 import sysconfig
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.mosquitto import Listener
 from tests.support.scratch_root import ScratchRoot
 from tests.support.sites import write_wav
 
+VERSION = version("soundpost")
 SETTINGS = f"export PYTHON={sys.executable} PROBATION_S=0 PIP_NO_INDEX=1 PIP_CONFIG_FILE=/dev/null PIP_COMPILE=0\n"
 # It lets a release's `soundpost` decide whether the service starts, and can cut the power as it does.
 SYSTEMCTL = """#!/bin/bash
@@ -38,14 +40,14 @@ rm -r models; touch clips/new.wav ../soundpost-trainer/broker/new"""
 
 
 def pack(files):
-    packed, info = io.BytesIO(), "soundpost-0.1.0.dist-info"
-    files |= {f"{info}/METADATA": "Metadata-Version: 2.1\nName: soundpost\nVersion: 0.1.0\nProvides-Extra: tagger\n"}
+    packed, info = io.BytesIO(), f"soundpost-{VERSION}.dist-info"
+    files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: soundpost\nVersion: {VERSION}\nProvides-Extra: tagger\n"
     files.setdefault(f"{info}/entry_points.txt", "[console_scripts]\nsoundpost = soundpost.cli:main\n")
     files[f"{info}/RECORD"] = ""
     with zipfile.ZipFile(packed, "w") as wheel:
         for name, data in (files | {f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"}).items():
             wheel.writestr(zipfile.ZipInfo(name), data)
-    return "soundpost-0.1.0-py3-none-any.whl", packed.getvalue()
+    return f"soundpost-{VERSION}-py3-none-any.whl", packed.getvalue()
 
 
 def real_wheel():
