@@ -8,7 +8,7 @@ from typing import Literal
 from soundpost import snapshot
 from soundpost.arrays import Floats, Rows, Samples
 from soundpost.background.enrolment import Enrolment
-from soundpost.background.states import State, name_for
+from soundpost.background.states import TrainedState, name_for
 from soundpost.background.tracker import Tracker
 from soundpost.detection.detector import Detection, Detector, MethodName
 from soundpost.drift.durations import OperatorLimits
@@ -73,7 +73,7 @@ class Pipeline:
         return max(self._enrolment.seconds - self._enrolment.heard, 0) if self._enrolment else 0
 
     @property
-    def _states(self) -> tuple[State, ...]:
+    def _states(self) -> tuple[TrainedState, ...]:
         return self._model.site.states if self._model and self._model.site else ()
 
     def configure(self, states: Mapping[str, OperatorLimits]) -> None:

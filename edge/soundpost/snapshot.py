@@ -12,7 +12,7 @@ from soundpost.background.bank import KnownState
 from soundpost.background.enrolment import Enrolment
 from soundpost.background.history import HeardSecond, rows_of
 from soundpost.background.signature import BEAT, FLOOR, POWER, RECURRING, SIZE, TONE, Norm, with_tones
-from soundpost.background.states import State, name_for
+from soundpost.background.states import TrainedState, name_for
 from soundpost.background.tracker import Tracker
 from soundpost.drift.durations import Timer
 from soundpost.drift.episodes import Episode
@@ -105,7 +105,9 @@ def dumps(tracker: Tracker, monitor: DriftMonitor, enrolment: Enrolment | None) 
     return pack(stored, kind=_KIND, version=VERSION)
 
 
-def load_into(data: bytes, trained: Sequence[State], tracker: Tracker, monitor: DriftMonitor) -> Enrolment | None:
+def load_into(
+    data: bytes, trained: Sequence[TrainedState], tracker: Tracker, monitor: DriftMonitor
+) -> Enrolment | None:
     stored = unpack(data, _Snapshot, kind=_KIND, version=VERSION, name="the saved detector state", steps=(_to_states,))
     tracker.now, tracker.bank.wander = stored.now, stored.wander
     tracker.history.seconds = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from soundpost.arrays import Floats
 from soundpost.background.signature import EXPLAINED, Norm, Window, alike, without_gain
-from soundpost.background.states import State, underlying
+from soundpost.background.states import TrainedState, underlying
 from soundpost.gmm.online import adapt
 from soundpost.results import Standing
 
@@ -34,7 +34,7 @@ class KnownState:
     id: str
     norm: Norm
     standing: Standing
-    trained: State | None = None
+    trained: TrainedState | None = None
     origin: str | None = None
     """The fingerprint of the model's state. What was learned on top of it holds for as long as that does."""
     parent: str | None = None
@@ -92,7 +92,9 @@ class KnownState:
 class Bank:
     """An online mixture over signatures: a state that matches is adapted, and the stalest makes way for a new one."""
 
-    def __init__(self, trained: Sequence[State], kept: Sequence[KnownState] = (), wander: Floats | None = None) -> None:
+    def __init__(
+        self, trained: Sequence[TrainedState], kept: Sequence[KnownState] = (), wander: Floats | None = None
+    ) -> None:
         """`kept` is what the sensor knew under another model, or before a restart."""
         before = {known.id: known for known in kept}
         self.states = [_carried_over(state, before.get(state.id)) for state in trained]
@@ -180,7 +182,7 @@ def _wander(new: list[KnownState]) -> Floats:
     return wander
 
 
-def _carried_over(state: State, before: KnownState | None) -> KnownState:
+def _carried_over(state: TrainedState, before: KnownState | None) -> KnownState:
     known = KnownState(
         state.id, state.norm, "fault" if state.fault else "normal", state, state.fingerprint, state.parent
     )

@@ -9,7 +9,7 @@ from soundpost.arrays import Floats
 from soundpost.features import layout
 
 
-class Q(IntEnum):
+class Quantile(IntEnum):
     """A profile's rows. Events add sound, so they spoil the low ones last."""
 
     LOWEST = 0
@@ -31,7 +31,7 @@ def profile_of(values: Floats) -> Floats:
 
 def spectrum(profile: Floats) -> Floats:
     """The level of each band between events, of one profile or of several."""
-    return profile[..., Q.LOW, layout.POWER]
+    return profile[..., Quantile.LOW, layout.POWER]
 
 
 def distances_db(profiles: Floats, profile: Floats) -> Floats:

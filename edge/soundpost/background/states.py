@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q, profile_of
+from soundpost.background.profile import Quantile, profile_of
 from soundpost.background.signature import POWER, Norm, windows_of
 from soundpost.features import layout
 from soundpost.features.rows import thin
@@ -31,7 +31,7 @@ class Durations(Struct, frozen=True):
     absences_s: tuple[int, ...] = ()
 
 
-class State(Struct, frozen=True, dict=True, eq=False):
+class TrainedState(Struct, frozen=True, dict=True, eq=False):
     id: str
     norm: Norm
     profile: Floats
@@ -49,7 +49,7 @@ class State(Struct, frozen=True, dict=True, eq=False):
     """The state that it is a variant of. A machine that sounds different is still running."""
 
     def __post_init__(self) -> None:
-        if self.profile.shape != (len(Q), layout.WIDTH) or self.rows.shape[1:] != (layout.WIDTH,):
+        if self.profile.shape != (len(Quantile), layout.WIDTH) or self.rows.shape[1:] != (layout.WIDTH,):
             raise ValueError("a state does not fit the features")
 
     @property
@@ -62,9 +62,9 @@ class State(Struct, frozen=True, dict=True, eq=False):
         return name_for(np.r_[self.norm.mean, self.norm.variance], self.fault)
 
 
-def state_of(rows: Rows, clean: Rows) -> State:
+def state_of(rows: Rows, clean: Rows) -> TrainedState:
     """From consecutive seconds, and those of them that hold no event."""
-    return State(name_for(rows), Norm.of(rows), profile_of(layout.decode(clean)), thin(clean, SAMPLE_S))
+    return TrainedState(name_for(rows), Norm.of(rows), profile_of(layout.decode(clean)), thin(clean, SAMPLE_S))
 
 
 def name_for(rows: Rows | Floats, salt: object = "") -> str:
@@ -72,7 +72,7 @@ def name_for(rows: Rows | Floats, salt: object = "") -> str:
     return hashlib.sha256(f"{salt}".encode() + rows.tobytes()).hexdigest()[:12]
 
 
-def surprise(states: Sequence[State], rows: Rows) -> float:
+def surprise(states: Sequence[TrainedState], rows: Rows) -> float:
     """How far a clip lies from the nearest normal state: what KD3 watches, as a mean over the clip's windows."""
     norms = Norm.stack([state.norm for state in states if not state.fault])
     return float(norms.surprise(windows_of(rows).signature[:, None])[..., 0].min(axis=1).mean())

@@ -9,7 +9,7 @@ from soundpost.arrays import Floats, Rows
 from soundpost.background.bank import Bank, KnownState
 from soundpost.background.history import HeardSecond, History, rows_of
 from soundpost.background.signature import EXPLAINED, NEARLY, STEP_S, WINDOW_S, Norm, Window, window_of
-from soundpost.background.states import State, name_for
+from soundpost.background.states import TrainedState, name_for
 from soundpost.background.switching import SURE_S, SwitchFilter
 from soundpost.features import layout
 
@@ -29,7 +29,7 @@ class NewBackground(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, trained: Sequence[State] = ()) -> None:
+    def __init__(self, trained: Sequence[TrainedState] = ()) -> None:
         self.bank, self.history = Bank(trained), History()
         self.now = 0
         """The seconds heard in the sensor's life."""
@@ -46,7 +46,7 @@ class Tracker:
         return self._settling_s > 0
 
     def switch(
-        self, trained: Sequence[State], kept: Sequence[KnownState] | None = None, current: str | None = None
+        self, trained: Sequence[TrainedState], kept: Sequence[KnownState] | None = None, current: str | None = None
     ) -> None:
         """To another model's states. What is sounding stays in force, with no new alert."""
         if kept is None:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from soundpost.background.profile import Q
-from soundpost.background.states import State
+from soundpost.background.profile import Quantile
+from soundpost.background.states import TrainedState
 from soundpost.batch.wording import counted, hms, printable
 from soundpost.commands import new_app
 from soundpost.drift.durations import usual_limits
@@ -61,20 +61,20 @@ def _site(site: Site) -> dict[str, Any]:
         "foreground": {"components": classes.foreground.size, "sample_s": len(site.foreground_rows)},
         "background": {"components": classes.background.size, "sample_s": len(site.background_rows)},
         "foreground_prior": round(float(classes.foreground_prior), 4),
-        "background_levels_dbfs": [round(float(level), 1) for level in site.profiles[:, Q.MIDDLE, layout.LEVEL]],
+        "background_levels_dbfs": [round(float(level), 1) for level in site.profiles[:, Quantile.MIDDLE, layout.LEVEL]],
         "fault_sample_s": sum(len(state.rows) for state in site.states if state.fault),
         "states": list(map(_state, site.states)),
     }
 
 
-def _state(state: State) -> dict[str, Any]:
+def _state(state: TrainedState) -> dict[str, Any]:
     times = state.durations
     longest_s, away_s = usual_limits(times.stays_s, times.absences_s)
     return {
         "id": state.id,
         "name": state.name,
         "fault": state.fault,
-        "level_dbfs": round(float(state.profile[Q.MIDDLE, layout.LEVEL]), 1),
+        "level_dbfs": round(float(state.profile[Quantile.MIDDLE, layout.LEVEL]), 1),
         "stays_s": [min(times.stays_s), max(times.stays_s)] if longest_s else None,
         "absences_s": [min(times.absences_s), max(times.absences_s)] if away_s else None,
     }

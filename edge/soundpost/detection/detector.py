@@ -11,7 +11,7 @@ from typing import Final, Literal, TypeAlias
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q, profile_of, spectrum
+from soundpost.background.profile import Quantile, profile_of, spectrum
 from soundpost.detection.events import EventTracker, Novelty, probability
 from soundpost.detection.network import Weights
 from soundpost.detection.scorer import Scorer
@@ -40,7 +40,7 @@ _SAME_QUIET_DB, _TAUGHT_OVER_SAME_QUIET = 3.0, 0.1
 """If the quiet between sounds is as it was, only those sounds are left to learn, and this share of taught seconds
 forbids it. Of another dog's barks only some match, and to learn the rest would make them all usual."""
 _LEVEL_STEP = float(layout.STEP[layout.LEVEL])
-_NO_PROFILE = np.zeros((len(Q), layout.WIDTH), np.float32)
+_NO_PROFILE = np.zeros((len(Quantile), layout.WIDTH), np.float32)
 
 
 @lru_cache(maxsize=2)  # A batch makes a detector for each file.
@@ -77,7 +77,7 @@ class _Layer:
         if self._matcher and self.scorer.learned and len(rows):
             old, new = self.scorer.profile, profile_of(layout.decode(rows))
             taught = self._matcher.taught(rows, spectrum(old))
-            same_quiet = np.abs(new - old)[Q.LOWEST, layout.POWER].mean() < _SAME_QUIET_DB
+            same_quiet = np.abs(new - old)[Quantile.LOWEST, layout.POWER].mean() < _SAME_QUIET_DB
             if taught.mean() > (_TAUGHT_OVER_SAME_QUIET if same_quiet else 0.5):
                 return
             rows = rows[~taught]

@@ -9,7 +9,7 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q, spectrum
+from soundpost.background.profile import Quantile, spectrum
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
 from soundpost.sounds.embedding import embed_seconds, pool
@@ -79,7 +79,7 @@ class _Event:
 
     @property
     def excess_db(self) -> float:
-        return self.peak_dbfs - float(self.background[Q.LOW, layout.LEVEL])
+        return self.peak_dbfs - float(self.background[Quantile.LOW, layout.LEVEL])
 
 
 class Novelty:
@@ -139,7 +139,7 @@ class EventTracker:
         event = self._event
         if event is None or event.alert or event.start < since:
             return
-        least = (background[Q.HIGHEST, layout.LEVEL] + _OVER_SWITCH_DB) / _LEVEL_STEP
+        least = (background[Quantile.HIGHEST, layout.LEVEL] + _OVER_SWITCH_DB) / _LEVEL_STEP
         event.seconds = [s for s in event.seconds if s[0] > least and s[1] >= event.start + _SWITCHING_S]
         if times := [t for _, t, _ in event.seconds]:
             event.start, event.end, event.background = min(times), max(times) + 1, background

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundpost.arrays import Rows
-from soundpost.background.profile import Q, spectrum
+from soundpost.background.profile import Quantile, spectrum
 from soundpost.detection import records
 from soundpost.detection.inputs import COUNTS, SECOND
 from soundpost.detection.records import KERNELS, MOST_DIMENSIONS, SITE, SITE_COLUMNS
@@ -44,7 +44,7 @@ def _fill_seconds(known: NDArray[np.void], site: Site) -> None:
     profiles = site.profiles[: records.MOST_PROFILES]
     known["profiles"] = len(profiles)
     known["spectra"][: len(profiles)] = spectrum(profiles) * COUNTS
-    for n, q in enumerate((Q.MIDDLE, Q.HIGHEST)):
+    for n, q in enumerate((Quantile.MIDDLE, Quantile.HIGHEST)):
         counts = profiles[:, q, :SITE_COLUMNS] / layout.STEP[:SITE_COLUMNS]
         known["known"][: len(profiles), n * SECOND : n * SECOND + SITE_COLUMNS] = counts
 

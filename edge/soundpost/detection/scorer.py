@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q
+from soundpost.background.profile import Quantile
 from soundpost.detection.inputs import COUNTS, QUANTILES, SECOND, WITHIN
 from soundpost.detection.known import site_record
 from soundpost.detection.network import Weights, network_record
@@ -49,7 +49,7 @@ class Scorer:
         state["kept_out_from"], state["young_doubt"], state["over_quiet_db"] = KEPT_OUT, YOUNG_DOUBT, _OVER_QUIET_DB
         state["loud_db"], state["full_dbfs"], state["loud_log_odds"] = LOUD_DB, FULL_DBFS, _LOUD_LOG_ODDS
         state["values"][WITHIN] = within * COUNTS
-        self._quantiles = state["values"][QUANTILES:][: len(Q) * SECOND].reshape(-1, SECOND)[:, :WIDTH]
+        self._quantiles = state["values"][QUANTILES:][: len(Quantile) * SECOND].reshape(-1, SECOND)[:, :WIDTH]
         self._row = np.empty(WIDTH, np.int16)
         self._owed: Rows | None = None
         load(KERNELS)["restart"](state)

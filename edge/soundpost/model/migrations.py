@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.profile import Q, distances_db, profile_of
+from soundpost.background.profile import Quantile, distances_db, profile_of
 from soundpost.background.signature import (
     BEAT,
     EXPLAINED,
@@ -19,7 +19,7 @@ from soundpost.background.signature import (
     Norm,
     with_tones,
 )
-from soundpost.background.states import SAMPLE_S, State, name_for, state_of, underlying
+from soundpost.background.states import SAMPLE_S, TrainedState, name_for, state_of, underlying
 from soundpost.features import layout
 from soundpost.features.rows import thin, widen
 
@@ -41,10 +41,10 @@ def _to_states(tree: dict[str, Any]) -> dict[str, Any]:
     return tree
 
 
-def _normal_states(profiles: Floats, sample: Rows) -> list[State]:
+def _normal_states(profiles: Floats, sample: Rows) -> list[TrainedState]:
     nearest = np.array([distances_db(profiles, profile_of(row[None])).argmin() for row in layout.decode(sample)])
     return [
-        State(name_for(profile, n), _norm_of(profile), profile, thin(sample[nearest == n], SAMPLE_S))
+        TrainedState(name_for(profile, n), _norm_of(profile), profile, thin(sample[nearest == n], SAMPLE_S))
         for n, profile in enumerate(profiles)
     ]
 
@@ -53,19 +53,22 @@ def _norm_of(profile: Floats) -> Norm:
     """The level reached every few seconds is about the median of the peaks, and one that recurs is about their top."""
     mean, jitter = np.zeros((2, TONE.start), np.float32)
     for part, columns, rank in [
-        (FLOOR, layout.FLOOR, Q.LOWEST),
-        (POWER, layout.POWER, Q.LOWEST),
-        (BEAT, layout.PEAK, Q.MIDDLE),
-        (RECURRING, layout.PEAK, Q.HIGHEST),
-        (TONALITY, layout.TONALITY, Q.LOWEST),
-        (FLUX, layout.FLUX, Q.LOWEST),
+        (FLOOR, layout.FLOOR, Quantile.LOWEST),
+        (POWER, layout.POWER, Quantile.LOWEST),
+        (BEAT, layout.PEAK, Quantile.MIDDLE),
+        (RECURRING, layout.PEAK, Quantile.HIGHEST),
+        (TONALITY, layout.TONALITY, Quantile.LOWEST),
+        (FLUX, layout.FLUX, Quantile.LOWEST),
     ]:
-        mean[part], jitter[part] = profile[rank, columns], (profile[Q.MIDDLE] - profile[Q.LOWEST])[columns]
+        mean[part], jitter[part] = (
+            profile[rank, columns],
+            (profile[Quantile.MIDDLE] - profile[Quantile.LOWEST])[columns],
+        )
     window = with_tones(mean, jitter)
     return Norm.around(window, window.jitter**2 / 4)
 
 
-def _fault_states(sample: Rows, normal: list[State]) -> list[State]:
+def _fault_states(sample: Rows, normal: list[TrainedState]) -> list[TrainedState]:
     """The faults lie one after another in the sample."""
     groups: list[Rows] = []
     for run in np.array_split(sample, len(sample) // _FAULT_RUN_S or 1) if len(sample) else ():

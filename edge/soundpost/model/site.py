@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from soundpost.arrays import Floats, Rows
-from soundpost.background.states import State
+from soundpost.background.states import TrainedState
 from soundpost.features import layout
 from soundpost.gmm.em_lambda import Classes
 from soundpost.gmm.paper import Prior
@@ -20,7 +20,7 @@ def _no_rows() -> Rows:
 class Site(Struct, frozen=True, dict=True, eq=False):
     normalisation: Normalisation
     classes: Classes
-    states: tuple[State, ...]
+    states: tuple[TrainedState, ...]
     """The normal ones, and those that a person has called faults."""
     background_rows: Rows
     """A capped sample of background seconds."""

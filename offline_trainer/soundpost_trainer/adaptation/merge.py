@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from soundpost.arrays import Rows
 from soundpost.background.signature import Norm
-from soundpost.background.states import State
+from soundpost.background.states import TrainedState
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
 from soundpost.features.rows import is_silent, thin
@@ -50,7 +50,7 @@ def keep_alerting(model: Model, rows: Rows, name: str | None = None) -> Model:
     return replace(model, site=site, lineage=model.lineage_with(step))
 
 
-def state_of(model: Model, rows: Rows) -> State | None:
+def state_of(model: Model, rows: Rows) -> TrainedState | None:
     """The model's state that has this sound, normal or a fault."""
     return states.match(model.site.states, Norm.of(rows)) if model.site else None
 
@@ -76,7 +76,7 @@ def _site_of(model: Model) -> Site:
     return model.site
 
 
-def _split(rows: Rows, least_s: int) -> tuple[State, Rows, Rows]:
+def _split(rows: Rows, least_s: int) -> tuple[TrainedState, Rows, Rows]:
     """Its state, its background and its events. Merging the events too would teach the model to ignore them."""
     if rows.ndim != 2 or rows.shape[1] != layout.WIDTH:
         raise SoundpostError("the evidence is not made of feature rows")
@@ -87,7 +87,7 @@ def _split(rows: Rows, least_s: int) -> tuple[State, Rows, Rows]:
     return fit_state(rows, rows[~events]), rows[~events], rows[events]
 
 
-def _merged(site: Site, new: State, clean: Rows, events: Rows) -> Site:
+def _merged(site: Site, new: TrainedState, clean: Rows, events: Rows) -> Site:
     classes, vectors = site.classes, site.normalisation.vectors
     # Each background keeps a fair share, however many merges follow it.
     share = 1 / (1 + max(len(site.states), 3))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from soundpost.arrays import Rows
 from soundpost.background.signature import EXPLAINED, Norm, Window, alike, without_gain
-from soundpost.background.states import MOST_STATES, State, underlying
+from soundpost.background.states import MOST_STATES, TrainedState, underlying
 from soundpost.drift.durations import usual_limits
 from soundpost.gmm.mixture import Mixture
 from soundpost_trainer.adaptation.cmgmm import reduce
@@ -18,7 +18,7 @@ SAME: Final = 1.4 * EXPLAINED
 WIDENS: Final = 2 * EXPLAINED
 """A new normal this near to a state widens it. A state of its own could not be told from that one second by second."""
 
-States = tuple[State, ...]
+States = tuple[TrainedState, ...]
 
 
 def apart(a: Norm, b: Norm) -> float:
@@ -26,7 +26,7 @@ def apart(a: Norm, b: Norm) -> float:
     return float(min(a.surprise(b.mean)[1], b.surprise(a.mean)[1]))
 
 
-def match(states: Sequence[State], norm: Norm) -> State | None:
+def match(states: Sequence[TrainedState], norm: Norm) -> TrainedState | None:
     """The likeliest of the states that have this sound. A known fault also has it at another strength."""
     near = [state for state in states if state.norm.surprise(norm.mean)[1] < (SAME if state.fault else EXPLAINED)]
     if near:
@@ -35,12 +35,12 @@ def match(states: Sequence[State], norm: Norm) -> State | None:
     return next((state for state in states if state.fault and alike(state.norm.change, change)), None)
 
 
-def parent_of(states: Sequence[State], norm: Norm) -> State:
+def parent_of(states: Sequence[TrainedState], norm: Norm) -> TrainedState:
     normal = [state for state in states if not state.fault]
     return normal[underlying(norm, Norm.stack([state.norm for state in normal])).argmin()]
 
 
-def as_normal(states: States, new: State) -> States:
+def as_normal(states: States, new: TrainedState) -> States:
     """Widens the nearest state or adds one, and takes back any verdict that this sound is a fault."""
     while (known := match(states, new.norm)) and known.fault:
         states = _without(states, known)
@@ -52,7 +52,7 @@ def as_normal(states: States, new: State) -> States:
     return _bounded((*states, replace(new, parent=(parent.parent or parent.id) if cycles else None)))
 
 
-def as_fault(states: States, new: State, name: str | None) -> States:
+def as_fault(states: States, new: TrainedState, name: str | None) -> States:
     """A normal state that is this sound becomes the fault, unless it is the only one."""
     known = match(states, new.norm)
     if known and known.fault:
@@ -66,11 +66,11 @@ def as_fault(states: States, new: State, name: str | None) -> States:
     )
 
 
-def _without(states: States, gone: State) -> States:
+def _without(states: States, gone: TrainedState) -> States:
     return tuple(state for state in states if state is not gone)
 
 
-def _widened(state: State, other: State) -> State:
+def _widened(state: TrainedState, other: TrainedState) -> TrainedState:
     """CMGMM's merge of two components, which keeps their moments. It takes the two at one gain."""
     a, b = state.norm, other.norm
     pair = Mixture(
@@ -96,7 +96,7 @@ def _bounded(states: States) -> States:
     return tuple(_widened(first, second) if state is first else state for state in _without(states, second))
 
 
-def same_sound(a: Rows, b: Rows, states: Sequence[State] = ()) -> bool:
+def same_sound(a: Rows, b: Rows, states: Sequence[TrainedState] = ()) -> bool:
     """Whether two episodes are one sound. With a model's states, it is also one at another strength."""
     norms = Norm.of(a), Norm.of(b)
     if apart(*norms) < SAME:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.enrolment import BLOCK_S, MOST_BLOCKS
-from soundpost.background.states import State
+from soundpost.background.states import TrainedState
 from soundpost.detection.scorer import log_odds_among
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
@@ -120,7 +120,7 @@ def _labelled_foreground(recordings: Sequence[Recording]) -> Rows:
     return thin(np.vstack([_NO_ROWS, *parts]), MOST_ROWS)
 
 
-def _states(seconds: _Seconds, calm: Flags, found: Segmentation) -> tuple[State, ...]:
+def _states(seconds: _Seconds, calm: Flags, found: Segmentation) -> tuple[TrainedState, ...]:
     return tuple(
         replace(fit_state(seconds.rows[own], seconds.rows[own & calm]), durations=durations, visits=visits)
         for n, (durations, visits) in enumerate(zip(found.durations, found.visits, strict=True))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.signature import GAIN_DB, windows_of
-from soundpost.background.states import MOST_STATES, Durations, State, state_of
+from soundpost.background.states import MOST_STATES, Durations, TrainedState, state_of
 from soundpost.drift.durations import KEPT, usual_limits
 from soundpost.drift.watch import calibrate
 from soundpost.features import layout
@@ -76,7 +76,7 @@ def segment(recordings: Iterable[Recording]) -> Segmentation:
     return Segmentation(runs, [_durations(own, piece) for own in members], [len(_spans(own)) for own in members])
 
 
-def fit_state(rows: Rows, clean: Rows) -> State:
+def fit_state(rows: Rows, clean: Rows) -> TrainedState:
     """From a state's seconds in time order, and those of them that hold no event."""
     state = state_of(rows, clean)
     return replace(state, calibration=calibrate(state.norm.surprise(windows_of(rows).signature)))

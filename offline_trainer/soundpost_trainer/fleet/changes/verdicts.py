@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from soundpost.arrays import Rows
-from soundpost.background.states import State
+from soundpost.background.states import TrainedState
 from soundpost.errors import SoundpostError
 from soundpost.model.model import Model
 from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
@@ -146,7 +146,7 @@ def _was_known(registry: Registry, verdict: Change, sha256: str | None) -> bool:
     return any(link.change == verdict.id for version in found for link in version.applied)
 
 
-def faults_of(model: Model) -> list[State]:
+def faults_of(model: Model) -> list[TrainedState]:
     return [state for state in model.site.states if state.fault] if model.site else []
 
 
