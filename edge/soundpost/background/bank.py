@@ -164,9 +164,11 @@ class Bank:
         return next((fault for fault in faults if alike(fault.norm.change, known.norm.change)), None)
 
     def _widened(self, known: KnownState) -> Norm:
+        """To the wander, and not by it: a state that training or merges have made wide has that in it already."""
+        norm = known.norm
         if self.wander is None or self.is_steady(known):
-            return known.norm
-        return Norm(known.norm.mean, known.norm.variance + self.wander, known.norm.jitter, known.norm.change)
+            return norm
+        return Norm(norm.mean, norm.variance + np.maximum(self.wander - norm.spread**2, 0), norm.jitter, norm.change)
 
     def _cover(self, known: KnownState, trained: int) -> KnownState | None:
         sizes = [float(state.norm.surprise(known.norm.mean)[1]) for state in self.states[:trained]]

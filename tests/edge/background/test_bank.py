@@ -44,3 +44,11 @@ def test_a_place_that_never_sounds_the_same_twice_widens_its_states_but_only_whe
 
     assert surprises(1800) == [True, False]
     assert surprises(86_400) == [False, False]
+
+
+def test_a_state_that_is_wider_than_its_place_wanders_gets_no_wider():
+    states = Bank((), wander=STILL + 9)
+    for variance in 0, 16:
+        states.add(KnownState(str(variance), Norm.around(Window(STILL, STILL), STILL + variance), "normal"))
+    assert np.allclose(states.norms.spread[0], 3)
+    assert np.allclose(states.norms.spread[1], states.states[1].norm.spread)
