@@ -51,7 +51,7 @@ class Silences:
         return not (self.is_gated or self.held_s or self._silent_s) and self._filler.is_idle
 
     def pass_by(self, samples: Samples) -> None:
-        self._filler.previous = samples[-RATE:]
+        self._filler.pass_by(samples)
         self._count_open(len(samples) // RATE)
 
     def update(self, second: AudioSecond) -> list[Piece]:

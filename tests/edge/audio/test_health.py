@@ -212,3 +212,11 @@ def test_the_caller_may_fill_its_block_again():
         block[:] = second
         pieces += conditioner.update(block, RATE)
     assert np.array_equal(np.concatenate(pieces), audio[:, 0])
+
+
+def test_a_drop_out_does_not_make_the_call_before_it_echo_on():
+    audio = np.concatenate([rumble(10), rumble(1, 0.2), room(2.5, 0), rumble(4.5)])
+    samples, gap_s, _ = condition(audio, block=RATE)
+    levels = np.diff(samples.reshape(-1, RATE), axis=1).std(axis=1)
+    assert gap_s == 0
+    assert np.flatnonzero(levels > 2 * levels[0]).tolist() == [10]
