@@ -72,7 +72,7 @@ STATE: Final = np.dtype(
         ("log_odds", np.float32, BLOCK),
         ("values", np.int16, VALUES),
         ("learned", np.int64),
-        # Seconds are numbered from the last gap.
+        # Seconds are numbered from the last restart.
         *((name, np.int64) for name in ("heard", "decided", "kept_out", "sure", "give_way_at", "sounding_s")),
         ("evidence", np.float64),
         ("owed", np.bool_),  # Whether the latest second waits for its verdict.

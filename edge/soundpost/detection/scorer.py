@@ -89,7 +89,6 @@ class Scorer:
     def rebase(self, rows: Rows) -> None:
         """Makes these rows the running background."""
         rows, owed, self._owed = np.ascontiguousarray(rows[-HISTORY_S:]).reshape(-1, WIDTH), self._owed, None
-        self._state["learned"] = 0
         load(KERNELS)["restart"](self._state)
         self._hear(rows, len(rows), False)
         if owed is not None:
@@ -102,9 +101,12 @@ class Scorer:
         return [] if owed is None else [Verdict(owed, log_odds)]
 
     def flush(self) -> list[Verdict]:
-        """The verdict still owed, since the audio stops here."""
+        """The verdict still owed, since the audio stops here.
+
+        What follows is heard as if spliced on. The network is trained to start afresh only with a new background, and
+        would take a place's own sounds for events after every gap.
+        """
         owed, self._owed, state = self._owed, None, self._state
-        load(KERNELS)["restart"](state)
         return [] if owed is None else [Verdict(owed, _LOUD_LOG_ODDS if state["loud"] else float(state["log_odds"][0]))]
 
 

@@ -8,7 +8,7 @@ import pytest
 from soundpost.detection.detector import Detector
 from soundpost.features.layout import RATE
 from soundpost.model.model import Model
-from soundpost.results import EventEnd, EventStart
+from soundpost.results import EventEnd, EventStart, Second
 from soundpost_trainer.evaluation.synthesis import breeze, engine, hum, knock, whistle
 from soundpost_trainer.training.sounds import train_sounds
 from tests.support.sites import flags, heard, only, recording, replay, rows_of, trained_model
@@ -166,3 +166,12 @@ def test_nothing_that_lasts_hides_a_sound_before_or_after_its_drift_alert(lastin
 def test_a_taught_sound_that_comes_from_the_first_seconds_is_never_habituated():
     rows = mixed(400, *((start, knock, 1, 0.6) for start in range(4, 390, 8)))
     assert [start for start, _, _ in events(detect(rows, taught_model()))] == list(range(4, 390, 8))
+
+
+def test_a_recorder_that_pauses_every_ten_seconds_is_judged_as_one_that_does_not(model):
+    rows, whole, paused = heard(300, seed=2)[0], Detector(model), Detector(model)
+    expected = only(Second, hear(whole, rows))
+    results = [r for t in range(0, 300, 10) for r in hear(paused, rows[t : t + 10]) + paused.skip(t + 10)]
+    # The last second before a pause has no later one to help it.
+    said = [second.score for second in only(Second, results) if second.t % 10 < 9]
+    assert said == [second.score for second in expected if second.t % 10 < 9]

@@ -165,8 +165,8 @@ def hear(
 
 @entry()
 def restart(state: State) -> None:
-    """The next second does not follow on from the last."""
-    state.heard = state.decided = state.give_way_at = state.sounding_s = 0
+    """Forgets the running background, and the seconds before."""
+    state.learned = state.heard = state.decided = state.give_way_at = state.sounding_s = 0
     state.kept_out = state.sure = -RECENT_S - 1
     state.evidence, state.owed = 0.0, False
 
