@@ -21,6 +21,7 @@ from soundpost.model.model import Model
 from soundpost.results import EventEnd
 from soundpost_trainer.datasets.recordings import load_recordings
 from soundpost_trainer.training.site import train_site
+from soundpost_trainer.training.sounds import train_sounds
 from tests.support.sites import flags, only, replay
 
 JOINED_S = 5
@@ -30,7 +31,10 @@ class Site:
     def __init__(self, folder, weights):
         training = load_recordings([folder / "train"])
         sites = {weight: train_site(training, unlabelled_weight=weight) for weight in (0, 0.5)} | {None: None}
-        self.models = {weight: Model(site=site, weights=weights) for weight, site in sites.items()}
+        self.models = {
+            weight: Model(site=site, sounds=site and train_sounds(training, site), weights=weights)
+            for weight, site in sites.items()
+        }
         self.rows = load_recordings([folder / "test.flac"])[0].rows
         self.labels = np.loadtxt(folder / "truth" / "test.txt", usecols=(0, 1))
         own = (folder / "truth" / "test-own.txt").read_text().splitlines()
@@ -72,13 +76,13 @@ def without(model, values):
     return replace(model, weights=weights)
 
 
-def detector(*patches, weight=0.5, every_run=False, width=layout.WIDTH, unseen=(), **settings):
+def detector(*patches, weight=0.5, every_run=False, width=layout.WIDTH, unseen=(), taught=True, **settings):
     def detect(site):
         with ExitStack() as stack:
             for replaced in patches:
                 stack.enter_context(patch.object(*replaced))
             model = without(site.models[weight], unseen)
-            results = replay(widen(site.rows[:, :width]), model, **settings)
+            results = replay(widen(site.rows[:, :width]), model if taught else replace(model, sounds=None), **settings)
         alerts = [(event.start, event.end) for event in only(EventEnd, results)]
         return flags(results), runs(flags(results)) if every_run else alerts
 
@@ -93,6 +97,7 @@ METHODS = {
     "PSM": detector(method="psm"),
     "Level gate, 3 dB(A) over the 5-minute median": level_gate,
     "Default, trained, without unlabelled audio": detector(weight=0),
+    "… without taught sounds, which are never learned": detector(taught=False),
     "… without P_fg and P_bg": detector(unseen=(inputs.ODDS, inputs.FIT)),
     "… without CREST and ONSET, as in rows of version 1": detector(width=layout.WIDTHS[1]),
     "… with a background that learns events too": detector((scorer, "TRUST", 0)),
