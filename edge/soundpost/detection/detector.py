@@ -28,8 +28,7 @@ Detection: TypeAlias = Second | EventStart | EventEnd
 
 SENSITIVITY_RANGE: Final = 6.0
 """In log-odds, from sensitivity 0 to 1."""
-BIAS: Final = 0.0
-WITHIN_BIAS: Final = -1.5
+WITHIN_BIAS: Final = -1.0
 """To break up a long event is worse than to miss a faint sound within it, since that event has alerted already."""
 WITHIN_AFTER_S: Final = 5
 """An event must be this old for another to begin within it."""
@@ -169,7 +168,7 @@ class Detector:
     def _settle(self) -> list[Detection]:
         """From each layer's verdicts. An event starts before the events within it, and ends after them."""
         results: list[Detection] = []
-        layers, shift = self._layers, (self.sensitivity - 0.5) * SENSITIVITY_RANGE + BIAS
+        layers, shift = self._layers, (self.sensitivity - 0.5) * SENSITIVITY_RANGE
         for layer in layers:
             layer.waiting += layer.verdicts
         for depth, layer in enumerate(layers):

@@ -10,6 +10,7 @@ import numpy as np
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Quantile, spectrum
+from soundpost.detection.verdict import CLEAR
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
 from soundpost.sounds.embedding import embed_seconds, pool
@@ -24,8 +25,6 @@ The second is for a pause of one second, which most often lies within one sound.
 _COMPARED_S = 2
 """A sound's first second may hold only a scrap of it."""
 SUMMARY_ROWS: Final = 8
-CLEAR: Final = 1.5
-"""The log-odds from which a second belongs to an event. A wrong second costs little, and a wrong alert much."""
 SURE: Final = 1.0
 """A second counts towards an alert by how far it exceeds CLEAR, and this much in all raises one."""
 DOUBT: Final = 0.5

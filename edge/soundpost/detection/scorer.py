@@ -10,15 +10,13 @@ from soundpost.detection.inputs import COUNTS, QUANTILES, SECOND, WITHIN
 from soundpost.detection.known import site_record
 from soundpost.detection.network import Weights, network_record
 from soundpost.detection.records import HISTORY_S, KERNELS, STATE
-from soundpost.detection.verdict import Verdict
+from soundpost.detection.verdict import CLEAR, Verdict
 from soundpost.features import layout
 from soundpost.features.layout import WIDTH
 from soundpost.model.site import Site
 from soundpost.native.library import load
 from soundpost.native.memory import record
 
-KEPT_OUT: Final = 2.0
-"""The log-odds from which a second is not learned, and nor is the rest of its sound. So a new sound stays new."""
 YOUNG_DOUBT: Final = 10.0
 GROWN_S: Final = 120
 """Until it has this many seconds, a background asks that much more, which a brief sound never gives: a place's own
@@ -46,7 +44,7 @@ class Scorer:
         """`weights` are a model's. If `within`, the background is itself an event, whose ups and downs are none."""
         self._state = state = record(STATE)
         state["grown_s"], state["young_s"], state["trust"] = GROWN_S, _YOUNG_S, TRUST
-        state["kept_out_from"], state["young_doubt"], state["over_quiet_db"] = KEPT_OUT, YOUNG_DOUBT, _OVER_QUIET_DB
+        state["kept_out_from"], state["young_doubt"], state["over_quiet_db"] = CLEAR, YOUNG_DOUBT, _OVER_QUIET_DB
         state["loud_db"], state["full_dbfs"], state["loud_log_odds"] = LOUD_DB, FULL_DBFS, _LOUD_LOG_ODDS
         state["values"][WITHIN] = within * COUNTS
         self._quantiles = state["values"][QUANTILES:][: len(Quantile) * SECOND].reshape(-1, SECOND)[:, :WIDTH]

@@ -151,9 +151,10 @@ def test_a_taught_sound_is_never_made_the_background():
 def test_a_taught_sound_that_keeps_coming_is_not_made_the_background_with_the_quiet_between(gain):
     starts, detector = range(150, 390, 9), Detector(taught_model())
     rows = mixed(400, *((start + 0.8, engine, 2.4, gain) for start in starts))
-    results = hear(detector, rows[:300])
+    hear(detector, rows[:300])
     detector.rebase(rows[150:300], since_s=150)
-    assert len(events(results + hear(detector, rows[300:]) + detector.skip(400))) == len(starts)
+    alerted = [start for start, *_ in events(hear(detector, rows[300:]) + detector.skip(400)) if start > 300]
+    assert alerted == pytest.approx([start + 1 for start in starts if start > 300], abs=1)
 
 
 @pytest.mark.parametrize("lasting", [(hum, 500, 3), (engine, 500, 1)], ids=["a drift", "a taught sound"])
