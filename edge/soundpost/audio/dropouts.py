@@ -17,6 +17,7 @@ _MARGIN: Final = 3
 _MOST_PATCHY_S: Final = 4
 """Audio that is mostly flat for longer is a very quiet place, and mending would make a sound echo on in it."""
 _RECALLED_S: Final = 9
+"""A sound must fill over half of these to go on through a drop-out."""
 _FADE_DB: Final = (12.0, 6.0, 6.0, math.inf)
 """The least rise within each second of a fade-in. Birds and voices often swell by 10 dB in a second."""
 

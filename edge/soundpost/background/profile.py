@@ -19,14 +19,14 @@ class Quantile(IntEnum):
     HIGHEST = 4
 
 
-_SHARES: Final = np.array([0.1, 0.3, 0.5, 0.75, 0.93])
+QUANTILE_SHARES: Final = np.array([0.1, 0.3, 0.5, 0.75, 0.93])
 
 
 def profile_of(values: Floats) -> Floats:
     """From (seconds, columns)."""
     ordered = values.T.copy()
     ordered.sort(axis=1)
-    return ordered[:, (_SHARES * len(values)).astype(int)].T
+    return ordered[:, (QUANTILE_SHARES * len(values)).astype(int)].T
 
 
 def spectrum(profile: Floats) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundpost.arrays import Floats
+from soundpost.background.profile import QUANTILE_SHARES
 from soundpost.features import layout
 
 COUNTS: Final = 128
@@ -18,7 +19,7 @@ COUNTS: Final = 128
 
 
 class Rank(IntEnum):
-    """The running background's quantiles."""
+    """The running background's quantiles: a profile's, and one more."""
 
     LOWEST = 0
     LOW = 1
@@ -28,7 +29,7 @@ class Rank(IntEnum):
     TOP = 5
 
 
-SHARES: Final = np.array([0.1, 0.3, 0.5, 0.75, 0.93, 0.99])
+SHARES: Final = np.append(QUANTILE_SHARES, 0.99)
 
 # A second is its row and then these. The running background remembers all of it.
 BURST: Final = layout.WIDTH

@@ -60,10 +60,8 @@ def _norm_of(profile: Floats) -> Norm:
         (TONALITY, layout.TONALITY, Quantile.LOWEST),
         (FLUX, layout.FLUX, Quantile.LOWEST),
     ]:
-        mean[part], jitter[part] = (
-            profile[rank, columns],
-            (profile[Quantile.MIDDLE] - profile[Quantile.LOWEST])[columns],
-        )
+        mean[part] = profile[rank, columns]
+        jitter[part] = (profile[Quantile.MIDDLE] - profile[Quantile.LOWEST])[columns]
     window = with_tones(mean, jitter)
     return Norm.around(window, window.jitter**2 / 4)
 
