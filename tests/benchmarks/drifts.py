@@ -32,6 +32,7 @@ class Site:
         )
         lines = (line.split("\t") for line in (folder / "truth" / "after.txt").read_text().splitlines())
         self.labels = [(float(start), float(end), name) for start, end, name in lines]
+        self.evidence = only(Evidence, replay(self.drift, self.model))
 
     def watched(self, model):
         """False drifts, and the delay of the true one."""
@@ -41,8 +42,7 @@ class Site:
 
     def merged(self):
         """Whatever the gate says."""
-        evidence = only(Evidence, replay(self.drift, self.model))
-        return merge.merge_evidence(self.model, evidence[-1].rows).model if evidence else self.model
+        return merge.merge_evidence(self.model, self.evidence[-1].rows).model if self.evidence else self.model
 
     def afterwards(self, model):
         """Drift alerts on the new background, and the balanced accuracy there of the default method and of CM."""
