@@ -132,10 +132,11 @@ def check_sounds_and_drifts(seen, data_dir):
         wait_until(lambda: "event.shed_dog" not in seen()["states"], lambda: seen())
         time.sleep(2)
         # Two entities that one message fires do so in either order.
-        assert sorted(fired for fired in seen()["fired"] if "shed" in fired) == [
-            "event.shed_drift_alert stopped",
+        first, *together, last = (fired for fired in seen()["fired"] if "shed" in fired)
+        assert [first, *sorted(together), last] == [
             *["event.shed_event start"] * 2,
             "event.shed_smoke_alarm heard",
+            "event.shed_drift_alert stopped",
         ], seen()["fired"]
         assert [one["message"] for one in seen()["notifications"] if "shed" in one["title"]] == [
             "Heard smoke alarm, 12 dB over the background, during a longer sound.",

@@ -65,9 +65,8 @@ def test_a_first_start_with_the_embedded_broker(tmp_path):
         assert {stat.S_IMODE(path.stat().st_mode) for path in data_dir.glob("*.[kd][eb]*")} == {0o600}
         with Listener(url) as client:
             published = soundpost("publish", model, "--sensor", "pond", "--data-dir", data_dir)
-            assert published.status == 0
-            assert "pond is a new name here" in published.err
-            assert "is not running" not in published.err
+            new = "pond is a new name here: it gets this when it first connects. If that is a slip, `fleet forget` it."
+            assert (published.status, published.err) == (0, f"{new}\n")
             client.wait("pond/model/offer", version=1, sha256=sha256(model.read_bytes()))
             offer = messages.decode(Topic.OFFER, client.payloads("model/offer")[-1], sensor="pond")
             Trust((load_public_key(data_dir / "trainer.pub"),)).check(offer)
