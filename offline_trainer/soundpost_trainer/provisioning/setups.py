@@ -67,7 +67,7 @@ class Setup:
                 "the camera has no password: give --camera-password-file, which can be - for stdin, "
                 "or an empty file if it wants none"
             )
-        urls.with_password(url, password)
+        urls.with_password(url, password)  # Refuses a password that the URL has no place for.
         plain = self.with_microphone(Setup.microphone)
         files = dict(plain.files)
         if password is not None:
@@ -78,7 +78,10 @@ class Setup:
 
     def with_tagger(self, model: Path | None, labels: Path | None) -> "Setup":
         """A new model does not keep the old one's labels."""
-        files = {"tagger.model": File("tagger.tflite", _read_tagger(tagger_path(model)))} if model else dict(self.files)
+        files = dict(self.files)
+        if model:
+            files["tagger.model"] = File("tagger.tflite", _read_tagger(tagger_path(model)))
+            files.pop("tagger.labels", None)
         if labels:
             files["tagger.labels"] = File(f"tagger-labels{labels.suffix}", labels.read_bytes())
         return replace(self, files=files)

@@ -72,3 +72,10 @@ def test_metered_is_laid_over_the_kind_of_place(make):
     make("pump", "--preset", "equipment")
     for config, _ in (make("pump", "--preset", "metered"), make("fan", "--preset", "metered", "--preset", "equipment")):
         assert (config.review, config.level_interval_s) == ("manual", 1800)
+
+
+def test_a_tagger_leaves_the_cameras_password_in_place(tmp_path, make):
+    (tagger := tmp_path / "tagger.tflite").write_bytes(b"\0\0\0\0TFL3")
+    for options in (("--camera", "rtsp://admin:s3cret@cam.test/a"), ()):
+        config, _ = make("porch", "--tagger", tagger, *options)
+        assert (config.camera.password_file.read_text(), config.tagger.model.name) == ("s3cret\n", "tagger.tflite")
