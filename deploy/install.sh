@@ -155,7 +155,7 @@ choose_release() {
     platform=$("$PYTHON" -c 'import os, sys; print("cp%d%d-%s" % (*sys.version_info[:2], os.uname().machine))')
     "$PYTHON" -m zipfile --extract "$wheel" "$WORK/unpacked" || fail "$(basename "$wheel") is damaged"
     [[ -e $DEPLOY/locks/$role-$platform.txt ]] || fail "this release has no lock for this Python and processor, $platform"
-    read_lock "$role-$platform.txt" | tr -d '\r' >"$WORK/lock"
+    read_lock "$role-$platform.txt" >"$WORK/lock"
     # A wheel from a card or a hub has its networks' weights in a second one.
     [[ ! -e $DEPLOY/locks/weights.txt ]] || read_lock weights.txt >>"$WORK/lock"
     digest=$({ echo "$role $platform" && cat "$wheel"; } | sha256sum)
@@ -283,6 +283,7 @@ activate() {
     local unit
     if [[ -d $2 ]]; then
         install -d -m 750 -g soundpost "$CONFIG"
+        rm -rf "$CONFIG/cameras" # Or a password that is no longer used would stay, or a camera that was rolled back.
         find "$2" -mindepth 1 -maxdepth 1 -exec cp -a --remove-destination -t "$CONFIG" {} +
     fi
     for unit in "$1"/systemd/*; do
@@ -554,8 +555,11 @@ main() {
     user='' wheel='' trial_s='' state_dir='' camera=''
     [[ ! -e $HERE/camera ]] || camera=$(<"$HERE/camera")
     [[ $camera =~ ^[A-Za-z0-9_-]*$ ]] || fail "$HERE/camera does not hold a sensor's name"
+    # A bundle with a config adds its sensor, beside whatever is installed.
+    local bundled=''
+    [[ ! -d $HERE/config ]] || bundled=soundpost${camera:+-camera@$camera}.service
     case ${1:-} in
-    '') install_services ${camera:+"soundpost-camera@$camera.service"} -- ;;
+    '') install_services "$bundled" -- ;;
     remove-camera) remove_camera "$2" ;;
     sensor) install_services soundpost.service -- ;;
     trainer)

@@ -1,8 +1,11 @@
 """The scripts, units and configs that ship, under their own tools."""
 
+import io
 import re
+import shutil
 import subprocess
 import sys
+import zipfile
 from configparser import ConfigParser
 
 import pytest
@@ -11,6 +14,7 @@ from msgspec.structs import replace
 from soundpost.audio.devices import choose
 from soundpost.config import Config, load_config, parse_config
 from soundpost_trainer.provisioning import profiles
+from soundpost_trainer.release import own
 from soundpost_trainer.release.own import DEPLOY, FIRMWARE_CONFIG
 from tests.support import cards
 
@@ -25,6 +29,18 @@ def test_shellcheck_passes(tmp_path):
     (boot / "cmdline.txt").write_text(cards.CMDLINE)
     cards.provision(boot)
     subprocess.run(["shellcheck", *DEPLOY.glob("*.sh"), boot / "firstrun.sh"], check=True)
+
+
+def test_a_checkout_with_windows_line_ends_gives_a_pi_the_same_files(tmp_path, monkeypatch):
+    def shipped():
+        with zipfile.ZipFile(io.BytesIO(own.wheel.__wrapped__()[1])) as wheel:
+            return {name: wheel.read(name) for name in wheel.namelist() if "/deploy/" in name}, own.installer_files()
+
+    expected = shipped()
+    monkeypatch.setattr(own, "DEPLOY", shutil.copytree(DEPLOY, tmp_path / "deploy"))
+    for path in filter(lambda path: path.is_file(), own.DEPLOY.rglob("*")):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert shipped() == expected
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import soundpost
 from soundpost.native.library import load_all
 from soundpost_trainer.broker import mosquitto
-from soundpost_trainer.provisioning import software
+from soundpost_trainer.release import own
 from tests.support import cards, own_broker
 from tests.support.camera import Camera, alaw
 from tests.support.mosquitto import Listener
@@ -21,7 +21,7 @@ def test_two_cameras_become_two_sensors_and_one_can_be_removed(pi, tmp_path, mon
     kernels = " ".join(map(str, Path(soundpost.__file__).parent.glob("native/__pycache__/*[!c]")))
     pi.run(f"mkdir -p /root/.cache/soundpost && cp {kernels} /root/.cache/soundpost || true")
     wheel = real_wheel()
-    monkeypatch.setattr(software, "wheel", lambda: wheel)
+    monkeypatch.setattr(own, "wheel", lambda: wheel)
     consumer = mosquitto.access(pi.data_dir, "consumer").broker
     account = {"username": consumer.username, "password": consumer.password, "ca_file": consumer.ca_file}
     with (

@@ -14,7 +14,6 @@ import soundpost
 from soundpost.native.library import load_all
 from soundpost.sensor.updates.handover import PLATFORM
 from soundpost_trainer.broker import mosquitto
-from soundpost_trainer.provisioning import software
 from soundpost_trainer.release import own
 from tests.support import cards, own_broker, sensors
 from tests.support.mosquitto import Listener
@@ -50,8 +49,8 @@ rm -r models; touch clips/new.wav ../soundpost-trainer/broker/new"""
 
 def pack(files, lock=""):
     """With this machine's lock replaced, so that nothing is downloaded."""
-    for path in (software.DEPLOY / "install.sh", *software.DEPLOY.glob("systemd/*")):
-        files[f"soundpost_trainer/deploy/{path.relative_to(software.DEPLOY)}"] = path.read_bytes()
+    for path in (own.DEPLOY / "install.sh", *own.DEPLOY.glob("systemd/*")):
+        files[f"soundpost_trainer/deploy/{path.relative_to(own.DEPLOY)}"] = path.read_bytes()
     files |= {f"soundpost_trainer/deploy/locks/{role}-{PLATFORM}.txt": lock for role in ("sensor", "camera", "hub")}
     packed, info = io.BytesIO(), f"soundpost-{VERSION}.dist-info"
     files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: soundpost\nVersion: {VERSION}\nProvides-Extra: tagger\n"
@@ -65,7 +64,7 @@ def pack(files, lock=""):
 
 def real_wheel():
     """The card's own, but with this environment's libraries in place of downloaded ones."""
-    with zipfile.ZipFile(io.BytesIO(software.wheel()[1])) as wheel:
+    with zipfile.ZipFile(io.BytesIO(own.wheel()[1])) as wheel:
         files = {name: wheel.read(name) for name in wheel.namelist()}
     return pack(files | {"borrowed.pth": sysconfig.get_path("purelib")})
 
@@ -93,7 +92,7 @@ class Pi:
         return self.root.run(SETTINGS + script, status)
 
     def insert_card(self, wheel, *options):
-        self._monkeypatch.setattr(software, "wheel", lambda: wheel)
+        self._monkeypatch.setattr(own, "wheel", lambda: wheel)
         shutil.rmtree(self.folder / "card", ignore_errors=True)
         options = ("--name", "pond", "--data-dir", self.data_dir, "--keep-password", *options)
         cards.provision(cards.flash(self.folder / "card"), *options)
@@ -203,6 +202,20 @@ def test_upgrades_keep_the_state_and_a_failed_one_leaves_the_old_version(pi):
     assert pi.run("find /opt /etc /usr/local/bin -maxdepth 4 -name 'soundpost*' -prune") == "/etc/soundpost\n"
     pi.run("test -e /var/lib/soundpost/outbox && bash /run/install.sh uninstall --purge")
     pi.run("test ! -e /var/lib/soundpost -a ! -e /etc/soundpost && ! id soundpost")
+
+
+def test_a_bundle_adds_its_sensor_beside_a_camera_and_leaves_no_old_password(pi, monkeypatch):
+    def install(name, *options):
+        cards.provision(pi.folder / name, "--bundle", "--name", name, "--data-dir", pi.data_dir, *options)
+        return pi.run(f"bash {pi.folder / name}/soundpost/install.sh")
+
+    monkeypatch.setattr(own, "wheel", small_wheel)
+    install("porch", "--camera", "rtsp://admin:s3cret@cam.test/a")
+    install("pond")
+    assert pi.run("systemctl --root / is-enabled soundpost soundpost-camera@porch") == "enabled\n" * 2
+    install("porch", "--camera", "rtsp://cam.test/a")
+    pi.run("test ! -e /etc/soundpost/cameras/porch/camera.password")
+    assert "installed already" in install("porch")
 
 
 @pytest.fixture

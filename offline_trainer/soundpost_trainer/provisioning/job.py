@@ -13,10 +13,11 @@ from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.changes import parts
 from soundpost_trainer.fleet.registry import sensors, versions
 from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
-from soundpost_trainer.provisioning import card, hooks, identity, offline, profiles, setups, software
+from soundpost_trainer.provisioning import card, hooks, identity, offline, profiles, setups
 from soundpost_trainer.provisioning.identity import Fleet, Order
 from soundpost_trainer.provisioning.plan import FOLDER, CardChanges
 from soundpost_trainer.provisioning.setups import Setup
+from soundpost_trainer.release import own
 
 
 class CompletedOrder(NamedTuple):
@@ -108,7 +109,7 @@ class Job:
             raise SoundpostError(f"{boot} holds a sensor's config that is yet to be installed: give its --name")
         if not (sensor or self.bundle) and card.is_unbooted(boot):
             raise SoundpostError("give the sensor a --name, or list several with --batch")
-        payload = software.installer_files()
+        payload = own.installer_files()
         if sensor:
             payload |= {f"config/{name}": data for name, data in self.config_files(sensor).items()}
         if sensor and sensor.setup.camera:  # The installer then adds a service of that name, beside any others.

@@ -41,6 +41,12 @@ def weights() -> tuple[str, bytes]:
     )
 
 
+def installer_files() -> dict[str, bytes]:
+    """What a card or a bundle needs, by its path there. The installer takes the other units from the wheel."""
+    files, names = _text_tree(DEPLOY), ("install.sh", "first-boot.sh", "systemd/soundpost-first-boot.service")
+    return {name: files[name] for name in names} | {f"wheels/{name}": data for name, data in (wheel(), weights())}
+
+
 def described(name: str, data: bytes) -> Wheel:
     return Wheel(name, hashlib.sha256(data).hexdigest(), len(data))
 
@@ -52,10 +58,13 @@ def lock_line(wheel: Wheel) -> str:
 
 
 def _files() -> dict[str, bytes]:
-    files = _tree(Path(soundpost.__file__).parent, "soundpost") | _tree(_TRAINER, "soundpost_trainer")
-    for folder in (DEPLOY, FIRMWARE_CONFIG):
-        files |= _tree(folder, f"soundpost_trainer/{folder.name}")
-    return files
+    trees = {
+        "soundpost": _tree(Path(soundpost.__file__).parent),
+        "soundpost_trainer": _tree(_TRAINER),
+        "soundpost_trainer/deploy": _text_tree(DEPLOY),
+        "soundpost_trainer/firmware_config": _text_tree(FIRMWARE_CONFIG),
+    }
+    return {f"{folder}/{name}": data for folder, tree in trees.items() for name, data in tree.items()}
 
 
 def _pack(project: str, files: dict[str, bytes], about: dict[str, str]) -> tuple[str, bytes]:
@@ -73,13 +82,18 @@ def _pack(project: str, files: dict[str, bytes], about: dict[str, str]) -> tuple
     return f"{project}-py3-none-any.whl", packed.getvalue()
 
 
-def _tree(folder: Path, name: str) -> dict[str, bytes]:
+def _tree(folder: Path) -> dict[str, bytes]:
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return {
-        f"{name}/{path.as_posix()}": (folder / path).read_bytes()
+        path.as_posix(): (folder / path).read_bytes()
         for path in paths
         if not any(part.startswith(".") or part == "__pycache__" for part in path.parts)
     }
+
+
+def _text_tree(folder: Path) -> dict[str, bytes]:
+    """With the line ends that a Pi needs, whatever Git has made of them on Windows."""
+    return {name: data.replace(b"\r\n", b"\n") for name, data in _tree(folder).items()}
 
 
 def _digest(data: bytes) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 from soundpost.config import load_config
 from soundpost.tagger.rules import named_sounds
-from soundpost_trainer.provisioning.software import FIRMWARE_CONFIG
+from soundpost_trainer.release.own import FIRMWARE_CONFIG
 from tests.support.certificates import Authority
 from tests.support.commands import soundpost
 from tests.support.mosquitto import Mosquitto

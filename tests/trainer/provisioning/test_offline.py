@@ -10,7 +10,7 @@ import pytest
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.releases import Wheel
-from soundpost_trainer.provisioning import debian, software
+from soundpost_trainer.provisioning import debian
 from soundpost_trainer.provisioning.card import Suite
 from soundpost_trainer.release import locks, own
 from tests.support import cards
@@ -82,5 +82,5 @@ def test_a_damaged_or_missing_package_is_refused(tmp_path, mirror):
 
 
 def test_the_card_and_the_installer_agree_on_the_packages():
-    wanted = re.search(r"wanted=\((.*?)\)", (software.DEPLOY / "install.sh").read_text())[1]
+    wanted = re.search(r"wanted=\((.*?)\)", (own.DEPLOY / "install.sh").read_text())[1]
     assert tuple(wanted.split()) == debian.PACKAGES
