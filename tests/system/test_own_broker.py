@@ -129,7 +129,7 @@ def test_the_shipped_files_are_what_the_command_writes():
     shipped, folder = Path(__file__).parents[2] / "deploy/mosquitto", PurePosixPath("/var/lib/mosquitto/soundpost")
     assert (shipped / "acl").read_text() == mosquitto_files.acl(Topics())
     assert (shipped / "mosquitto.conf").read_text() == mosquitto_files.config(
-        folder, port=8883, bind="", user="mosquitto"
+        folder, port=8883, bind="", user="mosquitto", plugins={}
     )
 
 
@@ -152,3 +152,9 @@ def test_the_config_is_the_one_that_the_installed_mosquitto_takes(tmp_path, monk
     monkeypatch.setenv("PATH", str(programs))
     mosquitto.set_up(tmp_path / "hub")
     assert line in (tmp_path / "hub/broker/mosquitto.conf").read_text()
+
+
+def test_a_user_with_no_name_can_set_up_a_broker_as_in_a_container(tmp_path, monkeypatch):
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    mosquitto.set_up(tmp_path, hosts=["localhost"], bind="127.0.0.1")
+    assert "\nuser root\n" in (tmp_path / "broker/mosquitto.conf").read_text()

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from contextlib import suppress
 from typing import Final
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from soundpost.errors import SoundpostError
 
@@ -84,7 +84,7 @@ def may_hold_secret(url: str) -> bool:
 
 def is_local(url: str) -> bool:
     """Whether its host has a name or address for which no public authority issues certificates."""
-    host = urlsplit(f"//{check(url)['host']}").hostname or ""
+    host = re.sub(r":\d+$", "", check(url)["host"]).strip("[].").lower()
     with suppress(ValueError):
         return not ipaddress.ip_address(host).is_global
     return "." not in host or host.endswith(_LOCAL_DOMAINS)

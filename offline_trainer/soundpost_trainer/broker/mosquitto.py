@@ -1,7 +1,5 @@
 """Our own Mosquitto, in `<data folder>/broker/`. setup.json holds all of it; the other files are made from that."""
 
-import getpass
-import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
@@ -245,17 +243,23 @@ def _editing(data_dir: Path, *, create: bool = False) -> Iterator[_Setup]:
         cut_off.note(map(Path, setup.backup_folders), ended)
 
 
+def _owner(folder: Path) -> str:
+    """Mosquitto changes to this user only when it starts as root, and must then still be able to read the folder."""
+    try:
+        return folder.owner()
+    except (KeyError, NotImplementedError):  # A container's user may have no name, and Windows has no owners.
+        return "root"
+
+
 def _write(folder: Path, setup: _Setup) -> None:
     consumers = [user for user in setup.accounts if user.partition(".")[0] == CONSUMER]
-    # Mosquitto heeds `user` only when it starts as root, and must then still be able to read this folder.
-    owner = folder.owner() if os.name == "posix" else getpass.getuser()
     contents = {
         "setup.json": msgspec.json.encode(setup).decode(),
         "ca.crt": setup.authority.certificate,
         "server.key": setup.server.key,
         "server.crt": setup.server.certificate,
         "mosquitto.conf": mosquitto_files.config(
-            folder, port=setup.port, bind=setup.bind, user=owner, plugins=installed.plugins()
+            folder, port=setup.port, bind=setup.bind, user=_owner(folder), plugins=installed.plugins()
         ),
         "acl": mosquitto_files.acl(Topics(setup.prefix), consumers),
         "passwords": "".join(f"{user}:{account.hashed}\n" for user, account in setup.accounts.items()),

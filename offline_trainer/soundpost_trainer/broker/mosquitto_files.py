@@ -16,15 +16,11 @@ HOME_ASSISTANT = "consumer.home-assistant"
 """Further consumers are `consumer.<name>`. No sensor's name has a dot."""
 
 
-def config(folder: PurePath, *, port: int, bind: str, user: str, plugins: Mapping[str, str] | None = None) -> str:
+def config(folder: PurePath, *, port: int, bind: str, user: str, plugins: Mapping[str, str]) -> str:
     """`plugins` has the path of each plugin that takes an option's place, by that option."""
 
     def option(name: str, path: PurePath) -> str:
-        return (
-            f"global_plugin {plugins[name]}\nplugin_opt_{name} {path}"
-            if plugins and name in plugins
-            else f"{name} {path}"
-        )
+        return f"global_plugin {plugins[name]}\nplugin_opt_{name} {path}" if name in plugins else f"{name} {path}"
 
     return f"""\
 # Mosquitto for Soundpost: TLS only, no anonymous clients.

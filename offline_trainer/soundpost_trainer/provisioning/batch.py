@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from soundpost.errors import SoundpostError
+from soundpost.mqtt.connection import read_password
 from soundpost.protocol.topics import check_name
 from soundpost.tables import find_table, is_units, read_text
 from soundpost_trainer.provisioning import profiles
@@ -99,8 +100,8 @@ def _order(cells: dict[str, str], defaults: Order, folder: Path) -> Order:
             fields[column] = folder / value if column in _PATHS else value
         else:
             fields["settings"] |= profiles.setting(column, value)
-    if "password" in fields:
-        fields.setdefault("password_file", None)
+    if "password_file" in fields:
+        fields["password"] = read_password(fields.pop("password_file"))
     if "camera" in fields:
         fields.setdefault("microphone", None)
     order = replace(defaults, **fields)

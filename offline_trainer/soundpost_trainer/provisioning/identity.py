@@ -41,7 +41,6 @@ class Order:
     settings: profiles.Keys = field(default_factory=dict)
     username: str | None = None
     password: str | None = field(default=None, repr=False)
-    password_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
     boot: Path | None = None
@@ -122,7 +121,6 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
             fleet.url,
             username=order.username,
             password=order.password,
-            password_file=order.password_file,
             ca_file=fleet.ca_file,
             cert_file=order.cert_file,
             key_file=order.key_file,
@@ -138,7 +136,7 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
             "the sensor needs a broker. Start one with `soundpost hub --data-dir DIR` "
             "and give the same --data-dir, or name yours with --broker URL"
         )
-    if order.username or order.password or order.password_file or order.cert_file or order.key_file or fleet.ca_file:
+    if order.username or order.password or order.cert_file or order.key_file or fleet.ca_file:
         raise SoundpostError("credentials and certificates are for a broker of your own: give its --broker URL too")
     own = mosquitto.trainer_access(
         fleet.data_dir, Broker.from_url(fleet.url) if fleet.url else mosquitto.address(fleet.data_dir)

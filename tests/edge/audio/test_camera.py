@@ -138,6 +138,14 @@ def test_no_part_of_a_secret_is_in_a_name_or_a_refusal(secret, form):
         assert "Z" not in str(error)  # noqa: PT017
 
 
+@pytest.mark.parametrize(
+    ("host", "is_local"),
+    [("192.168.1.9:322", True), ("[fd00::1]:322", True), ("Cam.Local.", True), ("[cam]", True), ("example.org", False)],
+)
+def test_a_host_is_local_by_its_name_or_address(host, is_local):
+    assert urls.is_local(f"rtsps://me:x@{host}/a") == is_local
+
+
 def test_a_password_takes_the_place_that_the_url_gives_it():
     assert urls.with_password("RTSP://cam/{password}?a", "x y") == "rtsp://cam/x%20y?a"
     assert urls.without_password(urls.with_password("http://me@cam/a", PASSWORD)) == ("http://me@cam/a", PASSWORD)

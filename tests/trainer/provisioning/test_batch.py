@@ -87,3 +87,9 @@ def test_with_one_reader_a_card_that_was_not_swapped_is_kept(tmp_path, boot, dat
     assert all(text in outcome.err for text in ("the card of pond", "is not a folder", "stopped before barn"))
     names = [load_config(one / "soundpost/config/sensor.yaml").name for one in (tmp_path / "first", boot)]
     assert names == ["pond", "pump"]
+
+
+def test_a_row_gives_its_password_in_a_cell_or_in_a_file_beside_the_list(tmp_path):
+    (tmp_path / "pond.password").write_text("first\n")
+    orders = read(tmp_path, "name,password,password_file\npond,,pond.password\npump,second,\n")
+    assert [one.password for one in orders] == ["first", "second"]
