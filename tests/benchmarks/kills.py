@@ -37,6 +37,7 @@ from soundpost.sensor.updates.models import Models
 from soundpost.sensor.updates.pull import PulledFiles
 from soundpost.storage.store import Store
 from soundpost_trainer.evaluation.synthesis import soundscape
+from soundpost_trainer.fleet.changes import parts
 from soundpost_trainer.fleet.registry import backup, changes, history, keys, retention, sensors, versions
 from soundpost_trainer.fleet.registry.database import FILE_NAME, Registry
 from tests.support.fleet import Voice
@@ -96,7 +97,7 @@ class Trial:
 
     def publish(self, name):
         model = replace(trained_model(), lineage=(Step("train", str(next(self.numbers))),))
-        return versions.publish(self.registry, name, dumps(model), name="site.model")
+        return parts.publish(self.registry, name, dumps(model), name="site.model")
 
     def back_up(self):
         (self.folder / "backup").unlink(missing_ok=True)
@@ -173,10 +174,10 @@ class Trial:
     def kill_in_merge(self):
         """The evidence is a new sensor's each time, so that the merge passes the gate."""
         name = f"mill-{self.merges.total()}"
-        parts = Voice(name).evidence("hum", self.hum, self.publish(name).sha256)
+        evidence = Voice(name).evidence("hum", self.hum, self.publish(name).sha256)
 
         def send_until_acknowledged():
-            for part in parts:
+            for part in evidence:
                 self.client.connection.publish(f"soundpost/{name}/evidence", messages.encode(part))
             time.sleep(0.2)
             return self.client.messages(f"{name}/ack", complete=True)

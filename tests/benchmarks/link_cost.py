@@ -23,7 +23,8 @@ from soundpost.config import parse_config
 from soundpost.mqtt.connection import Connection
 from soundpost.native.library import load_all
 from soundpost_trainer.broker import mosquitto
-from soundpost_trainer.fleet.registry import sensors, versions
+from soundpost_trainer.fleet.changes import parts
+from soundpost_trainer.fleet.registry import sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.release.own import FIRMWARE_CONFIG
 from tests.support import cards, own_broker
@@ -85,7 +86,7 @@ def measure(folder, registry, name, keys):
         wait_until(lambda: (found := sensors.find(registry, name)) and found.state, "its first state")
         time.sleep(2)
         connecting = meter.total()
-        versions.publish(registry, name, model_bytes(), name="model", trial=False)
+        parts.publish(registry, name, model_bytes(), name="model", trial=False)
         sensor.wait_log("installed")
         totals = []
         for minute in range(120):

@@ -22,7 +22,8 @@ from pathlib import Path
 from soundpost.features.layout import RATE
 from soundpost.model.file import dumps
 from soundpost_trainer.evaluation.synthesis import soundscape
-from soundpost_trainer.fleet.registry import history, keys, versions
+from soundpost_trainer.fleet.changes import parts
+from soundpost_trainer.fleet.registry import history, keys
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.benchmarks.kills import expected, stored
 from tests.support.fleet import Trainer
@@ -140,7 +141,7 @@ def main():
             f"to fetch the {len(made())} alerts from before the trainer",
             lambda: history.events(registry, "pond") and not missing(),
         )
-        versions.publish(registry, "pond", model, name="site.model")
+        parts.publish(registry, "pond", model, name="site.model")
         timed(f"to pull a model of {len(model):,} bytes", reported(1, "installed"))
         sensor.feed(audio[200 * RATE : 800 * RATE])
         timed("from a drift to the merged model, installed", reported(2, "installed"))

@@ -21,7 +21,7 @@ from soundpost.results import Drift, EventEnd
 from soundpost.scenes.classifier import SceneTracker
 from soundpost_trainer import locks
 from soundpost_trainer.adaptation.merge import merge_evidence, state_of
-from soundpost_trainer.fleet.changes import review, rollouts, teaching
+from soundpost_trainer.fleet.changes import parts, review, rollouts, teaching
 from soundpost_trainer.fleet.registry import backup, changes, keys, sensors, versions
 from soundpost_trainer.fleet.registry.database import SCHEMA, SERVE_LOCK, Registry
 from tests.released.files import MESSAGES, released, released_bytes
@@ -125,7 +125,7 @@ def test_its_signed_messages_are_accepted(tmp_path):
 
 
 def test_its_sensor_is_offered_no_new_model_until_it_is_upgraded(registry):
-    new = versions.publish(registry, "pond", dumps(loads(released_bytes("site.model"))), name="new")
+    new = parts.publish(registry, "pond", dumps(loads(released_bytes("site.model"))), name="new")
     assert versions.to_offer(registry, sensors.get(registry, "pond")) is None
     with pytest.raises(SoundpostError, match="until it is upgraded"):
         versions.requested(registry, sensors.get(registry, "pond"), Voice().request(new, 0))

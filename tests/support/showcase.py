@@ -20,7 +20,7 @@ from soundpost.protocol.base import Background
 from soundpost.protocol.messages import Tag
 from soundpost.protocol.settings import StateSettings
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
-from soundpost_trainer.fleet.changes import rollouts
+from soundpost_trainer.fleet.changes import parts, rollouts
 from soundpost_trainer.fleet.registry import bands, changes, history, sensors, settings, versions
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.service import intake
@@ -41,7 +41,7 @@ class Actor(Voice):
         self.registry = registry
         self.connects(ONLINE)
         if model:
-            versions.publish(registry, name, dumps(trained_model()), name="site.model")
+            parts.publish(registry, name, dumps(trained_model()), name="site.model")
         self.catches_up()
 
     @property
@@ -197,7 +197,7 @@ def fill(registry):
 
     other = dumps(replace(trained_model(), lineage=(Step("train", "spring"),)))
     mill = Actor(registry, "mill-race")
-    failed = versions.publish(registry, mill.name, other, name="spring.model")
+    failed = parts.publish(registry, mill.name, other, name="spring.model")
     tell(registry, mill.report(failed, "rolled_back", "it called 64% of the seconds foreground, against 3% before"))
     ponds = [Actor(registry, f"pond-{n}") for n in range(1, 6)]
     rollouts.start(registry, other, rollouts.in_stages([pond.name for pond in ponds], (1, 2)), name="spring.model")

@@ -10,7 +10,8 @@ import pytest
 
 from soundpost.model.file import dumps
 from soundpost.protocol.topics import Topic
-from soundpost_trainer.fleet.registry import backup, bands, history, keys, notices, sensors, versions
+from soundpost_trainer.fleet.changes import parts
+from soundpost_trainer.fleet.registry import backup, bands, history, keys, notices, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import Trainer, serving
 from tests.support.mosquitto import Listener, Mosquitto
@@ -143,7 +144,7 @@ def test_a_copied_card_gets_no_model_and_both_sides_say_why_but_a_replacement_do
         shutil.copytree(tmp_path / "card", tmp_path / "copy")
         copy = start(broker.url, "copy")
         wait_until(lambda: "shared id" in sensors.summaries(fleet)[0].attention)
-        versions.publish(fleet, "pond", dumps(trained_model()), name="site.model")
+        parts.publish(fleet, "pond", dumps(trained_model()), name="site.model")
         for sensor in (first, copy):
             sensor.wait_log("the same id, pond")
         wait_until(lambda: any(request["device"] != device for request in consumer.messages("model/request")))

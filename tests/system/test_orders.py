@@ -9,6 +9,7 @@ from soundpost.model.file import loads
 from soundpost.protocol import messages
 from soundpost.protocol.orders import Order
 from soundpost.protocol.signing import SigningKey
+from soundpost_trainer.fleet.changes import parts
 from soundpost_trainer.fleet.registry import keys, sensors, versions
 from tests.support.commands import soundpost
 from tests.support.remote import PASSWORD, running_site
@@ -82,7 +83,7 @@ def test_an_order_waits_for_a_sensor_that_is_off(site):
 
 
 def test_enrol_drops_the_place_for_good_and_the_hub_makes_a_new_one(site):
-    versions.publish(site.registry, "pond", model_bytes(), name="old", trial=False)
+    parts.publish(site.registry, "pond", model_bytes(), name="old", trial=False)
     (site.folder / "local").write_bytes(model_bytes("local"))
     sensor = site.sensor(model="local", enrol_s=120)
     wait_until(lambda: site.state.model_version == 1, "the model")

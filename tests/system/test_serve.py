@@ -16,6 +16,7 @@ from soundpost.protocol import messages
 from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import Topic
 from soundpost_trainer.adaptation import merge as merging
+from soundpost_trainer.fleet.changes import parts
 from soundpost_trainer.fleet.registry import changes, history, keys, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import inbox
@@ -42,7 +43,7 @@ def fleet(tmp_path):
 
 
 def publish(fleet, name="pond"):
-    return versions.publish(fleet, name, dumps(trained_model()), name="site.model")
+    return parts.publish(fleet, name, dumps(trained_model()), name="site.model")
 
 
 def hum():

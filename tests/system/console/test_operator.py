@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from soundpost.features.layout import RATE
 from soundpost.model.file import dumps
 from soundpost_trainer.evaluation.synthesis import BED_RMS, SOUNDS, breeze, hum, to_samples
-from soundpost_trainer.fleet.registry import keys, versions
+from soundpost_trainer.fleet.changes import parts
+from soundpost_trainer.fleet.registry import keys
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.console import chromium, tab
 from tests.support.fleet import Trainer
@@ -72,7 +73,7 @@ def rumble(seconds, rng):
 def site(tmp_path):
     registry = Registry(tmp_path / "trainer", create=True)
     keys.ensure(registry)
-    versions.publish(registry, "pond", dumps(trained_model()), name="site.model")
+    parts.publish(registry, "pond", dumps(trained_model()), name="site.model")
     config = write_config(tmp_path, id="pond", trust=registry.data_dir / "trainer.pub", state_dir="card", trial_s=30)
     with (
         Mosquitto(tmp_path / "mosquitto") as broker,

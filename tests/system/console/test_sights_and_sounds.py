@@ -16,7 +16,8 @@ from soundpost.model.file import dumps
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.console import access
 from soundpost_trainer.evaluation.synthesis import breeze, hum, to_samples
-from soundpost_trainer.fleet.registry import keys, notices, settings, versions
+from soundpost_trainer.fleet.changes import parts
+from soundpost_trainer.fleet.registry import keys, notices, settings
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support import fleet
 from tests.support.commands import soundpost
@@ -36,7 +37,7 @@ PATIENT = "from soundpost.sensor.feed import recording; recording.STALL_S = 1e6"
 def site(tmp_path):
     registry = Registry(tmp_path / "trainer", create=True)
     keys.ensure(registry)
-    versions.publish(registry, "pond", dumps(trained_model()), name="site.model")
+    parts.publish(registry, "pond", dumps(trained_model()), name="site.model")
     settings.change(registry, "pond", manual_review=True)
     mosquitto.set_up(registry.data_dir, hosts=["127.0.0.1"], port=free_port(), bind="127.0.0.1")
     account, consumer = (

@@ -9,7 +9,7 @@ from soundpost.model.file import dumps
 from soundpost.model.model import Model
 from soundpost.protocol.clips import ClipPart
 from soundpost_trainer.evaluation.synthesis import breeze, engine
-from soundpost_trainer.fleet.changes import review, rollouts
+from soundpost_trainer.fleet.changes import parts, review, rollouts
 from soundpost_trainer.fleet.registry import changes, history, sensors, settings, versions
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from tests.support.console import crawl, names
@@ -26,7 +26,7 @@ def listed(operator, query=""):
 
 def test_the_gate_is_overruled_only_by_one_who_has_seen_its_objection(registry, operator):
     pond = Actor(registry, "pond")
-    versions.publish(registry, "pond", dumps(model_knowing("engine")), name="engines")
+    parts.publish(registry, "pond", dumps(model_knowing("engine")), name="engines")
     rng = np.random.default_rng(3)
     tell(registry, *pond.evidence("engine", features_of(breeze(120, rng) + engine(120, rng)), pond.head.sha256))
     held = changes.find(registry, "pond", "engine", "merge").id
@@ -68,7 +68,7 @@ def test_a_merge_that_needs_consent_and_one_that_came_with_a_published_model(reg
     settings.change(registry, "pond", manual_review=True)
     held = pond.drifts()
     shed.drifts()
-    versions.publish(registry, "barn", versions.read_file(registry, shed.head.sha256), name="shed.model")
+    parts.publish(registry, "barn", versions.read_file(registry, shed.head.sha256), name="shed.model")
     assert listed(operator) == ["pond", "shed", "barn"]
     operator.submit(f"/sensors/pond/changes/{held}", decision="accept")
     assert "/sensors/barn/accept-all" in operator.get("/sensors/barn/drifts").text
@@ -102,7 +102,7 @@ def test_a_rollout_is_cancelled_and_a_failure_dismissed(registry, operator):
     assert "cancelled" in operator.submit("/rollouts/1/cancel")
     assert rollouts.get(registry, 1).status == "cancelled"
     assert "not running" in operator.submit("/rollouts/1/cancel")
-    tell(registry, pond.report(versions.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
+    tell(registry, pond.report(parts.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
     assert names(operator.get("/?show=update failed")) == ["pond"]
     operator.submit("/sensors/pond/dismiss")
     assert names(operator.get("/?show=update failed")) == []

@@ -10,7 +10,7 @@ from soundpost.protocol.settings import RemoteRules
 from soundpost.sounds.matcher import Match, Matcher
 from soundpost.tagger.rules import PIERCING
 from soundpost_trainer.adaptation.teaching import teach
-from soundpost_trainer.fleet.changes import lessons, rollouts, teaching
+from soundpost_trainer.fleet.changes import lessons, parts, rollouts, teaching
 from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
 from tests.support.commands import soundpost
 from tests.support.showcase import Actor
@@ -71,7 +71,7 @@ def test_a_form_that_is_sent_twice_teaches_once(registry, pond, operator):
 
 
 def test_ignoring_a_taught_sound_is_held_by_the_gate(registry, pond, operator):
-    versions.publish(registry, "pond", dumps(model_knowing("knock")), name="knocks")
+    parts.publish(registry, "pond", dumps(model_knowing("knock")), name="knocks")
     for n in range(4):
         pond.hears("knock", n=10 + n)
     notice = operator.submit("/sensors/pond/teach", events=ids(registry)[0], decision="ignore")

@@ -4,6 +4,7 @@ import pytest
 from soundpost.features.layout import WIDTH
 from soundpost.model.file import dumps, loads
 from soundpost.model.model import Model, Step
+from soundpost_trainer.fleet.changes import parts
 from soundpost_trainer.fleet.registry import changes, keys, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support import toy_learning
@@ -49,7 +50,7 @@ class Pond(Voice):
         return [f"{step.action} {step.note}" for step in model.lineage]
 
     def publish(self, name="a"):
-        return versions.publish(self.registry, self.name, self.model(name), name=name)
+        return parts.publish(self.registry, self.name, self.model(name), name=name)
 
     def hear(self, sound, episode=None, judged_by=None, **fields):
         """Sends a drift's evidence, and gives the id of its change."""

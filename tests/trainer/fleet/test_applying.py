@@ -7,7 +7,7 @@ import pytest
 from soundpost.errors import SoundpostError
 from soundpost.features import blocks
 from soundpost_trainer.adaptation import merge
-from soundpost_trainer.fleet.changes import review
+from soundpost_trainer.fleet.changes import parts, review
 from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.support.fleet import sha256, tell
@@ -129,7 +129,7 @@ def test_a_model_published_during_a_merge_is_not_overwritten(registry, pond, mon
 
     def slow(*arguments, **options):
         if not interrupted:
-            interrupted.append(versions.publish(Registry(registry.data_dir), "pond", pond.model("b"), name="b"))
+            interrupted.append(parts.publish(Registry(registry.data_dir), "pond", pond.model("b"), name="b"))
         return real(*arguments, **options)
 
     monkeypatch.setattr(merge, "merge_evidence", slow)

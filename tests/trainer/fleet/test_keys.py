@@ -9,6 +9,7 @@ from soundpost.protocol.messages import encode
 from soundpost.protocol.settings import RemoteRules
 from soundpost.protocol.signing import SigningKey, Trust
 from soundpost_trainer.broker import mosquitto
+from soundpost_trainer.fleet.changes import parts
 from soundpost_trainer.fleet.registry import backup, keys, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import SCHEMA, Registry
 from tests.support.fleet import tell
@@ -133,7 +134,7 @@ def test_a_restored_trainer_does_not_overwrite_a_newer_model_unasked(registry, p
     restored = backup.restore(tmp_path / "backup.zip", tmp_path / "restored")
     tell(restored, pond.state(highest_version=5, model_version=5, model_sha256="f" * 64))
     assert versions.head(restored, "pond").version == 1
-    assert versions.publish(restored, "pond", pond.model("b"), name="b").version == 6
+    assert parts.publish(restored, "pond", pond.model("b"), name="b").version == 6
 
 
 def test_a_restore_overwrites_nothing_and_refuses_what_it_cannot_read(registry, tmp_path):

@@ -11,7 +11,8 @@ from soundpost.model.file import dumps
 from soundpost.model.model import Model
 from soundpost.protocol.messages import Followup, Tag
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
-from soundpost_trainer.fleet.registry import backup, clocks, history, notices, versions
+from soundpost_trainer.fleet.changes import parts
+from soundpost_trainer.fleet.registry import backup, clocks, history, notices
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.service import alerts, composing, intake, messenger, notifier, pacing
 from tests.support.commands import soundpost
@@ -309,7 +310,7 @@ def test_a_first_model_that_needs_consent_and_a_failed_update_are_told(registry,
     tell(registry, *pond.evidence("first", heard(300, seed=1)[0], None, kind="enrolment", review="manual"))
     post.after()
     assert webhook.received[0]["message"].endswith(f"{ADDRESS}/sensors/pond/changes/1")
-    tell(registry, pond.report(versions.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
+    tell(registry, pond.report(parts.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
     post.after(1)
     assert titles(webhook) == [
         "pond: its first model awaits your word",

@@ -3,7 +3,7 @@ import pytest
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_COUNT
 from soundpost.protocol.messages import LastReport
-from soundpost_trainer.fleet.changes import rollouts
+from soundpost_trainer.fleet.changes import parts, rollouts
 from soundpost_trainer.fleet.registry import history, sensors, versions
 from tests.support.fleet import sha256, tell
 
@@ -17,7 +17,7 @@ def test_versions_count_from_one_and_keep_the_file_as_it_is(registry, pond):
 
 def test_a_damaged_model_is_not_published(registry, pond):
     with pytest.raises(SoundpostError, match=r"cut\.model"):
-        versions.publish(registry, "pond", pond.model("a")[:-1], name="cut.model")
+        parts.publish(registry, "pond", pond.model("a")[:-1], name="cut.model")
     assert sensors.summaries(registry) == []
 
 

@@ -210,21 +210,6 @@ def _set_status(registry: Registry, version: Version, status: VersionStatus, rea
     registry.update("versions", {"sensor": version.sensor, "version": version.version}, status=status, reason=reason)
 
 
-def publish(registry: Registry, sensor: str, data: bytes, *, name: str, trial: bool = True) -> Version:
-    """Offers this model file, byte for byte. Later changes build on it."""
-    from soundpost.model.file import loads  # Slow to import, and few commands need it.
-
-    unreviewed = loads(data, name).unreviewed
-    with registry.writing():
-        sensors.add(registry, sensor)
-        sha256 = store_file(registry, data)
-        version = add(registry, sensor, sha256, origin="publish", note=name, trial=trial, unreviewed=unreviewed)
-        registry.record_action(
-            "publish", sensor, f"published {name} as version {version.version}", model_version=version.version
-        )
-    return version
-
-
 def roll_back(registry: Registry, sensor: str, to: int | None = None) -> Version:
     """Offers an old model under a new number. With no number given, each call goes one model further back.
 
