@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from soundpost.arrays import Floats, Rows, Samples
-from soundpost.audio.files import open_audio
 from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Closed, Source
@@ -52,7 +51,7 @@ def _read(source: Source, *, tagger: Path | None) -> Iterator[Clip]:
     closed, extractor = Closed(source), FeatureExtractor()
     blocks, tags = [np.empty((0, WIDTH), np.int16)], []
     try:
-        with open_audio(source.path, source.name) as audio:
+        with source.open() as audio:
             closed.warnings = audio.warnings
             for samples in _segments(audio.samples()):
                 closed.duration_s += len(samples) / RATE
@@ -63,8 +62,6 @@ def _read(source: Source, *, tagger: Path | None) -> Iterator[Clip]:
                     tags += [model.scores(samples).mean(axis=0)] if model else []
     except SoundpostError as error:
         closed.error = str(error)
-    except OSError as error:
-        closed.error = f"{source.name}: {error.strerror or error}"
     if not closed.error and len(blocks) == 1:
         closed.warnings.append("it is silent")
     yield Clip(closed, np.concatenate(blocks[:1] if closed.error else blocks), np.array(tags) if tags else None)

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from soundpost.arrays import Rows
 from soundpost.audio.files import find_audio, open_audio
@@ -33,14 +33,24 @@ class Source:
 
     @classmethod
     def of(cls, name: str | Path) -> "Source":
-        return cls(str(name), Path("/dev/stdin" if name == "-" else name).absolute())
+        path = name if isinstance(name, Path) else Path("/dev/stdin" if name == "-" else name)
+        return cls(str(name), path.absolute())
 
     def open(self) -> AbstractContextManager[AudioInput]:
-        return open_audio(self.path, self.name)
+        """Whatever goes wrong while it is read, such as a card's I/O error, raises SoundpostError."""
+        return _opened(self)
 
 
-@dataclass(frozen=True, slots=True)
-class Opened:
+@contextmanager
+def _opened(source: Source) -> Iterator[AudioInput]:
+    try:
+        with open_audio(source.path, source.name) as audio:
+            yield audio
+    except OSError as error:
+        raise SoundpostError(f"{source.name}: {error.strerror or error}") from error
+
+
+class Opened(NamedTuple):
     source: Source
     started: datetime | None
     duration_s: float | None
@@ -98,8 +108,6 @@ def read_rows(
                 yield from maker.update(block)
     except SoundpostError as error:
         closed.error = str(error)
-    except OSError as error:
-        closed.error = f"{source.name}: {error.strerror or error}"
     if maker:
         yield from maker.finish(pad=pad)
         closed.duration_s = maker.samples / RATE

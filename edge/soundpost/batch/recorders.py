@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from soundpost.audio.files import open_audio
 from soundpost.batch.clock import frigate_camera, recorder_name, start_time
 from soundpost.batch.reading import Source
 from soundpost.errors import SoundpostError
@@ -34,16 +33,16 @@ def by_recorder(sources: Iterable[Source]) -> list[list[Source]]:
             groups[camera][source] = start_time(source.path, b"")
         else:
             folder = Path(_DAILY.sub("", source.path.parent.as_posix()))
-            groups[folder, recorder_name(source.path)][source] = _start(source.path)
+            groups[folder, recorder_name(source.path)][source] = _start(source)
     return [_in_time_order(starts) for starts in groups.values()]
 
 
-def _start(path: Path) -> datetime | None:
+def _start(source: Source) -> datetime | None:
     """What is wrong with a file is reported when its audio is read."""
-    if path.is_file():  # Opening a pipe would consume it.
-        with suppress(OSError, SoundpostError), open_audio(path) as audio:
-            return start_time(path, audio.metadata)
-    return start_time(path, b"")
+    if source.path.is_file():  # Opening a pipe would consume it.
+        with suppress(SoundpostError), source.open() as audio:
+            return start_time(source.path, audio.metadata)
+    return start_time(source.path, b"")
 
 
 def _in_time_order(starts: dict[Source, datetime | None]) -> list[Source]:

@@ -98,21 +98,15 @@ class TextTable(Printer):
 
 
 class CsvTable(Printer):
+    _COLUMNS = "file,start,end,time,label,tags,low_hz,high_hz,score,excess_db,peak_dbfs,id,within"
+
     def begin(self) -> Iterator[str]:
-        yield "file,start,end,time,label,tags,low_hz,high_hz,score,excess_db,peak_dbfs,id,within"
+        yield self._COLUMNS
 
     def add(self, found: Detected) -> Iterator[str]:
         if isinstance(found, DetectedEvent):
-            cells = [found.file, found.start, found.end, _clock(found), found.label, _tag_names(found)]
-            cells += [
-                found.low_hz,
-                found.high_hz,
-                found.score,
-                found.excess_db,
-                found.peak_dbfs,
-                found.id,
-                found.within,
-            ]
+            worded = {"time": _clock(found), "tags": _tag_names(found)}
+            cells = (worded.get(key, getattr(found, key)) for key in self._COLUMNS.split(","))
             line = io.StringIO()
             csv.writer(line).writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
             yield line.getvalue().removesuffix("\r\n")

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias, get_args
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, get_args
 
 from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, describe
 from soundpost.batch.jobs import Workers
@@ -28,13 +28,12 @@ if TYPE_CHECKING:
 
 _METHODS = get_args(MethodName)
 _SHORT_S = 10
-_TURN = 128
+_READ_AHEAD = 128
 _ENOUGH_STREAMS = 4
 """Workers that only make one pipeline's rows cannot keep more cores than this busy."""
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(NamedTuple):
     """It follows all that was found in a file."""
 
     closed: Closed
@@ -79,7 +78,7 @@ class Search:
                 threads = 1 if workers.share(len(sources)) else workers.cores
                 read = partial(read_rows, pad=True, spectrogram=bool(self.plot_format), threads=threads)
                 with closing(workers.chain(read, sources)) as made:
-                    pieces = tracked(made if self.plot_format else _in_turns(made), progress)
+                    pieces = tracked(made if self.plot_format else _read_ahead(made), progress)
                     for stream in streams:
                         yield from self._of_pieces(_next_files(pieces, len(stream)), alone=len(stream) == 1)
 
@@ -89,6 +88,7 @@ class Search:
         return Pipeline(self.model, method=self.method, sensitivity=self.sensitivity)
 
     def _gives_workers_streams(self, streams: Sequence[Sequence[Source]], workers: Workers) -> bool:
+        """Whether each worker runs whole pipelines. Otherwise they only make the rows, for a pipeline here."""
         if not workers.share(len(streams)):
             return False
         files = list(map(len, streams))
@@ -158,14 +158,15 @@ class Search:
         return Finished(replace(closed, spectrogram=None) if closed.spectrogram else closed, labels, plot)
 
 
-def _in_turns(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Reads ahead, so that the features and the detector do not keep evicting each other from the CPU's caches."""
+def _read_ahead(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """So that the features and the detector do not keep evicting each other from the CPU's caches."""
     held: list[Piece] = []
     live = False
     for piece in pieces:
         held.append(piece)
-        live = piece.duration_s is None if isinstance(piece, Opened) else live
-        if live or len(held) >= _TURN:
+        if isinstance(piece, Opened):
+            live = piece.duration_s is None  # A pipe's results should not wait for later audio.
+        if live or len(held) >= _READ_AHEAD:
             yield from held
             held = []
     yield from held

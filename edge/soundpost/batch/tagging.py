@@ -3,7 +3,6 @@
 import atexit
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -65,7 +64,7 @@ class StreamTagger:
         tagged = self._events.update(found.result)
         self._take_stretches()
         result = renamed(found.result, tagged, self._sounds, self._process.fingerprint)
-        return replace(found, result=result), tagged and tuple(Tag(*tag) for tag in tagged.tags)
+        return found._replace(result=result), tagged and tuple(Tag(*tag) for tag in tagged.tags)
 
     def end_file(self, part: Part, closed: Closed) -> list[DetectedTags]:
         """What it heard in the whole file, if it always listens. Its own failures join the file's warnings."""

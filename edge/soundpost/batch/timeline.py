@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from soundpost.batch.reading import Closed, Opened, Piece, Source
 from soundpost.batch.recorders import SEAMLESS_S, gap_s
@@ -39,8 +40,7 @@ class Part:
         return f"{self.source.name}@{start - self.first:.10g}"
 
 
-@dataclass(frozen=True, slots=True)
-class FileResult:
+class FileResult(NamedTuple):
     """A result, still in the pipeline's time. An event belongs to the file in which it starts."""
 
     part: Part
@@ -49,8 +49,7 @@ class FileResult:
     """The id of the longer event that an event sounds within, which may have begun in an earlier file."""
 
 
-@dataclass(frozen=True, slots=True)
-class Settled:
+class Settled(NamedTuple):
     """No more results will come for this file."""
 
     part: Part
@@ -93,7 +92,8 @@ class Timeline:
         else:
             self._parts[-1].seconds += len(piece)
             yield from self._place(self._pipeline.update_features(piece))
-        yield from self._settle()
+        if len(self._parts) > 1:
+            yield from self._settle()
 
     def finish(self) -> Iterator[FileResult | Settled]:
         yield from self._place(self._pipeline.finish())

@@ -1,5 +1,7 @@
 """Numbers and names in text for people."""
 
+from collections.abc import Sequence
+
 
 def hms(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
@@ -8,6 +10,11 @@ def hms(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_of(names: Sequence[object]) -> str:
+    """Such as "a.wav and 19 more"."""
+    return f"{names[0]} and {len(names) - 1:,} more" if names[1:] else str(names[0])
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from soundpost.batch.jobs import Workers
+
 
 def _share(value: float) -> float:
     if not 0 <= value <= 1:  # A range check of typer's own lets NaN through.
@@ -16,6 +18,12 @@ def share_option(*names: str, help: str) -> object:
     return typer.Option(*names, metavar="0..1", callback=_share, help=help)
 
 
+def workers_for(files: list[str], jobs: int, cluster: str | None = None) -> Workers:
+    """No other process if standard input is among the files, since only this one can read that."""
+    return Workers() if "-" in files else Workers(jobs, cluster)
+
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Audio files or folders; - for a WAV stream.")]
 Model = Annotated[Path | None, typer.Option("--model", "-m", help="Without one, the audio alone decides.")]
 Method = Annotated[
     Literal["default", "cm", "psm"], typer.Option(help="cm and psm are the methods of Chu et al. (2009).")

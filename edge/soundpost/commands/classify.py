@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from soundpost.batch.clips import read_clips
-from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import find_sources
 from soundpost.batch.wording import printable
@@ -28,7 +27,7 @@ SceneModel = Annotated[Path, typer.Option("--model", "-m", help="A model from `t
 
 @app.command()
 def classify(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Audio files or folders; - for a WAV stream.")],
+    files: options.Files,
     model: SceneModel,
     tagger: Annotated[
         Path | None, typer.Option(metavar="TFLITE", help="The tagger that the model was trained with.")
@@ -42,14 +41,12 @@ def classify(
     It names the best scene, and marks one that fits badly. A file that cannot be read is reported and passed over, and
     the exit status is then 1.
     """
-    scenes, progress, workers = load_scenes(model), Progress(), Workers(jobs, cluster)
+    scenes, progress, workers = load_scenes(model), Progress(), options.workers_for(files, jobs, cluster)
     if tagger := tagger and tagger_path(tagger):
         _check_tagger(scenes, model, tagger)
     else:
         warn_of_missing_tagger(scenes, model, progress)
     sources = find_sources(files, progress)
-    if "-" in files and workers.share(len(sources)):
-        raise SoundpostError("workers cannot read standard input. Leave out --jobs and --cluster")
     with closing(read_clips(sources, workers, progress, tagger=tagger)) as clips:
         for closed, rows, tags in clips:
             if not closed.error:

@@ -10,7 +10,6 @@ import typer
 from soundpost.batch.clock import frigate_camera
 from soundpost.batch.destination import Destination
 from soundpost.batch.detections import DetectedDrift, DetectedSecond
-from soundpost.batch.jobs import Workers
 from soundpost.batch.overview import Overview
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Closed, Source, find_sources
@@ -33,7 +32,7 @@ _MOST_PLOTTED_STREAMS = 12
 
 @app.command()
 def detect(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Audio files or folders; - for a WAV stream.")],
+    files: options.Files,
     model: options.Model = None,
     method: options.Method = "default",
     sensitivity: options.Sensitivity = 0.5,
@@ -87,17 +86,16 @@ def detect(
             "pip install '.[trainer]'"
         )
     loaded = load(model) if model else None
-    progress, workers = Progress(), Workers(jobs, cluster)
+    progress, workers = Progress(), options.workers_for(files, jobs, cluster)
     sources = find_sources(files, progress)
     if not sources:
         raise typer.Exit(1)
-    if "-" in files and workers.share(len(sources)):
-        raise SoundpostError("workers cannot read standard input. Leave out --jobs and --cluster")
     if labels or plot:
         sources = list({source.path: source for source in sources}.values())
-    label_files = Destination(labels, ["txt"], sources, overwrite=overwrite) if labels else None
-    plot_files = Destination(plot, _PLOT_FORMATS, sources, overwrite=True, shared=continuous) if plot else None
     streams = as_streams(sources, continuous=continuous)
+    joined = continuous or len(streams) < len(sources)
+    label_files = Destination(labels, ["txt"], sources, overwrite=overwrite) if labels else None
+    plot_files = Destination(plot, _PLOT_FORMATS, sources, overwrite=True, shared=joined) if plot else None
     for stream in streams:
         if continuous or stream[1:]:
             progress.note(f"one stream of {counted(len(stream), 'file')}: {stream[0].name} to {stream[-1].name}")

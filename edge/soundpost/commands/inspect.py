@@ -49,6 +49,7 @@ def _facts(path: Path) -> dict[str, Any]:
         "sounds": model.sounds.names if model.sounds else [],
         "ignored": model.sounds.ignored if model.sounds else [],
         "tagger": model.scenes.tags.name if model.scenes and model.scenes.tags else None,
+        "heads": [head.tagger for head in model.sounds.heads] if model.sounds else [],
         "unreviewed": model.unreviewed,
         "lineage": msgspec.to_builtins(model.lineage),
     }
@@ -106,7 +107,9 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key in "scenes", "sounds", "ignored", "unreviewed":
         yield key, ", ".join(facts[key]) or "none"
     if facts["tagger"]:
-        yield "tagger", facts["tagger"]
+        yield "tagger", f"{facts['tagger']}, for the scenes"
+    for tagger in facts["heads"]:
+        yield "tagger", f"{tagger}, for the sounds"
     for number, step in enumerate(facts["lineage"]):
         parent = f" (from {step['parent_sha256'][:12]})" if step["parent_sha256"] else ""
         yield "" if number else "lineage", ": ".join(filter(None, [step["action"], step["note"]])) + parent

@@ -8,7 +8,6 @@ import numpy as np
 import typer
 from msgspec.structs import replace
 
-from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Piece, find_sources, read_rows, tracked
 from soundpost.batch.timeline import Settled, Timeline
@@ -20,7 +19,6 @@ from soundpost.model.file import load, save
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.results import Drift, Evidence
-from soundpost_trainer.adaptation.merge import merge_evidence
 from soundpost_trainer.commands.recording_options import Output
 
 app = new_app()
@@ -41,11 +39,12 @@ def adapt(
     model = load(model_path)
     if model.site is None:
         raise SoundpostError(f"{model_path} has no background to adapt. Train it on a folder of recordings")
-    progress, pipeline = Progress(), Pipeline(model)
+    progress, pipeline, workers = Progress(), Pipeline(model), options.workers_for(files, jobs)
     sources = find_sources(files, progress)
     drifts = merged = heard_s = 0
     with progress.over(len(sources)):
-        for item in Timeline(pipeline).follow(_by_second(tracked(Workers(jobs).chain(read_rows, sources), progress))):
+        pieces = tracked(workers.chain(read_rows, sources), progress)
+        for item in Timeline(pipeline, seconds=False).follow(_by_second(pieces)):
             if isinstance(item, Settled):
                 item.closed.report(progress)
                 heard_s += item.part.seconds
@@ -84,10 +83,13 @@ def _accept(model: Model, drift: Drift, progress: Progress) -> Model | None:
         return None
     progress.result("  The model had merged this sound unasked. It is normal now.")
     states = tuple(replace(state, standing="normal") if state is known else state for state in model.site.states)
-    return replace(model, site=replace(model.site, states=states))
+    unreviewed = tuple(sound for sound in model.unreviewed if sound != known.id)
+    return replace(model, site=replace(model.site, states=states), unreviewed=unreviewed)
 
 
 def _merge(model: Model, evidence: Evidence, progress: Progress) -> Model | None:
+    from soundpost_trainer.adaptation.merge import merge_evidence  # Importing it doubles the start-up.
+
     try:
         merge = merge_evidence(model, evidence, standing="normal")
     except SoundpostError as error:

@@ -146,3 +146,17 @@ def test_events_on_stdin_come_as_they_are_heard_and_ctrl_c_is_quiet():
         process.send_signal(signal.SIGINT)
         assert process.wait() != 0
         assert b"Traceback" not in process.stderr.read()
+
+
+def test_stdin_is_read_beside_other_files_whatever_the_jobs():
+    words = [*DETECT, "yard.wav", "-", "--json", "--jobs", "2"]
+    lines = subprocess.run(words, input=wav_bytes(yard()[0]), capture_output=True, check=True).stdout
+    assert lines.count(b'"file":"-"') == lines.count(b'"file":"yard.wav"') > 0
+
+
+def test_frigate_s_pieces_share_one_picture(tmp_path):
+    (folder := tmp_path / "recordings/2025-05-03/03/porch").mkdir(parents=True)
+    for name, part in zip(("13.00", "13.45"), np.split(yard()[0], 2), strict=True):
+        (folder / f"{name}.mp4").write_bytes(wav_bytes(part))
+    assert soundpost("detect", "recordings", "--plot", "day.png").status == 0
+    assert imread("day.png").std() > 0

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from soundpost.model.file import load, save
 from soundpost_trainer.adaptation.merge import merge_evidence
@@ -136,9 +137,11 @@ def test_adapt_never_merges_a_known_fault(leak, model, tmp_path):
 
 
 def test_adapt_makes_a_sound_normal_that_was_merged_unasked(leak, model, tmp_path):
-    save(merge_evidence(trained_model(), evidence_of(heard(120, seed=6, events=False, hum_from_s=0)[0])).model, model)
+    merged = merge_evidence(trained_model(), evidence_of(heard(120, seed=6, events=False, hum_from_s=0)[0])).model
+    save(replace(merged, unreviewed=("new", "another")), model)
     assert soundpost("adapt", model, leak, "-o", tmp_path / "new").status == 0
-    assert [state.standing for state in load(tmp_path / "new").site.states] == ["normal", "normal"]
+    adapted = load(tmp_path / "new")
+    assert ([state.standing for state in adapted.site.states], adapted.unreviewed) == (["normal"] * 2, ("another",))
 
 
 def test_adapt_says_when_the_gate_holds_a_merge_back(model, tmp_path):

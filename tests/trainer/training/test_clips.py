@@ -50,6 +50,7 @@ def test_the_table_has_each_sound_and_the_mislabelled_clip(trained, model):
     assert [line.split()[:2] for line in table.splitlines()[4:7]] == [["other", "2"], ["saw", "6"], ["whistle", "10"]]
     assert doubts.count(".wav") == 1
     assert "whistle/09.wav: it sounds like saw" in doubts
+    assert "tones.tflite, for the sounds" in soundpost("inspect", trained[0] / "sounds.model").out
 
 
 @pytest.mark.parametrize("tagger", [None, "same", "another"])
