@@ -16,7 +16,7 @@ from tests.support.tflite import EVENT_TONES, tones_in_a_breeze, write_tagger
 from tests.support.waiting import wait_until
 
 BELL_HZ = 3_000
-PATIENT = "import soundpost.sensor.alerting.tagging as t; t.LIVE_WAIT_S = 40"
+PATIENT = "import soundpost.sensor.tagging as t; t.LIVE_WAIT_S = 40"
 
 
 class Site:

@@ -16,7 +16,7 @@ import msgspec
 from soundpost.mqtt.connection import Connection
 from soundpost.mqtt.session import LOST
 from soundpost.protocol.messages import MAX_MESSAGE_BYTES, Microphone
-from soundpost.protocol.topics import ONLINE, Topic, Topics
+from soundpost.protocol.topics import Topic, Topics
 from soundpost.results import DriftKind
 
 log = logging.getLogger(__name__)
@@ -43,43 +43,40 @@ class _Announcement(msgspec.Struct):
 class Discovery:
     """Announces a sensor at each connection and each start of Home Assistant, as the broker may keep nothing."""
 
-    def __init__(self, sensor: str, topics: Topics, *, calibrated: bool) -> None:
-        self.topic = discovery_topic(sensor)
-        self.subscriptions = [BIRTH_TOPIC, self.topic]
+    def __init__(self, sensor: str, topics: Topics, connection: Connection, *, calibrated: bool) -> None:
+        self.topic, self._connection = discovery_topic(sensor), connection
         self._describe = partial(_device, sensor, topics, calibrated=calibrated)
         self._device = self._describe((), ())
         self._shown: dict[str, str] = {}
         """The platform of each entity that Home Assistant may have."""
         self._warned = self._knows_last_run = False
 
-    def name_sounds(self, names: Sequence[str], connection: Connection, machines: Sequence[str] = ()) -> None:
+    def name_sounds(self, names: Sequence[str], machines: Sequence[str]) -> None:
         """Each sound that a rule names gets an entity, and each named state two, for its hours and its starts."""
         if (device := self._describe(names, machines)) != self._device:
             self._device = device
-            self.announce(connection)
+            self.announce()
 
-    def announce(self, connection: Connection) -> None:
-        if not connection.connected:
+    def announce(self) -> None:
+        if not self._connection.connected:
             return
         components = self._device["components"]
         # Home Assistant removes an entity that is announced with only its platform, and keeps one that is left out.
         gone = {key: {"platform": platform} for key, platform in self._shown.items() if key not in components}
         for device in [self._device | {"components": components | gone}] * bool(gone) + [self._device]:
-            connection.publish(self.topic, msgspec.json.encode(device), retain=True, done=self._answered)
+            self._connection.publish(self.topic, msgspec.json.encode(device), retain=True, done=self._answered)
         self._shown = {key: entity["platform"] for key, entity in components.items()}
 
-    def hear(self, path: str, payload: bytes, connection: Connection, resend_state: Callable[[], None]) -> None:
-        """Takes any message, and acts on those of its `subscriptions`."""
-        if path == BIRTH_TOPIC and payload == ONLINE:
-            self.announce(connection)
-            resend_state()
-        elif path == self.topic and not self._knows_last_run:
-            self._knows_last_run = True
-            with suppress(msgspec.DecodeError, RecursionError):
-                last = msgspec.json.decode(payload, type=_Announcement).components
-                self._shown |= {key: entity.platform for key, entity in last.items() if entity.unique_id}
-            if self._shown.keys() - self._device["components"].keys():
-                self.announce(connection)
+    def recall(self, retained: bytes) -> None:
+        """Takes the last run's announcement, and removes the entities of rules that have gone since."""
+        if self._knows_last_run:
+            return
+        self._knows_last_run = True
+        with suppress(msgspec.DecodeError, RecursionError):
+            last = msgspec.json.decode(retained, type=_Announcement).components
+            self._shown |= {key: entity.platform for key, entity in last.items() if entity.unique_id}
+        if self._shown.keys() - self._device["components"].keys():
+            self.announce()
 
     def _answered(self, failure: str | None) -> None:
         # No fault: a broker with an ACL of its own may well have no Home Assistant behind it.
@@ -193,10 +190,7 @@ def _alerts(path: Callable[[Topic], str]) -> dict[str, dict[str, Any]]:
     changed_keys = (*changed, "sound", "standing", "lasted_s")
     return {
         "event": _event("Event", path(Topic.EVENT), "value_json.phase", ["start", "end"], (*_SOUND_KEYS, "duration_s")),
-        # One from the backlog of an older version has no kind.
-        "drift": _event(
-            "Drift alert", path(Topic.DRIFT), "value_json.get('kind', 'change')", get_args(DriftKind), changed_keys
-        ),
+        "drift": _event("Drift alert", path(Topic.DRIFT), "value_json.kind", get_args(DriftKind), changed_keys),
         "followup": _event(
             "Follow-up", path(Topic.FOLLOWUP), "value_json.kind", ["over", "summary"], ("notify", "text", "episode")
         ),

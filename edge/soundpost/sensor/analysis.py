@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Final
 
 import numpy as np
@@ -17,7 +18,7 @@ from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
 from soundpost.protocol.settings import StateSettings
-from soundpost.results import Drift, DriftEnd, Evidence, Result
+from soundpost.results import Drift, DriftEnd, Evidence, Result, Second
 from soundpost.sensor.feed import Block, End, Feed, Gap, Item, Outage
 from soundpost.tagger.events import Stretch, Tagged
 from soundpost.tagger.settings import TaggerConfig
@@ -34,7 +35,7 @@ _SNAPSHOT_BYTES: Final = 300_000
 """A larger one, as during enrolment, is saved less often, so the card wears at one rate."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Batch:
     """What the analysis has done since its last batch. One comes about every second, with or without audio."""
 
@@ -64,6 +65,10 @@ class Batch:
     tagger_names: tuple[str, ...] = ()
     tagger_fault: str | None = None
     """Empty if the tagger works, and None if that is not known yet."""
+
+    @cached_property
+    def seconds(self) -> list[Second]:
+        return [result for result in self.results if isinstance(result, Second)]
 
 
 class Analysis:

@@ -5,7 +5,7 @@ import math
 import shutil
 import tempfile
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,14 +30,12 @@ from soundpost.mqtt.connection import Connection
 from soundpost.mqtt.stamps import Stamper
 from soundpost.native.library import load_all
 from soundpost.protocol import messages
-from soundpost.protocol.host import Host
 from soundpost.protocol.orders import Diagnosis
 from soundpost.protocol.signed import fingerprint
 from soundpost.protocol.topics import Topic, Topics
-from soundpost.results import Second
-from soundpost.sensor.analysis import Batch
 from soundpost.sensor.feed.live import live_input
 from soundpost.sensor.host import LOW_DISK_MB, Gauges, diagnose
+from soundpost.sensor.remote.status import Status
 from soundpost.sensor.settings import ActiveSettings, configured_trust
 from soundpost.sensor.updates.taggers import tagger_in_force
 from soundpost.tagger.process import try_tagger
@@ -75,38 +73,25 @@ def examine(config: Config, config_path: Path | None, *, microphone: bool = True
     yield from diagnose(Gauges(config.folder).read())
 
 
-class Hearing:
-    """What a running sensor last made of its audio."""
-
-    def __init__(self) -> None:
-        self.batch = Batch()
-        self.levels_dbfs: deque[float] = deque(maxlen=10)
-
-    def take(self, batch: Batch) -> None:
-        self.batch = Batch(microphone=batch.microphone, cause=batch.cause, tagger_names=batch.tagger_names)
-        self.levels_dbfs += (second.level_dbfs for second in batch.results if isinstance(second, Second))
-
-
 def examine_running(
-    config: Config, hearing: Hearing, host: Host, faults: dict[str, str], settings: ActiveSettings
+    config: Config, status: Status, faults: dict[str, str], settings: ActiveSettings
 ) -> Iterator[Diagnosis]:
     """From inside a sensor. It opens no second microphone, tagger or connection, but tells how its own are doing."""
-    batch = hearing.batch
-    if batch.microphone == "ok" and hearing.levels_dbfs:
-        yield Diagnosis("microphone", "ok", "it gives healthy audio")
-        yield _level(float(np.median(hearing.levels_dbfs)))
-    elif batch.cause:
-        yield Diagnosis("microphone", "failed", f"{batch.microphone}: {batch.cause}")
-    else:
+    if "microphone" in faults:
+        yield Diagnosis("microphone", "failed", faults["microphone"])
+    elif status.level.dbfs is None:
         yield Diagnosis("microphone", "warning", "it has given no audio yet")
+    else:
+        yield Diagnosis("microphone", "ok", "it gives healthy audio")
+        yield _level(status.level.dbfs)
     yield from _secrets(config, None)
     yield from _run(_of_the_card(), config)
-    if batch.tagger_names and "tagger" not in faults:
-        yield Diagnosis("tagger", "ok", f"it runs, and has {len(batch.tagger_names)} classes")
-    yield from _rules(replace(config, rules=settings.rules, states=settings.states), batch.tagger_names)
+    if status.tagger_names and "tagger" not in faults:
+        yield Diagnosis("tagger", "ok", f"it runs, and has {len(status.tagger_names)} classes")
+    yield from _rules(replace(config, rules=settings.rules, states=settings.states), status.tagger_names)
     yield Diagnosis("keys", "ok", f"trusts {', '.join(map(fingerprint, settings.trust.keys))}")
     yield Diagnosis("broker", "ok", "it passed this order on")
-    measured = list(diagnose(host))
+    measured = list(diagnose(status.host.latest))
     yield from measured
     told = {"microphone", *(finding.check for finding in measured if finding.result == "failed")}
     yield from (Diagnosis(name, "failed", cause) for name, cause in faults.items() if name not in told)

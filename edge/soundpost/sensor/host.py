@@ -102,7 +102,7 @@ class HostWatch:
     def __init__(self, gauges: Gauges, faults: Faults) -> None:
         self._gauges, self._faults = gauges, faults
         self._due = self._sagged = self._throttled = -math.inf
-        self.host = Host()
+        self.latest = Host()
 
     def check(self) -> None:
         if (now := time.monotonic()) < self._due:
@@ -115,7 +115,7 @@ class HostWatch:
                 self._faults.clear(finding.check, finding.detail, after_s=_HELD_S)
         self._sagged = now if host.under_voltage else self._sagged
         self._throttled = now if host.throttled else self._throttled
-        self.host = replace(
+        self.latest = replace(
             host,
             under_voltage=now < self._sagged + _HELD_S or host.under_voltage,
             throttled=now < self._throttled + _HELD_S or host.throttled,

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Final
@@ -21,10 +21,8 @@ from soundpost.protocol import messages
 from soundpost.protocol.orders import Diagnosis
 from soundpost.protocol.topics import Topic
 from soundpost.sensor.alerting.alerts import Alerts
-from soundpost.sensor.alerting.recorder import Recorder
-from soundpost.sensor.alerting.tagging import Tagging
 from soundpost.sensor.analysis import Analysis, Batch
-from soundpost.sensor.checks import Hearing, examine_running
+from soundpost.sensor.clips.recorder import Recorder
 from soundpost.sensor.disk import Disk
 from soundpost.sensor.feed import Feed
 from soundpost.sensor.handoff import BoundedHandoff, Handoff
@@ -33,11 +31,11 @@ from soundpost.sensor.link.logbook import Logbook
 from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.remote.bands import BandLog
 from soundpost.sensor.remote.orders import Orders
-from soundpost.sensor.remote.sharing import Sharing
 from soundpost.sensor.remote.status import Status
 from soundpost.sensor.settings import ActiveSettings, configured_trust
-from soundpost.sensor.updates.deliveries import Deliveries, local_model
-from soundpost.sensor.updates.models import Loaded
+from soundpost.sensor.tagging import Tagging
+from soundpost.sensor.updates.deliveries import Deliveries
+from soundpost.sensor.updates.models import Loaded, local_model
 from soundpost.sensor.usage import UsageMeter, machines
 from soundpost.sensor.watchdog import Watchdog
 from soundpost.storage.store import Store
@@ -71,7 +69,7 @@ class SensorService:
     ) -> None:
         broker, anchor, folder = config.broker.resolve(), configured_trust(config), config.folder
         load_all()  # The first time, this compiles for longer than any watchdog would wait.
-        local, local_damage = local_model(config, optional=model_optional)
+        local, local_damage = local_model(config.model, optional=model_optional)
         self._config, self._handoff, self._watchdog = config, Handoff(), Watchdog()
         self._store = store = _open_store(config)
         self._logbook = Logbook(folder, [broker.password] if broker else [])
@@ -106,6 +104,7 @@ class SensorService:
             stamp,
             uplink,
             self._logbook,
+            recorder,
             examine=self._examine,
             restart=self._restart,
             enrol=self._enrol,
@@ -113,15 +112,14 @@ class SensorService:
         )
         models.on_switch, deliveries.taggers.swap = self._switch, self._tagging.swap
         settings.on_change.append(self._apply_settings)
-        uplink.on_birth = self._status.resend
         uplink.on_connect.append(self._status.resend)
         uplink.handlers |= {
             Topic.SETTINGS: settings.receive,
             Topic.ORDER: orders.obey,
-            Topic.CLIP_ORDER: Sharing(recorder, settings, stamp, uplink).obey,
+            Topic.CLIP_ORDER: orders.send_clip,
         }
         self._name_sounds()
-        self._feed, self._hearing = feed, Hearing()
+        self._feed = feed
         self._ended = self._stopping = self._restarting = False
         self._error: BaseException | None = None
         self._silent_s = 0.0
@@ -189,7 +187,9 @@ class SensorService:
         self._uplink.name_sounds(named_sounds(settings.rules, self._config.tagger), machines(settings.states))
 
     def _examine(self) -> Iterable[Diagnosis]:
-        return examine_running(self._config, self._hearing, self._host.host, self._faults.causes, self._settings)
+        from soundpost.sensor.checks import examine_running  # Seldom needed, and it imports every kind of input.
+
+        return examine_running(self._config, self._status, self._faults.causes, self._settings)
 
     def _restart(self) -> None:
         if self._deliveries.release.record.attempt:
@@ -256,10 +256,10 @@ class SensorService:
     def _take(self, batch: Batch) -> None:
         self._silent_s = 0
         self._alerts.take(batch)
-        self._status.take(batch)
-        self._bands.take(batch)
+        if self._uplink.connection:  # Nobody else reads these.
+            self._status.take(batch)
+            self._bands.take(batch)
         self._deliveries.hear(batch)
-        self._hearing.take(batch)
         if batch.snapshot:
             self._disk.keep_snapshot(batch.snapshot)
         if batch.cause:
@@ -284,9 +284,8 @@ class SensorService:
         if batch.audio or batch.cause:
             self._watchdog.feed()
 
-    def _taught(self) -> list[str]:
-        model = self._models.running.model
-        return [*model.sounds.names, *model.sounds.ignored] if model and model.sounds else []
+    def _taught(self) -> Sequence[str]:
+        return self._models.taught
 
     def _switch(self, loaded: Loaded) -> None:
         self._analysis.switch(loaded.model, loaded.sha256)

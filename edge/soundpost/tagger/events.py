@@ -6,11 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Final, NamedTuple, TypeAlias
 
-import numpy as np
-
 from soundpost.arrays import Samples
+from soundpost.audio.recent import RecentAudio
 from soundpost.errors import SoundpostError
-from soundpost.features.layout import RATE
 from soundpost.results import EventEnd, EventStart, Result, Second
 from soundpost.sounds.examples import Sounds
 from soundpost.sounds.matcher import Heard, Matcher
@@ -73,7 +71,7 @@ class EventTagger:
         self._score, self._min_score, self._clip_s, self._always = score, min_score, clip_s, always
         self.sampling = False
         """Whether to score one second in ten between events, which finds a sound that has become the background."""
-        self._recent: deque[tuple[float, Samples]] = deque()
+        self._audio = RecentAudio()
         self._scored: dict[int, Scores | None] = {}
         self._stretches: deque[Stretch] = deque(maxlen=_RECENT_S)
         self._events: dict[float, _Event] = {}
@@ -81,10 +79,9 @@ class EventTagger:
 
     def hear(self, t: float, samples: Samples) -> None:
         """Audio must come before the results that it led to."""
-        self._recent.append((t, samples))
         oldest = self._judged - _RECENT_S
-        while self._recent[0][0] + len(self._recent[0][1]) / RATE < oldest:
-            self._recent.popleft()
+        self._audio.add(t, samples)
+        self._audio.forget_before(oldest)
         self._scored = {second: scores for second, scores in self._scored.items() if second >= oldest}
 
     def update(self, result: Result) -> Tagged | None:
@@ -166,13 +163,9 @@ class EventTagger:
         event.whole &= scores is not None
 
     def _listen(self, first: float, last: float) -> Scores | None:
-        pieces = [
-            samples[max(round((first - t) * RATE), 0) : round((last - t) * RATE)]
-            for t, samples in self._recent
-            if t < last
-        ]
+        samples = self._audio.between(first, last)
         try:
-            return self._score(np.concatenate(pieces)) if any(map(len, pieces)) else {}
+            return self._score(samples) if len(samples) else {}
         except SoundpostError:
             return None
 

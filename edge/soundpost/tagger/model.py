@@ -70,14 +70,14 @@ class TaggerModel:
         """The same whether its class names came packed or in a file beside it."""
         self.scores(np.zeros(1, np.int16))  # A fault shows now, not at an event.
 
-    def scores(self, samples: Samples, *, overlap: float = 0.5) -> Floats:
-        """Shape (windows, classes). The windows are evenly spaced and cover every sample; short audio is padded."""
+    def scores(self, samples: Samples) -> Floats:
+        """Shape (windows, classes). The windows overlap by half or more, and cover it all. Short audio is padded."""
         audio = samples.astype(np.float32) / 32_768
         if self.rate_hz != RATE:
             audio = soxr.resample(audio, RATE, self.rate_hz)
         audio = np.concatenate([audio, self._hiss[len(audio) :]])
         slack = len(audio) - self.window
-        starts = np.linspace(0, slack, 1 + math.ceil(slack / (self.window * (1 - overlap)))).round().astype(int)
+        starts = np.linspace(0, slack, 1 + math.ceil(slack / (self.window / 2))).round().astype(int)
         with self._blamed():
             scores = np.array([np.concatenate(self._invoke(audio[start : start + self.window])) for start in starts])
         if not np.isfinite(scores).all():

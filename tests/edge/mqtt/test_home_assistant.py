@@ -20,9 +20,9 @@ class Sensor:
     def __init__(self, *sounds, machines=()):
         self.sent = []
         self.connection = SimpleNamespace(connected=True, publish=lambda _, payload, **__: self.sent.append(payload))
-        self.discovery = Discovery("pond", Topics(), calibrated=False)
-        self.discovery.name_sounds(sounds, self.connection, machines)
-        self.discovery.announce(self.connection)
+        self.discovery = Discovery("pond", Topics(), self.connection, calibrated=False)
+        self.discovery.name_sounds(sounds, machines)
+        self.discovery.announce()
 
     def components(self, number=-1):
         return json.loads(self.sent[number])["components"]
@@ -69,10 +69,10 @@ def test_the_entity_of_a_rule_that_is_gone_is_removed_also_over_a_restart():
         return [key.split("_")[1] for key, entity in sensor.components(-2).items() if entity == {"platform": "event"}]
 
     before = Sensor("dog", "cat", "owl")
-    before.discovery.name_sounds(["dog", "cat"], before.connection)
+    before.discovery.name_sounds(["dog", "cat"], ())
     assert removed(before) == ["owl"]
     after = Sensor("dog")
-    after.discovery.hear(after.discovery.topic, before.sent[-1], after.connection, lambda: None)
+    after.discovery.recall(before.sent[-1])
     assert removed(after) == ["cat"]
     assert after.components() == Sensor("dog").components()
 

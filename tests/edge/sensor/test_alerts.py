@@ -20,11 +20,11 @@ from soundpost.protocol.signing import SigningKey, Trust
 from soundpost.sensor.alerting import calendar
 from soundpost.sensor.alerting.alerts import NAMING_S, Alerts
 from soundpost.sensor.alerting.budget import DAY_S
-from soundpost.sensor.alerting.drift_tags import DriftTagger
-from soundpost.sensor.alerting.recorder import Kept
 from soundpost.sensor.analysis import Batch
+from soundpost.sensor.clips.recorder import Kept
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
+from soundpost.tagger.drifts import DriftTagger
 from soundpost.tagger.events import Tagged
 from soundpost.tagger.settings import TaggerConfig
 from tests.edge.sensor.test_notify import heard

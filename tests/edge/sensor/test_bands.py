@@ -11,14 +11,14 @@ from soundpost.sensor.analysis import Batch
 from soundpost.sensor.remote.bands import MESSAGE_S, BandLog
 
 
-def summaries(seconds):
+def summaries(seconds, microphone="ok"):
     """Of (state, level) pairs, as the trainer reads them."""
     sent = []
     log = BandLog(Stamper("a-sensor-with-a-name-of-some-length", Clock(None)), sent.append)
     for t, (state, db) in enumerate(seconds):
         row = np.full(layout.WIDTH, 128 * db, np.int16)
         in_force = state and InForce(state, f"the state that is called {state}", "normal")
-        log.take(Batch([Second(t, False, 0, db, row, in_force)], microphone="ok"))
+        log.take(Batch([Second(t, False, 0, db, row, in_force)], microphone=microphone))
     log.flush()
     return [msgspec.json.decode(msgspec.json.encode(message), type=BandLevels) for message in sent]
 
@@ -37,3 +37,8 @@ def test_each_minute_has_the_median_of_each_of_its_states():
 def test_a_day_is_under_a_megabyte_however_often_the_state_changes():
     (message,) = summaries((f"{t // 7 % 40:012}", -50) for t in range(MESSAGE_S))
     assert len(msgspec.json.encode(message)) * 86_400 / MESSAGE_S < 1_000_000
+
+
+def test_a_microphone_that_keeps_clipping_does_not_flood_the_journal():
+    sent = summaries([("on", -5)] * (1 + 2 * MESSAGE_S), microphone="clipping")
+    assert [message.runs for message in sent] == [(("on", 1),), (("on", MESSAGE_S),), (("on", MESSAGE_S),)]

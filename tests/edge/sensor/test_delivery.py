@@ -1,7 +1,7 @@
 import gc
 import hashlib
 from contextlib import closing
-from unittest.mock import Mock, sentinel
+from unittest.mock import Mock
 
 from msgspec.structs import replace
 
@@ -61,7 +61,8 @@ def test_a_taggers_record_of_release_0_2_0_goes_on_with_its_trial(tmp_path):
 
 def test_a_forgotten_place_stays_forgotten_but_the_sounds_and_a_later_rollback_do_not(tmp_path):
     data, stamp = model_bytes(), Stamper("pond", Clock(None))
-    local = Loaded(replace(trained_model(), sounds=sentinel.sounds), 0, "1" * 64)
+    sounds = Mock(names=["dog"], ignored=[])
+    local = Loaded(replace(trained_model(), sounds=sounds), 0, "1" * 64)
 
     def start():
         models = Models(tmp_path, local, store, stamp, Mock(), trial_s=20)
@@ -71,7 +72,7 @@ def test_a_forgotten_place_stays_forgotten_but_the_sounds_and_a_later_rollback_d
         models, delivery = start()
         models.forget_place(delivery.record.confirmed)
         models, delivery = start()
-        assert (models.running.model.site, models.running.model.sounds) == (None, sentinel.sounds)
+        assert (models.running.model.site, models.running.model.sounds) == (None, sounds)
         offer = Offer(sensor="pond", version=1, size=len(data), sha256=hashlib.sha256(data).hexdigest(), trial=False)
         models.files.path(offer).parent.mkdir()
         models.files.path(offer).write_bytes(data)

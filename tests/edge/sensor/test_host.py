@@ -59,6 +59,6 @@ def test_trouble_that_comes_and_goes_is_one_fault(tmp_path, monkeypatch):
         write(tmp_path, {FIRMWARE: "5" if bad else "0", THERMOMETER: "81000" if bad else "70000"})
         clock.now, clock.free = 60.0 * minute, 10**6 * (90 if bad else 110)
         watch.check()
-        assert watch.host.under_voltage == watch.host.throttled == (1 <= minute < 18)
+        assert watch.latest.under_voltage == watch.latest.throttled == (1 <= minute < 18)
     components = ["temperature", "power", "space"]
     assert [(one.component, one.ok) for one in sent] == [(name, ok) for ok in (False, True) for name in components]

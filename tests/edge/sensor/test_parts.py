@@ -1,7 +1,7 @@
 import numpy as np
 
 from soundpost.config import ClipsConfig
-from soundpost.sensor.alerting.clips import Clips
+from soundpost.sensor.clips.folder import Clips
 from soundpost.sensor.remote.level import Leq
 
 RATE = 16_000

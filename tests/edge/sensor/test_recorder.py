@@ -18,9 +18,9 @@ from soundpost.protocol import messages
 from soundpost.protocol.clips import ClipOrder
 from soundpost.protocol.settings import Rules
 from soundpost.protocol.signing import SigningKey, Trust
-from soundpost.sensor.alerting.recorder import Recorder
 from soundpost.sensor.analysis import Batch
-from soundpost.sensor.remote.sharing import Sharing
+from soundpost.sensor.clips.recorder import Recorder
+from soundpost.sensor.remote.orders import Orders
 from soundpost.storage.store import Store
 from soundpost.tagger.events import Tagged
 from soundpost_trainer.fleet.registry.clips import samples_of
@@ -46,7 +46,8 @@ class Site:
     def restart(self):
         self.recorder = Recorder(self.config, self.store, self.uplink, self.settings, lambda: ["speech", "dog"])
         self.stamp = Stamper("pond", Clock(None))
-        self.sharing = Sharing(self.recorder, self.settings, self.stamp, self.uplink)
+        actions = dict.fromkeys(("examine", "restart", "enrol", "greeted"))
+        self.orders = Orders(self.settings, self.store, self.stamp, self.uplink, Mock(), self.recorder, **actions)
 
     def until(self, end, db=lambda t: -60):
         for t in range(self.t, end):
@@ -75,7 +76,7 @@ class Site:
 
     def answer(self, order):
         self.uplink.send.reset_mock()
-        self.sharing.obey(order)
+        self.orders.send_clip(order)
         return self.uplink.send.called and messages.decode(*self.uplink.send.call_args.args, sensor="pond")
 
     @property
@@ -107,6 +108,10 @@ def test_no_clip_holds_for_every_clip_that_a_named_sound_reaches(tmp_path):
     site.begin(80)
     assert site.event(84, 85, "dog")
     assert not site.end(80, 90, "speech")
+
+    site.begin(92)
+    site.recorder.name(92, "speech")
+    assert not site.end(92, 98), "only its middle was named"
 
     site.begin(100)
     assert not site.end(100, 102, tagged=Tagged((), None)), "the tagger missed some of it"

@@ -8,7 +8,7 @@ from tests.support.sites import write_wav
 from tests.support.tflite import EVENT_TONES, tones_in_a_breeze, write_tagger
 
 SPEECH, BELL, OTHER = 500, 3_000, 1_230
-PATIENT = "import soundpost.sensor.alerting.tagging as t, soundpost.tagger.process as p; t.LIVE_WAIT_S=40; p.RETRY_S=0"
+PATIENT = "import soundpost.sensor.tagging as t, soundpost.tagger.process as p; t.LIVE_WAIT_S=40; p.RETRY_S=0"
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_a_broken_tagger_is_reported_and_keeps_no_clip_until_it_is_mended(tmp_pa
 
 def test_alerts_do_not_wait_for_a_tagger_that_hangs(tmp_path, listener, start):
     os.mkfifo(tmp_path / "never.tflite")
-    prelude = "import soundpost.sensor.alerting.tagging as t; t.LIVE_WAIT_S = 0.2"
+    prelude = "import soundpost.sensor.tagging as t; t.LIVE_WAIT_S = 0.2"
     sensor = start(prelude=prelude, tagger={"model": "never.tflite"})
     sensor.feed(tones_in_a_breeze(BELL, BELL))
     assert labels(event(listener, 2)) == []

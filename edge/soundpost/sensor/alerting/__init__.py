@@ -1,1 +1,1 @@
-"""From the pipeline's results to alerts: their names, their clips, and whether they wake a person."""
+"""Makes alerts, and decides which wake a person: notify.py is the policy, and most other files are its memory."""

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Final, Literal
@@ -16,10 +16,10 @@ from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL, MAX_TEXT, pack_rows
 from soundpost.sensor.alerting.notify import NotifyPolicy
 from soundpost.sensor.alerting.piercing import is_piercing
-from soundpost.sensor.alerting.recorder import Recorder
 from soundpost.sensor.alerting.repeats import Names, Span
 from soundpost.sensor.alerting.swells import Swell
 from soundpost.sensor.analysis import Batch
+from soundpost.sensor.clips.recorder import Recorder
 from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
@@ -58,7 +58,7 @@ class Alerts:
         *,
         review: messages.Review,
         pace: float,
-        taught: Callable[[], list[str]],
+        taught: Callable[[], Sequence[str]],
     ) -> None:
         self._store, self._stamp, self._uplink, self._recorder = store, stamp, uplink, recorder
         self._review, self._pace = review, pace
@@ -85,6 +85,7 @@ class Alerts:
                 case results.Second():
                     for start, label in tagged.named if tagged else ():
                         self.open[start].label = label
+                        self._recorder.name(start, label)
                     self._second(result, batch)
                 case results.EventStart():
                     self._begin(result, batch, tagged)

@@ -1,7 +1,7 @@
 """The one policy for who is woken, by events and drifts alike. docs/notifications.md has it as a table."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Final, NamedTuple
 
 from msgspec import Struct, field
@@ -44,7 +44,9 @@ class _Memory(Struct):
 class NotifyPolicy:
     """An alert is asked in turn: is it wanted, has a person silenced it, and is it remarkable at this place?"""
 
-    def __init__(self, store: Store, settings: ActiveSettings, faults: Faults, taught: Callable[[], list[str]]) -> None:
+    def __init__(
+        self, store: Store, settings: ActiveSettings, faults: Faults, taught: Callable[[], Sequence[str]]
+    ) -> None:
         self._store, self._settings, self._faults, self._taught = store, settings, faults, taught
         self._named, self._repeats, self._budget = NamedSounds(), Repeats(), Budget(settings.notify_per_day)
         if (saved := store.get(_BUDGET)) is not None:
@@ -68,13 +70,12 @@ class NotifyPolicy:
         self._calendar.update(batch.t)
         self._learning = batch.learning
         rules, states = self._settings.rules, self._settings.states
-        known = [*self._taught(), *filter(None, (state.name for state in states.values()))]
-        if (facts := (rules, known, batch.tagger, batch.tagger_names)) == self._checked:
+        if (facts := (rules, states, self._taught(), batch.tagger, batch.tagger_names)) == self._checked:
             return
         self._checked, self._rules, self._triggers = facts, rules, triggers(rules, batch.tagger)
         if batch.tagger.model and not batch.tagger_names:  # It is loading, or is reported as broken.
             return
-        classes = batch.tagger_names
+        known, classes = [*self._taught(), *filter(None, (state.name for state in states.values()))], batch.tagger_names
         if unknown := unknown_names(rules, [*known, *classes]) + unknown_alarms(batch.tagger, classes):
             kind = ", ".join(name.name for name in unknown)
             self._faults.report("rules", f"a rule can never match: {'; '.join(map(str, unknown))}", kind=kind)

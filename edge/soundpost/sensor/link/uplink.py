@@ -12,7 +12,7 @@ from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker, Connection
 from soundpost.mqtt.evidence import EvidenceBox
 from soundpost.mqtt.fetches import Fetches
-from soundpost.mqtt.home_assistant import Discovery
+from soundpost.mqtt.home_assistant import BIRTH_TOPIC, Discovery, discovery_topic
 from soundpost.mqtt.outbox import Outbox
 from soundpost.mqtt.session import LOST, Done
 from soundpost.mqtt.stamps import Stamper
@@ -67,12 +67,8 @@ class Uplink:
             Topic.ACK: self.evidence.acknowledge,
             Topic.FETCH: self._fetched,
         }
-        calibrated = config.microphone.calibration_db is not None
-        self._discovery = Discovery(self._name, self._topics, calibrated=calibrated) if config.home_assistant else None
-        self.on_birth: Callable[[], None] = lambda: None
-        """Told when Home Assistant has started."""
         paths = [self._topics.of(self._name, topic) for topic in FROM_TRAINER]
-        paths += self._discovery.subscriptions if self._discovery else []
+        paths += [BIRTH_TOPIC, discovery_topic(self._name)] if config.home_assistant else []
         self.connection: Connection | None = None
         if broker:
             self.connection = Connection(
@@ -87,6 +83,10 @@ class Uplink:
                 retry_max_s=config.broker.retry_max_s,
                 clock_synced=stamp.clock.synced,
             )
+        self._discovery: Discovery | None = None
+        if self.connection and config.home_assistant:
+            calibrated = config.microphone.calibration_db is not None
+            self._discovery = Discovery(self._name, self._topics, self.connection, calibrated=calibrated)
 
     @property
     def delivered(self) -> bool:
@@ -106,8 +106,8 @@ class Uplink:
 
     def name_sounds(self, names: Sequence[str], machines: Sequence[str]) -> None:
         """Gives each an entity in Home Assistant."""
-        if self._discovery and self.connection:
-            self._discovery.name_sounds(names, self.connection, machines)
+        if self._discovery:
+            self._discovery.name_sounds(names, machines)
 
     def publish(self, message: messages.FromSensor) -> None:
         """For what must arrive."""
@@ -180,8 +180,12 @@ class Uplink:
     def _connected(self) -> None:
         self.online = True
         self._fetches.connected()
-        if self._discovery and self.connection:
-            self._discovery.announce(self.connection)
+        self._introduce()
+
+    def _introduce(self) -> None:
+        """To a broker, or a Home Assistant, that has just started and may know nothing of us."""
+        if self._discovery:
+            self._discovery.announce()
         self.send(Topic.STATUS, ONLINE)
         for callback in self.on_connect:
             callback()
@@ -207,8 +211,10 @@ class Uplink:
             self._handoff.post(partial(self.drops.add, "inbound"))
 
     def _handle(self, path: str, payload: bytes) -> None:
-        if self._discovery and self.connection:
-            self._discovery.hear(path=path, payload=payload, connection=self.connection, resend_state=self.on_birth)
+        if self._discovery and self.online and (path, payload) == (BIRTH_TOPIC, ONLINE):
+            self._introduce()
+        elif self._discovery and path == self._discovery.topic:
+            self._discovery.recall(payload)
         parsed = self._topics.parse(path)
         if not parsed or parsed[1] not in self.handlers:
             return

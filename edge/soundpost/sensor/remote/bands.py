@@ -41,19 +41,23 @@ class BandLog:
         self._states: dict[str, InForce] = {}
         self._runs: list[str | None] = []
         """The state of each second."""
+        self._microphone = "starting"
 
     def take(self, batch: Batch) -> None:
-        for second in batch.results:
-            if isinstance(second, Second):
-                if state := second.state:
-                    self._states[state.id] = state
-                key = len(self._runs) // STRETCH_S, state.id if state else None
-                self._heard.setdefault(key, _Heard(batch.heard, [])).seconds.append(second)
-                self._runs.append(key[1])
-                if len(self._runs) == self._minutes * STRETCH_S:
-                    self.flush()
-        if batch.microphone != "ok":  # The rest of these minutes may be long in coming.
+        for second in batch.seconds:
+            if state := second.state:
+                self._states[state.id] = state
+            key = len(self._runs) // STRETCH_S, state.id if state else None
+            if key not in self._heard:
+                self._heard[key] = _Heard(batch.heard, [])
+            self._heard[key].seconds.append(second)
+            self._runs.append(key[1])
+            if len(self._runs) == self._minutes * STRETCH_S:
+                self.flush()
+        # The rest of these minutes may be long in coming. Only once, since a microphone that clips is still heard.
+        if batch.microphone not in ("ok", self._microphone):
             self.flush()
+        self._microphone = batch.microphone
 
     def flush(self) -> None:
         if not self._heard:

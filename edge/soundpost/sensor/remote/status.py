@@ -11,7 +11,7 @@ from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL
 from soundpost.protocol.topics import Topic
-from soundpost.results import InForce, Second
+from soundpost.results import InForce
 from soundpost.scenes.classifier import SceneTracker
 from soundpost.scenes.mixtures import UNKNOWN
 from soundpost.sensor.alerting.alerts import Alerts
@@ -41,11 +41,12 @@ class Status:
         pipeline: Pipeline,
     ) -> None:
         self._config, self._stamp, self._uplink = config, stamp, uplink
-        self._settings, self._deliveries, self._alerts, self._host = settings, deliveries, alerts, host
+        self._settings, self._deliveries, self._alerts, self.host = settings, deliveries, alerts, host
         self._drift_active, self._enrolling = pipeline.drift_active, pipeline.enrolling
         self._enrol_left_s, self._usage = pipeline.enrol_left_s, usage
         self._microphone: messages.Microphone = "starting"
-        self._level = Leq(config.level_interval_s)
+        self.level = Leq(config.level_interval_s)
+        self.tagger_names: tuple[str, ...] = ()
         self._heard_s = 0
         self._in_force: InForce | None = None
         self._sent: object = None
@@ -62,17 +63,16 @@ class Status:
 
     def take(self, batch: Batch) -> None:
         self._microphone, self._drift_active, self._enrolling = batch.microphone, batch.drift_active, batch.enrolling
-        self._enrol_left_s = batch.enrol_left_s
+        self._enrol_left_s, self.tagger_names = batch.enrol_left_s, batch.tagger_names
         self._usage.take(batch)
-        for second in batch.results:
-            if isinstance(second, Second):
-                self._heard_s += 1
-                self._in_force = second.state
-                self._level.update(second.level_dbfs)
-                if self._scenes:
-                    self._scenes.update(second.row)
+        self._heard_s += len(batch.seconds)
+        for second in batch.seconds:
+            self._in_force = second.state
+            self.level.update(second.level_dbfs)
+            if self._scenes:
+                self._scenes.update(second.row)
         if batch.microphone != "ok":
-            self._level.reset()
+            self.level.reset()
 
     def resend(self) -> None:
         self._sent = None
@@ -82,7 +82,7 @@ class Status:
         if not self._uplink.online or (not force and (self._flying or waited_s < _LEAST_GAP_S)):
             return
         news = self._news()
-        told = (news, self._level.intervals, self._level.dbfs is None, len(self._uplink.outbox) > 16)
+        told = (news, self.level.intervals, self.level.dbfs is None, len(self._uplink.outbox) > 16)
         if force or told != self._sent or waited_s > self._config.level_interval_s + 2:
             self._sent, self._sent_at, self._flying = told, time.monotonic(), True
             self._uplink.send(Topic.STATE, messages.encode(self._state(news)), self._answered)
@@ -112,7 +112,7 @@ class Status:
         }
 
     def _state(self, news: dict[str, Any]) -> messages.State:
-        level, calibration = self._level.dbfs, self._config.microphone.calibration_db
+        level, calibration = self.level.dbfs, self._config.microphone.calibration_db
         return messages.State(
             **self._stamp(),
             **news,
@@ -127,7 +127,7 @@ class Status:
             enrol_left_s=self._enrol_left_s,
             review=self._config.review,
             feature_version=layout.VERSION,
-            software=self._host.host.version,
-            host=self._host.host,
+            software=self.host.latest.version,
+            host=self.host.latest,
             usage=self._usage.totals,
         )

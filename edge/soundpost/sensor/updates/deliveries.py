@@ -3,7 +3,6 @@
 from typing import Any
 
 from soundpost.config import Config
-from soundpost.errors import SoundpostError
 from soundpost.model.file import FORMAT_VERSION
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol.messages import Chunk
@@ -14,20 +13,10 @@ from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.sensor.updates import taggers
 from soundpost.sensor.updates.delivery import Delivery
-from soundpost.sensor.updates.models import Loaded, Models, load_local
+from soundpost.sensor.updates.models import Loaded, Models
 from soundpost.sensor.updates.offers import SignedOffers
 from soundpost.sensor.updates.releases import Releases
 from soundpost.storage.store import Store
-
-
-def local_model(config: Config, *, optional: bool) -> tuple[Loaded, str | None]:
-    """The config's own, and what is wrong with it if it is `optional` and damaged."""
-    try:
-        return (load_local(config.model) if config.model else Loaded()), None
-    except SoundpostError as error:
-        if optional and config.model and config.model.is_file():
-            return Loaded(), str(error)
-        raise
 
 
 class Deliveries:

@@ -33,10 +33,18 @@ class Loaded(NamedTuple):
     sha256: str | None = None
 
 
-def load_local(path: Path) -> Loaded:
-    model = file.load(path)
+def local_model(path: Path | None, *, optional: bool) -> tuple[Loaded, str | None]:
+    """The config's own, and what is wrong with it if it is `optional` and damaged."""
+    if path is None:
+        return Loaded(), None
+    try:
+        model = file.load(path)
+    except SoundpostError as error:
+        if optional and path.is_file():
+            return Loaded(), str(error)
+        raise
     with path.open("rb") as opened:
-        return Loaded(model, 0, hashlib.file_digest(opened, "sha256").hexdigest())
+        return Loaded(model, 0, hashlib.file_digest(opened, "sha256").hexdigest()), None
 
 
 class Models(Kind[Offer]):
@@ -53,6 +61,8 @@ class Models(Kind[Offer]):
         self._trial_left_s = 0
         self._outcome: Outcome | None = None
         self.running = Loaded()
+        self.taught: Sequence[str] = ()
+        """The names of the running model's sounds, ignored ones too."""
         self.on_switch: Callable[[Loaded], None] = lambda _: None
 
     def forget_place(self, confirmed: Sequence[Offer]) -> None:
@@ -114,6 +124,8 @@ class Models(Kind[Offer]):
 
     def _run(self, loaded: Loaded) -> None:
         self.running = self._remembered(loaded)
+        sounds = loaded.model and loaded.model.sounds
+        self.taught = (*sounds.names, *sounds.ignored) if sounds else ()
         self.on_switch(self.running)
 
     def _remembered(self, loaded: Loaded) -> Loaded:

@@ -1,53 +1,17 @@
-"""The audio that is held in memory in case a clip is wanted of it."""
+"""Samples of the background, from which a drift gets its clips of before and after."""
 
-from collections import deque
-from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from soundpost.arrays import Floats, Rows, Samples
+from soundpost.audio.recent import RecentAudio
 from soundpost.features import layout
-from soundpost.features.layout import RATE
 from soundpost.results import Second
 
-_RECENT_S: Final = 30.0
-"""An event is announced some seconds after it began."""
 SAMPLE_S: Final = 8
 MOST_SAMPLES: Final = 12
 """3 MB."""
-
-
-class AudioBuffer:
-    """The last half minute, and the first `max_s` seconds from each mark that is open."""
-
-    def __init__(self, max_s: float) -> None:
-        self._max_s = max_s
-        self._recent: deque[tuple[float, Samples]] = deque()
-        self._marked: dict[float, list[tuple[float, Samples]]] = {}
-
-    def hear(self, t: float, samples: Samples) -> None:
-        self._recent.append((t, samples))
-        while self._recent[0][0] + len(self._recent[0][1]) / RATE < t - _RECENT_S:
-            self._recent.popleft()
-        for first, pieces in self._marked.items():
-            if t < first + self._max_s:
-                pieces.append((t, samples))
-
-    def mark(self, first: float) -> None:
-        self._marked[first] = list(self._recent)
-
-    def cut(self, first: float, last: float) -> Samples:
-        """Closes the mark at `first`."""
-        return _between(self._marked.pop(first), first, min(last, first + self._max_s))
-
-    def recent(self, first: float, last: float) -> Samples:
-        return _between(self._recent, first, last)
-
-
-def _between(blocks: Iterable[tuple[float, Samples]], first: float, last: float) -> Samples:
-    pieces = [block[max(round((first - t) * RATE), 0) : max(round((last - t) * RATE), 0)] for t, block in blocks]
-    return np.concatenate([np.empty(0, np.int16), *pieces])
 
 
 class _Sample(NamedTuple):
@@ -62,7 +26,7 @@ class BackgroundSamples:
     When it is full, the later of the two that sound most alike goes. The latest of all always stays.
     """
 
-    def __init__(self, audio: AudioBuffer) -> None:
+    def __init__(self, audio: RecentAudio) -> None:
         self._audio = audio
         self._rows: list[Rows] = []
         self._next = 0
@@ -82,7 +46,7 @@ class BackgroundSamples:
             levels = np.array([sample.levels_db for sample in self._samples])
             apart = np.linalg.norm(levels[:, None] - levels, axis=2)
             del self._samples[1 + int(np.argmin([apart[n, :n].min() for n in range(1, MOST_SAMPLES)]))]
-        self._samples.append(_Sample(start, levels_db, self._audio.recent(start, self._next)))
+        self._samples.append(_Sample(start, levels_db, self._audio.between(start, self._next)))
 
     def nearest(self, levels_db: Floats, *, since: float = -np.inf, until: float = np.inf) -> Samples | None:
         """Of those that lie wholly within these times, the one that sounds most like these band levels."""

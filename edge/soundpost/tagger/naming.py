@@ -42,9 +42,9 @@ class Naming:
         return result
 
     def named(self, second: Second, scores_of: Callable[[float], Scores | None]) -> tuple[tuple[float, str], ...]:
-        """The open events that get a label with this second, by their start."""
+        """The open events that get a label with this second of foreground, by their start."""
         found = []
-        for start, (rows, background_db) in list(self._unnamed.items()) if second.foreground else ():
+        for start, (rows, background_db) in list(self._unnamed.items()):
             rows.append(second.row)
             if len(rows) >= ENOUGH_S:
                 del self._unnamed[start]

@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import Final
 
 from soundpost.arrays import Samples
+from soundpost.audio.recent import RecentAudio
 from soundpost.features.layout import RATE
 from soundpost.results import Drift
-from soundpost.sensor.alerting.excerpts import AudioBuffer
 from soundpost.tagger.events import MOST_TAGS, STEP_S, Tags
 from soundpost.tagger.process import Scores
 
@@ -18,6 +18,7 @@ _KEPT: Final = 16
 _ONSET_ERROR_S: Final = 10
 _AFTER: Final = 6
 """How many of the latest stretches are scored."""
+_RECENT_S: Final = 30
 
 
 class DriftTagger:
@@ -28,17 +29,19 @@ class DriftTagger:
 
     def __init__(self, score: Callable[[Samples], Scores], min_score: float) -> None:
         self._score, self._min_score = score, min_score
-        self._audio = AudioBuffer(0)
+        self._audio = RecentAudio()
         self._earlier: deque[tuple[float, Samples]] = deque(maxlen=_KEPT)
         self._due: float | None = None
         self._given: deque[tuple[str | None, str]] = deque(maxlen=_KEPT * MOST_TAGS)
-        """The latest tags with their sounds. One that returns may be in the samples itself, and keeps them."""
+        """The latest tags, each with its drift's sound. A sound that returns keeps them, although the earlier samples
+        may hold its last visit."""
 
     def hear(self, t: float, samples: Samples) -> None:
-        self._audio.hear(t, samples)
+        self._audio.add(t, samples)
+        self._audio.forget_before(t - _RECENT_S)
         self._due = t if self._due is None else max(self._due, t - STEP_S)
         while self._due + STEP_S <= t + len(samples) / RATE:
-            self._earlier.append((self._due + STEP_S, self._audio.recent(self._due, self._due + STEP_S)))
+            self._earlier.append((self._due + STEP_S, self._audio.between(self._due, self._due + STEP_S)))
             self._due += _EVERY_S
 
     def tags(self, drift: Drift) -> Tags:
@@ -46,7 +49,7 @@ class DriftTagger:
         if drift.kind not in ("change", "recurring"):
             return ()
         latest = [drift.t - n * STEP_S for n in range(_AFTER, 0, -1)]
-        after = self._scores([self._audio.recent(t, t + STEP_S) for t in latest if t >= drift.onset])
+        after = self._scores([self._audio.between(t, t + STEP_S) for t in latest if t >= drift.onset])
         earlier = [samples for end, samples in self._earlier if end <= drift.onset - _ONSET_ERROR_S]
         before = self._scores(earlier or [samples for _, samples in self._earlier][:1])
         # A sound that keeps coming is in only some of the stretches.

@@ -11,11 +11,11 @@ from soundpost.arrays import Samples
 from soundpost.errors import SoundpostError
 from soundpost.protocol.settings import Rules
 from soundpost.results import Drift, Second
-from soundpost.sensor.alerting.drift_tags import DriftTagger
-from soundpost.sensor.alerting.naming import Naming
 from soundpost.sensor.analysis import Batch
 from soundpost.sounds.examples import Sounds
+from soundpost.tagger.drifts import DriftTagger
 from soundpost.tagger.events import EventTagger, Tagged
+from soundpost.tagger.naming import Naming
 from soundpost.tagger.process import Scores, TaggerProcess
 from soundpost.tagger.rules import triggers
 from soundpost.tagger.settings import TaggerConfig
@@ -105,7 +105,7 @@ class Tagging:
         else:
             batch.tagger_fault = ""
             self._naming.prepare(sounds, "")
-            for index in range(len(batch.results) if sounds else 0):
+            for index in range(len(batch.results)):
                 self._name(batch, index, lambda _: None)
         self._on_batch(batch)
 
@@ -113,7 +113,7 @@ class Tagging:
         result = batch.results[index]
         if not isinstance(result, Second):
             batch.results[index] = self._naming.update(result, batch.tagged.get(index))
-        elif named := self._naming.named(result, scores_of):
+        elif result.foreground and (named := self._naming.named(result, scores_of)):
             batch.tagged[index] = Tagged(named=named)
 
 

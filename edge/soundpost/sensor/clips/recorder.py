@@ -1,7 +1,7 @@
 """Decides which audio is kept as a clip, and which clips may leave the sensor."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Final, NamedTuple
@@ -10,12 +10,13 @@ from msgspec import Struct
 
 from soundpost import results
 from soundpost.arrays import Samples
+from soundpost.audio.recent import RecentAudio
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
 from soundpost.protocol.clips import Take
-from soundpost.sensor.alerting.clips import Clips
-from soundpost.sensor.alerting.excerpts import SAMPLE_S, AudioBuffer, BackgroundSamples
 from soundpost.sensor.analysis import Batch
+from soundpost.sensor.clips.background import SAMPLE_S, BackgroundSamples
+from soundpost.sensor.clips.folder import Clips
 from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
@@ -24,6 +25,8 @@ from soundpost.tagger.rules import matches, may_hold, unknown
 
 _VETTED: Final = "clips/vetted"
 _REMEMBERED_EVENTS: Final = 256
+_RECENT_S: Final = 30.0
+"""An event is announced some seconds after it began."""
 
 
 class Kept(NamedTuple):
@@ -56,7 +59,12 @@ class Recorder:
     """Events may overlap. One that `no_clip` names keeps every clip that would hold a part of it from being kept."""
 
     def __init__(
-        self, config: Config, store: Store, uplink: Uplink, settings: ActiveSettings, taught: Callable[[], list[str]]
+        self,
+        config: Config,
+        store: Store,
+        uplink: Uplink,
+        settings: ActiveSettings,
+        taught: Callable[[], Sequence[str]],
     ) -> None:
         self._store, self._uplink, self._settings, self._taught = store, uplink, settings, taught
         self._max_s, self._shares = config.clips.max_s, config.clips.share
@@ -66,9 +74,11 @@ class Recorder:
             self._clips = Clips(config.clips, folder, config.name, partial(uplink.drops.add, "clips"))
         else:
             uplink.faults.clear("clips", "they are turned off")
-        self._audio = AudioBuffer(self._max_s)
+        self._audio = RecentAudio()
         self._background = BackgroundSamples(self._audio)
         self._open: dict[float, _Event] = {}
+        self._audio_of: dict[float, RecentAudio] = {}
+        """Of each open event, which may last longer than the recent audio reaches back."""
         self._ended: deque[_Event] = deque(maxlen=_REMEMBERED_EVENTS)
         self._tagger_names: tuple[str, ...] = ()
 
@@ -77,29 +87,42 @@ class Recorder:
         if not self._clips:
             return
         self._tagger_names = batch.tagger_names
+        if batch.audio:
+            self._audio.forget_before(batch.audio[0][0] - _RECENT_S)
         for t, samples in batch.audio:
-            self._audio.hear(t, samples)
-        for second in batch.results if self._shares else ():
-            if isinstance(second, results.Second):
+            self._audio.add(t, samples)
+            for start, audio in self._audio_of.items():
+                if t < start + self._max_s:
+                    audio.add(t, samples)
+        if self._shares:
+            for second in batch.seconds:
                 self._background.hear(second)
 
     def begin(self, event: results.EventStart, tagged: Tagged | None) -> None:
         if self._clips:
-            self._open[event.start] = _Event(event.start)
-            self._audio.mark(event.start - CLIP_MARGIN_S)
-            self._judge(self._clips, event, tagged)
+            self._open[event.start], self._audio_of[event.start] = _Event(event.start), self._audio.copy()
+            self.name(event.start, event.label, tagged)
+
+    def name(self, start: float, label: str | None, tagged: Tagged | None = None) -> None:
+        """For each name that an open event gets. By then, other clips may already hold a part of it."""
+        names = [label, *(tag for tag, _ in (tagged.tags if tagged else ()))]
+        if self._clips and matches(self._settings.rules.no_clip, names):
+            self._open[start].private = True
+            for other in self._ended:
+                if other.clip and self._holds(other, self._open[start]):
+                    self._clips.delete(other.clip)
 
     def end(self, event: results.EventEnd, event_id: str, tagged: Tagged | None) -> Kept:
         if not self._clips:
             return _OFF
         self._open[event.start].end = event.end
-        self._judge(self._clips, event, tagged)
+        self.name(event.start, event.label, tagged)
         self._ended.append(ended := self._open.pop(event.start))
-        samples = self._audio.cut(event.start - CLIP_MARGIN_S, event.end + CLIP_MARGIN_S)
+        audio = self._audio_of.pop(event.start)
         others = (*self._open.values(), *self._ended)
-        if any(other.private and self._holds(ended, other) for other in others) or self._doubtful(tagged):
+        if any(other.private and self._holds(ended, other) for other in others) or self._may_be_private(tagged):
             return _PRIVATE
-        kept = self._keep(self._clips, event_id, "event", samples)
+        kept = self._keep(self._clips, event_id, "event", audio.between(*self._extent(event.start, event.end)))
         ended.clip = kept.clip
         return kept
 
@@ -107,8 +130,7 @@ class Recorder:
         """The clip of an event that the detector did not begin. Nothing checks it for the sounds of `no_clip`."""
         if not self._clips or self._settings.rules.no_clip:
             return _PRIVATE if self._clips else _OFF
-        first = start - CLIP_MARGIN_S
-        samples = self._audio.recent(first, min(end + CLIP_MARGIN_S, first + self._max_s))
+        samples = self._audio.between(*self._extent(start, end))
         if not len(samples):
             return Kept(no_clip="its audio had passed")
         return self._keep(self._clips, event_id, "event", samples)
@@ -141,20 +163,16 @@ class Recorder:
         except OSError as error:
             raise SoundpostError(f"the clip cannot be read: {error.strerror}") from error
 
-    def _judge(self, clips: Clips, event: results.EventStart | results.EventEnd, tagged: Tagged | None) -> None:
-        """An event may be named only after the clips of others that hold a part of it were written."""
-        judged = self._open[event.start]
-        if matches(self._settings.rules.no_clip, [event.label, *(tag for tag, _ in (tagged or Tagged()).tags)]):
-            judged.private = True
-            for other in self._ended:
-                if other.clip and self._holds(other, judged):
-                    clips.delete(other.clip)
+    def _extent(self, start: float, end: float) -> tuple[float, float]:
+        """Of the clip of an event with these times."""
+        first = start - CLIP_MARGIN_S
+        return first, min(end + CLIP_MARGIN_S, first + self._max_s)
 
     def _holds(self, clipped: _Event, sound: _Event) -> bool:
-        first = clipped.start - CLIP_MARGIN_S
-        return sound.end > first and sound.start < min(clipped.end + CLIP_MARGIN_S, first + self._max_s)
+        first, last = self._extent(clipped.start, clipped.end)
+        return sound.end > first and sound.start < last
 
-    def _doubtful(self, tagged: Tagged | None) -> bool:
+    def _may_be_private(self, tagged: Tagged | None) -> bool:
         """Whether a clip might hold a sound of `no_clip`. Where nothing could tell, it might."""
         rule = self._settings.rules.no_clip
         if rule and tagged and (tagged.in_clip is None or may_hold(rule, tagged.in_clip)):
