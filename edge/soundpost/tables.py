@@ -1,10 +1,11 @@
 """Tables of text as people and spreadsheets save them: the one reader, and cells that are safe to write."""
 
 import csv
+import heapq
 import io
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -77,14 +78,15 @@ def find_table(
     text: str, name: object, begins: Callable[[list[str], str], object], *, delimiters: str = DELIMITERS
 ) -> Table | None:
     """From the earliest row for which `begins(cells, delimiter)` holds with any delimiter. Messages call it `name`."""
-    firsts = []
-    for delimiter in delimiters:
-        opening = islice(_split(text[: 1 << 16], delimiter, quoted=False), _MOST_TITLE_ROWS)
-        lines = (row.line for row in opening if begins([cell.strip('" ') for cell in row.cells], delimiter))
-        firsts += [(line, delimiter) for line in islice(lines, 1)]
-    if not firsts:
+    openings = [
+        zip(islice(_split(text[: 1 << 16], delimiter, quoted=False), _MOST_TITLE_ROWS), repeat(delimiter))
+        for delimiter in delimiters
+    ]
+    readings = heapq.merge(*openings, key=lambda reading: reading[0].line)
+    starts = ((row.line, mark) for row, mark in readings if begins([cell.strip('" ') for cell in row.cells], mark))
+    first, delimiter = next(starts, (0, ""))
+    if not first:
         return None
-    first, delimiter = min(firsts, key=lambda found: found[0])
     *above, body = text.split("\n", first - 1)
     rows = list(_body(body, delimiter, first, name))
     while len(rows) > 1 and (is_total(rows[-1].cells) or _only_word(rows[-1].cells).casefold() == "average"):

@@ -22,7 +22,7 @@ from soundpost_trainer.adaptation.findings import Candidate
 from soundpost_trainer.adaptation.gate import examine_merge
 from soundpost_trainer.adaptation.overlay import overlay
 from soundpost_trainer.adaptation.scenes import merge_scene
-from soundpost_trainer.training.site import KEPT_BACKGROUND, judged
+from soundpost_trainer.training.site import KEPT_BACKGROUND, event_log_odds
 
 LEAST_MERGED_S: Final = 50
 """Anything briefer may have been a long event."""
@@ -45,7 +45,7 @@ def merge_evidence(
     if (old := model.site) is None:
         raise SoundpostError("the model has no background to merge into: train it on recordings of the site")
     rows = evidence.rows[~is_silent(evidence.rows)]
-    is_event = judged(rows) > 0  # Merging the events too would teach the model to ignore them.
+    is_event = event_log_odds(rows) > 0  # Merging the events too would teach the model to ignore them.
     clean, events = rows[~is_event], rows[is_event]
     if len(rows) < LEAST_MERGED_S:
         raise SoundpostError(f"the evidence holds {len(rows)} s of sound, and needs {LEAST_MERGED_S}")

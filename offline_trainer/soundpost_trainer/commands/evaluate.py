@@ -1,22 +1,22 @@
 """`soundpost evaluate`"""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
-from soundpost.arrays import Features
+from soundpost.arrays import Features, Flags
 from soundpost.batch.jobs import Workers
 from soundpost.batch.progress import Progress
-from soundpost.batch.wording import counted, printable
+from soundpost.batch.wording import counted, first_of, printable
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.model.file import load
 from soundpost.pipeline import Pipeline
-from soundpost.results import Result
+from soundpost.results import EventEnd, Second
 from soundpost_trainer.commands.recording_options import Tables
 from soundpost_trainer.datasets.machines import find_machines
 from soundpost_trainer.datasets.recordings import find_recordings, read_recordings
@@ -24,6 +24,7 @@ from soundpost_trainer.evaluation.metrics import Share, SoundTally, Tally
 
 app = new_app()
 _BLOCK_S = 600
+"""A long recording's results are taken this many seconds at a time, to bound their memory."""
 
 
 @app.command()
@@ -52,22 +53,29 @@ def evaluate(
         progress.finish()
         return
     if bare := {source for source in sources if source.path not in pairing.labels and source.path.exists()}:
-        first = min(source.name for source in bare)
-        progress.warn(f"{first}{f' and {len(bare) - 1} more' if len(bare) > 1 else ''}: no labels, so left out")
+        progress.warn(f"{first_of(sorted(source.name for source in bare))}: no labels, so left out")
     sources = [source for source in sources if source not in bare]
     for recording in read_recordings(sources, pairing, Workers(jobs), progress):
         assert recording.features is not None
-        tally.add(recording, _results(Pipeline(loaded, method=method, sensitivity=sensitivity), recording.features))
+        pipeline = Pipeline(loaded, method=method, sensitivity=sensitivity)
+        tally.update(recording.labels or [], *_verdicts(pipeline, recording.features))
     if not tally.background.total + tally.foreground.seconds.total:
         raise SoundpostError("no labelled audio to score against. Put a label file of the same stem beside a recording")
     print(json.dumps(_summary(tally), allow_nan=False) if as_json else _table(tally))
     progress.finish()
 
 
-def _results(pipeline: Pipeline, features: Features) -> Iterator[Result]:
-    for first in range(0, len(features), _BLOCK_S):
-        yield from pipeline.update_features(features[first : first + _BLOCK_S])
-    yield from pipeline.finish()
+def _verdicts(pipeline: Pipeline, features: Features) -> tuple[Flags, list[tuple[float, float]]]:
+    """Whether each second is foreground, and each event's start and end."""
+    foreground, events = np.zeros(len(features), bool), []
+    for first in range(0, len(features) + _BLOCK_S, _BLOCK_S):
+        block = features[first : first + _BLOCK_S]
+        for result in pipeline.update_features(block) if len(block) else pipeline.finish():
+            if isinstance(result, Second):
+                foreground[result.t] = result.foreground
+            elif isinstance(result, EventEnd):
+                events.append((result.start, result.end))
+    return foreground, events
 
 
 def _summary(tally: Tally) -> dict[str, object]:

@@ -11,7 +11,7 @@ from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
 from soundpost.model.file import save
 from soundpost_trainer.commands.recording_options import Output, Tables
-from soundpost_trainer.training.models import TrainingSet, train_model
+from soundpost_trainer.training.models import train_model
 
 app = new_app()
 
@@ -50,8 +50,8 @@ def train(
     A file that cannot be used is reported and left out, and the exit status is then 1. If labels are lost
     that way, an existing model is not replaced.
     """
-    progress = Progress()
-    given = TrainingSet(paths or (), tables or (), scenes, tagger, unlabelled_weight, network, sounds)
-    save(train_model(given, Workers(jobs, cluster), progress, replacing=output), output)
+    progress, workers = Progress(), Workers(jobs, cluster)
+    files = {"sounds": sounds, "scenes": scenes, "tagger": tagger, "network": network, "replacing": output}
+    save(train_model(paths or (), tables or (), unlabelled_weight, workers, progress, **files), output)
     print(f"Wrote {output}")
     progress.finish()

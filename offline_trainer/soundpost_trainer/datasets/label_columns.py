@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import TypeAlias
 
@@ -27,7 +28,7 @@ _VAGUE_NAMES = "category name tag text call calltype type description"
 _NAMES = {
     "name": "manualid label annotation species commonname class classname soundevent sound event labels speciesname "
     f"scientificname speciescode {_VAGUE_NAMES}",
-    "machines_name": "autoid top1match tags",  # It stands in for a name that a row lacks.
+    "automatic_name": "autoid top1match tags",  # A program's guess, for rows that no person has named.
 }
 _NEVER_NAMES = re.compile(
     r"(selection|view|channel|tier|id|within|date|indir|site|location|(end|out)(file|path)\w*|\w*(date|clock)\w*"
@@ -54,7 +55,7 @@ _NANOSECONDS = re.compile(r"-?\d+\.\d{9}")
 @dataclass(frozen=True)
 class Columns:
     places: dict[str, int]
-    """Of `start`, and of any of `end`, `duration`, `file_offset`, `file`, `folder`, `root`, `name`, `machines_name`."""
+    """The index of the `start` column, and of any others of _HEADINGS and _NAMES."""
     units_s: dict[str, float]
     """Of those that hold times."""
     width: int
@@ -90,7 +91,7 @@ def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) ->
         for n in range(len(header))
         if values[n] and n not in {*places.values(), *files} and not (header[n] and _NEVER_NAMES.fullmatch(headings[n]))
     }
-    is_named = bool({"name", "machines_name"} & places.keys())
+    is_named = bool({"name", "automatic_name"} & places.keys())
     found = (find_verdicts(n, text, headings[n], values[n], is_named=is_named, warn=warn) for text, n in free.items())
     verdicts = tuple(filter(None, found))
     free = {text: n for text, n in free.items() if all(one.place != n for one in verdicts)}
@@ -104,7 +105,7 @@ def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) ->
     if "name" in places:
         if worded and headings[places["name"]] in _VAGUE_NAMES.split():
             warn(f"{_TAKEN} {header[places['name']]!r}, and not those under {worded[0]!r}")
-    elif "machines_name" not in places and not is_kaleidoscope:
+    elif "automatic_name" not in places and not is_kaleidoscope:
         _check_unnamed({heading: values[n] for heading, n in free.items()}, worded, warn)
         places |= {"name": free[worded[0]]} if worded else {}
     timed = {"start", "end", "duration", "file_offset"} & places.keys()
@@ -184,6 +185,7 @@ def _places(known: dict[str, str], headings: list[str]) -> dict[str, int]:
     return {key: headings.index(choices[0]) for key, choices in found.items() if choices}
 
 
+@lru_cache(maxsize=1024)  # An archive has thousands of tables with one header.
 def _heading(cell: str) -> tuple[str, float]:
     """Both "Begin Time (s)" and "event_begin" give ("begin", 1)."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()

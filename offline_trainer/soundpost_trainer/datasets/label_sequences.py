@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
-from soundpost.audio.files import open_audio
+from soundpost.batch.reading import Source
 from soundpost.errors import SoundpostError
 from soundpost_trainer.datasets.labels import LabelsByFile
 from soundpost_trainer.datasets.recording_index import RecordingIndex
@@ -60,7 +60,7 @@ def in_own_times(
 
 def _length_s(path: Path) -> float:
     try:
-        with open_audio(path) as audio:
+        with Source.of(path).open() as audio:
             return audio.duration_s or sum(map(len, audio.stored)) / audio.rate
     except SoundpostError:  # That is reported when its audio is read.
         return 0.0

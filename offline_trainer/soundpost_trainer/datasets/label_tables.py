@@ -69,7 +69,7 @@ def read_table(text: str, path: Path, warn: Callable[[str], None]) -> Iterator[I
             columns = by_shape(cells, table.delimiter)
     except ValueError as error:
         raise SoundpostError(f"{path}: {error}") from error
-    if columns.is_kaleidoscope and rows and "machines_name" not in columns.places:
+    if columns.is_kaleidoscope and rows and "automatic_name" not in columns.places:
         # It lists every file, and only a name says that someone has listened to one.
         rows = [row for row in rows if _cells(row, columns).get("name")]
         if not rows:
@@ -146,7 +146,7 @@ def _interval(row: Row, columns: Columns, times: Times, delimiter: str, *, heade
         name = " ".join([name, *surplus])
     if name.casefold() in NO_VALUE:
         noted = next((other for other in row.cells if other.casefold() == "background"), "")
-        name = noted or most_telling(cell.get("machines_name", "").split("; ")) or ""
+        name = noted or most_telling(cell.get("automatic_name", "").split("; ")) or ""
     file = as_typed(cell["file"]) if "file" in cell else None
     if file == "":
         raise ValueError("it names no recording")

@@ -17,7 +17,7 @@ _ASKS_IF_ABSENT: Final = re.compile(
     r"|deleted?|discard(ed)?|removed?|skip)(yn|yesno|01|10)?"
 )
 _ANSWERS: Final = {
-    **dict.fromkeys(("1", "yes", "y", "true", "t", "x", "ok", "ja", "wahr", "oui", "vrai", "sí", "✓", "✔"), True),
+    **dict.fromkeys(("1", "yes", "y", "true", "t", "x", "+", "ok", "ja", "wahr", "oui", "vrai", "sí", "✓", "✔"), True),
     **dict.fromkeys(("0", "no", "n", "false", "f", "nein", "falsch", "non", "faux", "✗", "✘"), False),
 }
 _VERDICTS: Final = {
@@ -27,7 +27,7 @@ _VERDICTS: Final = {
     **dict.fromkeys(("neg", "negative", "falsepositive", "fp", "falsealarm"), False),
 }
 """These mean the same under any heading."""
-_DOUBTS: Final = ("?", "maybe", "unk", "unknown", "unsure", "uncertain", "unverified", "unchecked", "pending")
+_UNCLEAR: Final = ("?", "-1", "maybe", "unk", "unknown", "unsure", "uncertain", "unverified", "unchecked", "pending")
 
 
 class Verdicts(NamedTuple):
@@ -51,15 +51,16 @@ class Verdicts(NamedTuple):
 def find_verdicts(
     place: int, written: str, heading: str, cells: set[str], *, is_named: bool, warn: Callable[[str], None]
 ) -> Verdicts | None:
-    """`cells` are the column's values, and `is_named` says that another column names each row's sound."""
-    marks, written = set(map(_plain, cells)) - {""}, written[:40]
-    if _ASKS_IF_THERE.fullmatch(heading) and marks & {*_ANSWERS, *_VERDICTS}:
-        counts = {mark: True for mark in marks if mark.isdigit()}
+    """`written` is the column's heading as typed, and `cells` its values. `is_named`: another column has the names."""
+    marks = set(map(_plain, cells)) - {""}
+    answered = any(mark in _ANSWERS or mark in _VERDICTS or mark in _UNCLEAR for mark in marks)
+    if answered and _ASKS_IF_THERE.fullmatch(heading):
+        counts = {mark: True for mark in marks if mark.isdigit()}  # Such as 2, for two animals.
         meanings = counts | _ANSWERS | _VERDICTS
-    elif _ASKS_IF_ABSENT.fullmatch(heading) and marks & {*_ANSWERS, *_VERDICTS}:
+    elif answered and _ASKS_IF_ABSENT.fullmatch(heading):
         meanings = {mark: not answer for mark, answer in _ANSWERS.items()} | _VERDICTS
     elif is_named and False in map(_VERDICTS.get, marks):
-        notes = marks - {*_VERDICTS, *_DOUBTS}
+        notes = marks - {*_VERDICTS, *_UNCLEAR}
         meanings = dict.fromkeys([*notes, ""] if notes else (), True) | _VERDICTS
     else:
         if is_named and marks <= {*_ANSWERS} and False in map(_ANSWERS.get, marks):
@@ -71,4 +72,5 @@ def find_verdicts(
 
 
 def _plain(cell: str) -> str:
-    return "" if cell.casefold() in NO_VALUE else re.sub(r"[.,]0+$|[\s_-]", "", cell.casefold())
+    """Both "False-positive" and "false positive" give "falsepositive". "-1.0" gives "-1", which is no answer."""
+    return "" if cell.casefold() in NO_VALUE else re.sub(r"[.,]0+$|[\s_]|-(?!\d)", "", cell.casefold())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source
+from soundpost.batch.wording import first_of
 
 _UNIT = re.compile(r"(?<![a-z])(?:id|section)_\d+")
 _FAULTY = frozenset({"anomaly", "anomalous", "abnormal", "faulty"})
@@ -54,7 +55,6 @@ def find_machines(sources: Sequence[Source], progress: Progress) -> list[Machine
     if len({clip.faulty for clips in found.values() for clip in clips}) < 2:
         return []
     if unnamed:
-        more = f" and {len(unnamed) - 1:,} more" * (len(unnamed) > 1)
-        progress.warn(f"{unnamed[0]}{more}: named neither normal nor anomaly, so left out")
+        progress.warn(f"{first_of(unnamed)}: named neither normal nor anomaly, so left out")
     root = os.path.commonpath([path.parents[bool(_UNIT.fullmatch(path.name))] for path in found])
     return [Machine(path.relative_to(root).as_posix(), found[path]) for path in sorted(found)]

@@ -11,6 +11,7 @@ from pathlib import Path
 from soundpost.audio.files import walk
 from soundpost.batch.destination import DETECTED
 from soundpost.batch.progress import Progress
+from soundpost.batch.wording import first_of
 from soundpost.errors import SoundpostError
 from soundpost.tables import NotTextError
 from soundpost_trainer.datasets import labels as label_files
@@ -59,7 +60,7 @@ def pair_labels(audio: Sequence[Path], folders: Iterable[Path], tables: Iterable
             table = read_labels(file, progress.warn, partial(in_own_times, file, recordings, progress.warn))
             if None in table and not owners:
                 owners = _far_owners(file, recordings, given=file in given)
-            _assign(file, table, owners, recordings, pairing, progress, partial=file in given)
+            _assign(file, table, owners, recordings, pairing, progress, given=file in given)
         except SoundpostError as error:
             expected = file in given or _is_meant_as_labels(file, owners)
             if expected or not isinstance(error, NotTextError):
@@ -71,8 +72,7 @@ def pair_labels(audio: Sequence[Path], folders: Iterable[Path], tables: Iterable
                 progress.warn(f"{error}. It was not used")
     if unread := sorted(file for file in files if _may_need_export(file, recordings, pairing)):
         pairing.passed_over.update(unread)
-        more = f" and {len(unread) - 1:,} more" * (len(unread) > 1)
-        progress.warn(f"{unread[0]}{more}: this format is not read. If it holds labels, export them as CSV or text")
+        progress.warn(f"{first_of(unread)}: this format is not read. If it holds labels, export them as CSV or text")
     _unify_spelling(pairing)
     return pairing
 
@@ -87,6 +87,7 @@ def _may_need_export(file: Path, recordings: RecordingIndex, pairing: Pairing) -
 
 
 def _far_owners(file: Path, recordings: RecordingIndex, *, given: bool) -> list[Path]:
+    """The recordings of a label file that lies beside none of its own name."""
     neighbours = recordings.by_folder.get(file.parent, [])
     if len(neighbours) == 1 and GENERIC.fullmatch(fold(file.stem)):
         return neighbours
@@ -101,9 +102,9 @@ def _assign(
     pairing: Pairing,
     progress: Progress,
     *,
-    partial: bool,
+    given: bool,
 ) -> None:
-    """With `partial`, it is enough that some of the recordings that the table names are here."""
+    """If the file was `given` by name, it is enough that some of the recordings that it names are here."""
     targets = {name: owners if name is None else recordings.named(name, file) for name in table}
     if len(table) == 1 and not any(targets.values()) and recordings.beside(file):
         targets = dict.fromkeys(table, owners)  # Both were renamed since it was made.
@@ -123,7 +124,7 @@ def _assign(
         message = f"{file}: {len(missing)} of the recordings that it names are not here, such as {missing[0]}"
         if not any(targets.values()):
             raise SoundpostError(message)
-        if not partial:
+        if not given:
             raise SoundpostError(f"{message}. To use only the others' labels, give it with --labels")
         progress.warn(message)
 

@@ -31,11 +31,12 @@ class RecordingIndex:
 
     def __init__(self, audio: Sequence[Path]) -> None:
         self.by_folder: dict[Path, list[Path]] = defaultdict(list)
-        self._beside: dict[_Key, set[Path]] = defaultdict(set)
-        self._praat: dict[_Key, set[Path]] = defaultdict(set)
-        self._under: dict[_Key, set[Path]] = defaultdict(set)
-        self._ending: dict[_Key, set[Path]] = defaultdict(set)
-        self._mirrored: dict[_Key, set[Path]] = defaultdict(set)
+        # Each finds recordings by their stem, and by:
+        self._beside: dict[_Key, set[Path]] = defaultdict(set)  # their folder;
+        self._praat: dict[_Key, set[Path]] = defaultdict(set)  # the same, with the stem as Praat writes it;
+        self._under: dict[_Key, set[Path]] = defaultdict(set)  # any folder above them;
+        self._ending: dict[_Key, set[Path]] = defaultdict(set)  # the last folders of their path;
+        self._mirrored: dict[_Key, set[Path]] = defaultdict(set)  # their path without folders such as `audio`.
         for path in audio:
             folders, stem = path.parts[:-1], stem_of(path.name)
             folded = tuple(map(fold, folders))

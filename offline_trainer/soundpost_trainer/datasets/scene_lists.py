@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 from soundpost.audio.files import find_audio, walk
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source
+from soundpost.batch.wording import first_of
 from soundpost.errors import SoundpostError
 from soundpost.tables import DELIMITERS, NO_VALUE, find_table, read_text
 from soundpost_trainer.datasets.label_columns import is_audio
@@ -62,7 +63,7 @@ def by_folder(folder: Path, progress: Progress) -> Iterator[Entry]:
         else:
             loose.append(file)
     if loose:
-        progress.warn(f"{loose[0]}{f' and {len(loose) - 1} more' * (len(loose) > 1)}: in no subfolder, so left out")
+        progress.warn(f"{first_of(loose)}: in no subfolder, so left out")
 
 
 def read_list(path: Path, *, within: Path | None = None) -> list[Entry]:
@@ -102,16 +103,14 @@ def _metas(folder: Path) -> list[Path]:
 def _downloaded(meta: Path, entries: list[Entry], progress: Progress) -> list[Entry]:
     """The audio comes in many archives, and a user may have fetched only some."""
     present = [entry for entry in entries if _exists(entry.source.path)]
-    if len(present) < len(entries):
+    if missing := len(entries) - len(present):
         first = next(entry.source.name for entry in entries if not _exists(entry.source.path))
         if not present:
             raise SoundpostError(
                 f"{meta}: none of its recordings is there, such as {first}. Unpack the audio beside it, "
                 "or give the folder that holds both"
             )
-        progress.warn(
-            f"{meta}: {len(entries) - len(present):,} of its {len(entries):,} files are missing: {first}, ..."
-        )
+        progress.warn(f"{meta}: {missing:,} of its {len(entries):,} files are missing: {first}, ...")
     return present
 
 

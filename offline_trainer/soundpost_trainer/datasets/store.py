@@ -2,26 +2,20 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Self, overload
 
 from soundpost.errors import SoundpostError
 from soundpost_trainer.datasets.recordings import Recording
 
 
-class RecordingStore(Sequence[Recording]):
-    """A context manager. It keeps recordings in a file with no name, about 1.6 MB an hour, and reads one when asked."""
+class RecordingStore:
+    """Keeps recordings in a temporary file, without their `features`, to be iterated over any number of times."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._starts: list[int] = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
 
     def extend(self, recordings: Iterable[Recording]) -> None:
         for recording in recordings:
@@ -34,16 +28,11 @@ class RecordingStore(Sequence[Recording]):
                     f"cannot keep the features in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR elsewhere"
                 ) from error
 
-    def __len__(self) -> int:
-        return len(self._starts)
+    def __iter__(self) -> Iterator[Recording]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pickle.load(self._file)
 
-    @overload
-    def __getitem__(self, index: int) -> Recording: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Recording]: ...
-    def __getitem__(self, index: int | slice) -> Recording | list[Recording]:
-        if isinstance(index, slice):
-            return [self[n] for n in range(len(self))[index]]
-        self._file.seek(self._starts[index])
-        recording: Recording = pickle.load(self._file)
-        return recording
+    def close(self) -> None:
+        with suppress(OSError):  # On a full disk it would fail to flush again, and hide the message above.
+            self._file.close()

@@ -13,7 +13,8 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 def is_time(cell: str) -> bool:
-    return any(form.fullmatch(_bare(cell)) for form in (_PLAIN, _GROUPED, _CLOCK))
+    text = _bare(cell)
+    return bool(_PLAIN.fullmatch(text) or _GROUPED.fullmatch(text) or _CLOCK.fullmatch(text))
 
 
 def _bare(cell: str) -> str:

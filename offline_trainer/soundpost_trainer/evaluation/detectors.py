@@ -1,7 +1,8 @@
 """When to adapt a scene, and on how much. Each watches one scene's seconds, through the same signal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Final, Protocol, TypeAlias
+from typing import Final, TypeAlias
 
 import numpy as np
 
@@ -12,16 +13,15 @@ LEAST_EVIDENCE_S: Final = 45
 """KD3's window. A detector that answers sooner still adapts on this much."""
 
 
-def surprise(log_likelihoods: Floats, dimensions: int) -> Floats:
+def misfit(log_likelihoods: Floats, dimensions: int) -> Floats:
     """From 0 at a unit component's mean towards 1. HDDM needs a bounded input, and none copes with the raw tail."""
     excess = np.maximum(-2 * log_likelihoods / dimensions - np.log(2 * np.pi), 0)
     bounded: Floats = excess**2 / (excess**2 + 4)
     return bounded
 
 
-class Watcher(Protocol):
-    def update(self, value: float) -> int:
-        """How many of the latest seconds are the evidence of a drift, or 0."""
+Watcher: TypeAlias = Callable[[float], int]
+"""Takes each second's value. It gives how many of the latest seconds are the evidence of a drift, or else 0."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Kd3:
         return f"α {self.alpha:g}, β {self.beta:g}"
 
     def start(self) -> Watcher:
-        return _Kd3Watcher(KD3(alpha=self.alpha, beta=self.beta))
+        kd3 = KD3(alpha=self.alpha, beta=self.beta)
+        return lambda value: kd3.zone if kd3.update(value) else 0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,16 @@ class Adwin:
         return f"δ {self.delta:g}"
 
     def start(self) -> Watcher:
-        return _AdwinWatcher(self.delta)
+        from river.drift import ADWIN
+
+        adwin = ADWIN(delta=self.delta, clock=5)
+
+        def watch(value: float) -> int:
+            # Its bound has a term that ignores the variance, and would swamp any change in a signal of range 1.
+            adwin.update(value * 20)
+            return max(int(adwin.width), LEAST_EVIDENCE_S) if adwin.drift_detected else 0
+
+        return watch
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,17 @@ class Hddm:
         return f"confidence {self.confidence:g}"
 
     def start(self) -> Watcher:
-        return _HddmWatcher(self.confidence)
+        from river.drift.binary import HDDMA
+
+        hddm, warned_s = HDDMA(drift_confidence=self.confidence, warning_confidence=min(5 * self.confidence, 1)), 0
+
+        def watch(value: float) -> int:
+            nonlocal warned_s
+            hddm.update(value)  # type: ignore[arg-type]  # Hoeffding's bound holds for anything from 0 to 1.
+            zone, warned_s = warned_s + 1, (warned_s + 1) * hddm.warning_detected
+            return max(zone, LEAST_EVIDENCE_S) if hddm.drift_detected else 0
+
+        return watch
 
 
 @dataclass(frozen=True)
@@ -69,36 +89,3 @@ class Periodic:
 
 
 Detector: TypeAlias = Kd3 | Adwin | Hddm | Periodic
-
-
-class _Kd3Watcher:
-    def __init__(self, kd3: KD3) -> None:
-        self._kd3 = kd3
-
-    def update(self, value: float) -> int:
-        return self._kd3.zone if self._kd3.update(value) else 0
-
-
-class _AdwinWatcher:
-    def __init__(self, delta: float) -> None:
-        from river.drift import ADWIN
-
-        self._adwin = ADWIN(delta=delta, clock=5)
-
-    def update(self, value: float) -> int:
-        # Its bound has a term that ignores the variance, and would swamp any change in a signal of range 1.
-        self._adwin.update(value * 20)
-        return max(int(self._adwin.width), LEAST_EVIDENCE_S) if self._adwin.drift_detected else 0
-
-
-class _HddmWatcher:
-    def __init__(self, confidence: float) -> None:
-        from river.drift.binary import HDDMA
-
-        self._hddm = HDDMA(drift_confidence=confidence, warning_confidence=min(5 * confidence, 1))
-        self._warned_s = 0
-
-    def update(self, value: float) -> int:
-        self._hddm.update(value)  # type: ignore[arg-type]  # Hoeffding's bound holds for anything from 0 to 1.
-        zone, self._warned_s = self._warned_s + 1, (self._warned_s + 1) * self._hddm.warning_detected
-        return max(zone, LEAST_EVIDENCE_S) if self._hddm.drift_detected else 0

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from statistics import fmean, harmonic_mean
 from typing import Final, NamedTuple
 
@@ -62,7 +63,7 @@ def _score(machine: Machine, site: Site | None, workers: Workers, progress: Prog
         tested = sorted(set(tested) - set(training), key=lambda clip: clip.source.path)
         progress.warn(f"{machine.name} has no training clips, so {len(training):,} of its normal ones serve as such")
     if site is None:
-        with RecordingStore() as recordings:
+        with closing(RecordingStore()) as recordings:
             recordings.extend(recording for _, recording in _read(training, workers, progress))
             site = train_site(recordings)
     heard = _read(tested, workers, progress)

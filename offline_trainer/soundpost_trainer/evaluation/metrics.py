@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from soundpost.arrays import Floats, checked
 from soundpost.errors import SoundpostError
-from soundpost.results import EventEnd, Result, Second
 from soundpost_trainer.datasets.labels import Label
-from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, Recording, mark_seconds
+from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, mark_seconds
 
 TOLERANCE_S = 1.0
 """An alert and a label match if they come this near, since verdicts are whole seconds."""
@@ -62,9 +61,11 @@ class Tally:
         said = checked(foreground, "foreground", None) > 0 if np.size(foreground) else np.zeros(0, bool)
         spans = checked(alerts, "alerts", None, 2) if np.size(alerts) else np.zeros((0, 2))
         try:
-            events = sorted({Label(*label) for label in labels})
-        except TypeError:
+            events = sorted({Label(float(start), float(end), str(name or "")) for start, end, name in labels})
+        except (TypeError, ValueError):
             raise SoundpostError("each label must be a start, an end and a name") from None
+        if not all(0 <= start <= end < math.inf for start, end, *_ in [*events, *spans]):
+            raise SoundpostError("each label and alert must start at 0 s or later, and must not end before it starts")
         kinds, names = mark_seconds(events, len(said))
         self.recordings += 1
         self.background.add(np.sum(~said[kinds == BACKGROUND]), np.sum(kinds == BACKGROUND))
@@ -73,16 +74,6 @@ class Tally:
             if name:
                 self.by_name[name].seconds.add(flag, 1)
         self._add_events(events, kinds, spans)
-
-    def add(self, recording: Recording, results: Iterable[Result]) -> None:
-        """From a pipeline's results."""
-        said, alerts = np.zeros(len(recording.kinds), bool), []
-        for result in results:
-            if isinstance(result, Second):
-                said[result.t] = result.foreground
-            elif isinstance(result, EventEnd):
-                alerts.append((result.start, result.end))
-        self.update(recording.labels or [], said, alerts)
 
     def _add_events(self, labels: list[Label], kinds: NDArray[np.int8], alerts: Floats) -> None:
         matched = np.zeros(len(alerts), bool)

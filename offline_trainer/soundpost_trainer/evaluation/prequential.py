@@ -12,7 +12,7 @@ from soundpost.arrays import Rows
 from soundpost.scenes.mixtures import VARIANCE_FLOOR, Scenes
 from soundpost_trainer.adaptation import igmm
 from soundpost_trainer.adaptation.scenes import MOST_COMPONENTS, adapt_scene
-from soundpost_trainer.evaluation.detectors import Detector, Periodic, surprise
+from soundpost_trainer.evaluation.detectors import Detector, Periodic, misfit
 
 MOST_EVIDENCE_S: Final = 3600
 LEAST_ADAPTED_S: Final = 5
@@ -78,10 +78,10 @@ class Learner:
 
     def _evidence_s(self, rows: Rows, scene: str) -> int:
         """From the start of the warning zone to the end of this clip."""
-        mixture, watcher = self.scenes.mixtures[scene], self._watchers[scene]
-        values = surprise(mixture.log_likelihood(self.scenes.vectors(rows)), mixture.dimensions)
+        mixture, watch = self.scenes.mixtures[scene], self._watchers[scene]
+        values = misfit(mixture.log_likelihood(self.scenes.vectors(rows)), mixture.dimensions)
         for n, value in enumerate(values.tolist(), 1):
-            if zone := watcher.update(value):
+            if zone := watch(value):
                 return zone + len(rows) - n
         return 0
 

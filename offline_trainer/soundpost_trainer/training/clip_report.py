@@ -1,6 +1,6 @@
 """What cross-validation says of the sounds that were trained from clips."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
@@ -40,19 +40,22 @@ def lines(
             )
             confused = ", ".join(f"{names[other]} {count / own.sum():.0%}" for other, count in said.most_common(3))
             yield f"  {names[n]:{width}}  {len(set(files[own])):5}  {found}  {confused or '-'}"
-    if doubts := list(_doubts(taught, names, truth, files, scores)):
-        yield from ("", "Listen to these clips, which may be mislabelled:", *doubts[:_MOST_LISTED])
-        yield from [f"  and {len(doubts) - _MOST_LISTED} more"] * (len(doubts) > _MOST_LISTED)
+    if suspects := list(_suspects(taught, names, truth, clips, scores)):
+        yield from ("", "Listen to these clips, which may be mislabelled:", *suspects[:_MOST_LISTED])
+        yield from [f"  and {len(suspects) - _MOST_LISTED} more"] * (len(suspects) > _MOST_LISTED)
 
 
-def _doubts(
-    taught: Sequence[Sound], names: Sequence[str], truth: Floats, files: Floats, scores: Floats
+def _suspects(
+    taught: Sequence[Sound], names: Sequence[str], truth: Floats, clips: Sequence[str], scores: Floats
 ) -> Iterator[str]:
     """Those that sound like another sound come first."""
-    means = {file: (int(truth[files == file][0]), scores[files == file].mean(axis=0)) for file in dict.fromkeys(files)}
-    for file, (own, mean) in sorted(means.items(), key=lambda item: -np.delete(item[1][1], item[1][0]).max(initial=0)):
+    playings = defaultdict(list)
+    for file, own, score in zip(clips, truth.tolist(), scores, strict=True):
+        playings[file, own].append(score)
+    means = [(file, own, np.mean(some, axis=0)) for (file, own), some in playings.items()]
+    for file, own, mean in sorted(means, key=lambda clip: -np.delete(clip[2], clip[1]).max(initial=0)):
         best = int(mean.argmax())
         if best != own and mean[best] >= LIKE:
-            yield f"  {printable(str(file))}: it sounds like {names[best]}"
+            yield f"  {printable(file)}: it sounds like {names[best]}"
         elif mean[own] < UNLIKE and not taught[own].negative:
-            yield f"  {printable(str(file))}: it sounds like no other {names[own]}"
+            yield f"  {printable(file)}: it sounds like no other {names[own]}"

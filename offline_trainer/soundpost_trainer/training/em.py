@@ -44,6 +44,8 @@ class EMLambda:
         weights = np.ones(len(rows)) if sample_weight is None else checked(sample_weight, "sample_weight", len(rows))
         if not {0, 1} <= set(np.unique(labels).tolist()) <= {-1, 0, 1}:
             raise SoundpostError("y must hold 1 for foreground and 0 for background, and may hold -1 for unlabelled")
+        if weights.min() < 0 or not all(weights[labels == label].any() for label in (0, 1)):
+            raise SoundpostError("sample_weight must not be negative, nor 0 for all of the foreground or background")
         weights = np.where(labels < 0, self.unlabelled_weight, 1) * weights
         parts = (Weighted(rows[labels == label], weights[labels == label]) for label in (1, 0, -1))
         self._classes = _fit(*parts, variance_floor=self.variance_floor)

@@ -4,8 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -38,25 +37,6 @@ from soundpost_trainer.training.sounds import added, train_sounds
 _KINDS = {"foreground": FOREGROUND, "background": BACKGROUND, "unlabelled": UNLABELLED}
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """What a model is trained on."""
-
-    paths: Sequence[Path]
-    tables: Sequence[Path]
-    scenes: Path | None
-    tagger: Path | None
-    unlabelled_weight: float
-    network: Path | None
-    sounds: Path | None = None
-
-    def __post_init__(self) -> None:
-        if not (self.paths or self.scenes or self.sounds):
-            raise SoundpostError("nothing to train on. Give a folder of recordings, --sounds or --scenes")
-        if self.tagger and not (self.scenes or self.sounds):
-            raise SoundpostError("only --sounds and --scenes are trained with a tagger. Add one, or leave out --tagger")
-
-
 def train(
     recordings: AnyPath | Iterable[AnyPath] = (),
     *,
@@ -74,14 +54,11 @@ def train(
     subfolder of clips for each sound. Labels that cannot be used raise SoundpostError.
     Any other file that cannot be used is left out, with a warning.
     """
-    optional = (None if path is None else Path(path) for path in (sounds, scenes, tagger, network))
-    clips, scene_list, tagger_file, weights = optional
-    given = TrainingSet(
-        as_paths(recordings), as_paths(labels), scene_list, tagger_file, unlabelled_weight, weights, clips
-    )
     progress = QuietProgress()
+    files = {"sounds": sounds, "scenes": scenes, "tagger": tagger, "network": network}
+    given = {key: Path(path) for key, path in files.items() if path is not None}
     try:
-        model = train_model(given, Workers(jobs), progress, replacing=None)
+        model = train_model(as_paths(recordings), as_paths(labels), unlabelled_weight, Workers(jobs), progress, **given)
     except SoundpostError as error:
         raise SoundpostError("\n".join([*progress.causes, str(error)])) from None
     for cause in progress.causes:
@@ -89,41 +66,59 @@ def train(
     return model
 
 
-def train_model(given: TrainingSet, workers: Workers, progress: Progress, *, replacing: Path | None) -> Model:
+def train_model(
+    paths: Sequence[Path],
+    tables: Sequence[Path],
+    unlabelled_weight: float,
+    workers: Workers,
+    progress: Progress,
+    *,
+    sounds: Path | None = None,
+    scenes: Path | None = None,
+    tagger: Path | None = None,
+    network: Path | None = None,
+    replacing: Path | None = None,
+) -> Model:
     """`replacing` is where it will be saved. Only if nothing is there yet may it go without some of its labels."""
-    model, notes = Model(weights=read_weights(given.network)) if given.network else Model(), []
-    tagger = given.tagger and tagger_path(given.tagger)
-    if given.paths:  # First, since a mistake in the labels is found at once.
-        sources, pairing = find_recordings(given.paths, progress, tables=given.tables)
+    if not (paths or scenes or sounds):
+        raise SoundpostError("nothing to train on. Give a folder of recordings, --sounds or --scenes")
+    if tagger and not (scenes or sounds):
+        raise SoundpostError("only --sounds and --scenes are trained with a tagger. Add one, or leave out --tagger")
+    if tables and not paths:
+        raise SoundpostError("--labels is for recordings of a place. Give their folder too, or leave it out")
+    model, notes = Model(weights=read_weights(network)) if network else Model(), []
+    tagger = tagger and tagger_path(tagger)
+    if paths:  # First, since a mistake in the labels is found at once.
+        sources, pairing = find_recordings(paths, progress, tables=tables)
         _check_names(pairing)
-        if not (given.sounds or pairing.labels):
-            _mention_sounds(given.paths, [source.path for source in sources], progress)
+        if not (sounds or pairing.labels):
+            _mention_sounds(paths, [source.path for source in sources], progress)
         _check_losses(pairing, replacing)
-        with RecordingStore() as recordings:
+        with closing(RecordingStore()) as recordings:
             recordings.extend(read_recordings(sources, pairing, workers, progress))
             _check_losses(pairing, replacing)
-            notes.append(f"{_describe(recordings, progress)}; lambda {given.unlabelled_weight:g}")
+            notes.append(f"{_describe(recordings, progress)}; lambda {unlabelled_weight:g}")
             try:
                 with progress.busy("Fitting the mixtures"):
-                    site = train_site(recordings, unlabelled_weight=given.unlabelled_weight)
+                    site = train_site(recordings, unlabelled_weight=unlabelled_weight)
             except SoundpostError as error:
-                raise SoundpostError(f"{', '.join(map(str, given.paths[:3]))}: {error}") from error
+                raise SoundpostError(f"{', '.join(map(str, paths[:3]))}: {error}") from error
             model = replace(model, site=site, sounds=train_sounds(recordings, site))
-    if given.sounds:
-        from soundpost_trainer.training.clips import train_clips
+    if sounds:
+        from soundpost_trainer.training.clips import train_clips  # scipy is slow to import.
 
-        sounds = train_clips(given.sounds, tagger, progress)
-        model = replace(model, sounds=added(model.sounds, sounds))
-        notes.append(f"{counted(len(sounds.names), 'sound')} from clips")
-    if given.scenes:
-        from soundpost_trainer.training.scenes import train_scenes  # Its libraries take a second to load.
+        taught = train_clips(sounds, tagger, progress)
+        model = replace(model, sounds=added(model.sounds, taught))
+        notes.append(f"{counted(len(taught.names), 'sound')} from clips")
+    if scenes:
+        from soundpost_trainer.training.scenes import train_scenes
 
         if workers.cluster:
             progress.warn("scenes are read on this machine, not on the cluster")
-        scenes = train_scenes(given.scenes, tagger=tagger, jobs=workers.jobs, progress=progress)
-        model = replace(model, scenes=scenes)
-        notes.insert(0, counted(len(scenes.names), "scene"))
-        progress.result(f"{notes[0]}: {', '.join(map(printable, scenes.names))}")
+        trained = train_scenes(scenes, tagger, Workers(workers.jobs), progress)
+        model = replace(model, scenes=trained)
+        notes.insert(0, counted(len(trained.names), "scene"))
+        progress.result(f"{notes[0]}: {', '.join(map(printable, trained.names))}")
     return replace(model, lineage=(Step("train", "; ".join(notes)),))
 
 
@@ -171,20 +166,21 @@ def _check_losses(pairing: Pairing, replacing: Path | None) -> None:
 
 
 def _taught(model: Path) -> set[str]:
+    """The names that it has from labels, and not from clips."""
     with suppress(SoundpostError):
         if sounds := load(model).sounds:
-            return set(map(name_key, sounds.names))
+            return {name_key(one.name) for one in sounds.taught if one.name and one.kind.alerts and not one.shared_as}
     return set()
 
 
-def _describe(recordings: Sequence[Recording], progress: Progress) -> str:
+def _describe(recordings: Iterable[Recording], progress: Progress) -> str:
     """Prints what the recordings hold, and gives a note of it for the lineage."""
-    seconds, names, labelled = Counter[str](), Counter[str](), 0
+    seconds, names, has_labels = Counter[str](), Counter[str](), []
     for recording in recordings:
         seconds.update({name: np.count_nonzero(recording.kinds == kind) for name, kind in _KINDS.items()})
         names.update(filter(None, recording.names))
-        labelled += recording.labels is not None
-    progress.result(f"{counted(len(recordings), 'recording')}, {labelled:,} with labels")
+        has_labels.append(recording.labels is not None)
+    progress.result(f"{counted(len(has_labels), 'recording')}, {sum(has_labels):,} with labels")
     for kind in _KINDS:
         progress.result(f"  {kind} {seconds[kind]:>9} s")
         for name in sorted(names) if kind == "foreground" else ():

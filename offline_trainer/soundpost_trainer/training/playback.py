@@ -39,6 +39,8 @@ class Heard(NamedTuple):
 
 
 class Bed(NamedTuple):
+    """A background to play clips over."""
+
     audio: Floats
     level: float
     """Its A-weighted RMS."""
@@ -125,9 +127,8 @@ def _travelled(sound: Floats, rng: Rng) -> Floats:
 
 def _colour(rng: Rng, depth_db: float) -> Floats:
     """A random equaliser."""
-    return rng.normal(0, depth_db / 2, _EQUALISER_HZ.size) + np.linspace(-1, 1, _EQUALISER_HZ.size) * rng.normal(
-        0, depth_db
-    )
+    points = len(_EQUALISER_HZ)
+    return rng.normal(0, depth_db / 2, points) + np.linspace(-1, 1, points) * rng.normal(0, depth_db)
 
 
 def _filtered(sound: Floats, gains_db: Floats, response: Floats | None = None) -> Floats:

@@ -52,29 +52,24 @@ class _HeldOut(NamedTuple):
     fit: float
 
 
-def train_scenes(
-    folder_or_meta: Path, *, tagger: Path | None = None, jobs: int = 1, progress: Progress | None = None
-) -> Scenes:
-    """With `progress`, a bad file is reported there and left out. Without, it is also an error at the end."""
-    told = progress or Progress()
+def train_scenes(folder_or_meta: Path, tagger: Path | None, workers: Workers, progress: Progress) -> Scenes:
+    """A bad file is reported and left out."""
     model = TaggerModel(tagger) if tagger else None
-    entries = sorted(find_scenes(folder_or_meta, told), key=lambda entry: (entry.scene, entry.place))
+    entries = sorted(find_scenes(folder_or_meta, progress), key=lambda entry: (entry.scene, entry.place))
     segments: Segments = {entry.scene: [] for entry in entries}
     check_names(list(segments), folder_or_meta)
     tags: dict[str, list[Floats]] = defaultdict(list)
-    clips = read_clips([entry.source for entry in entries], Workers(jobs), told, tagger=tagger)
+    clips = read_clips([entry.source for entry in entries], workers, progress, tagger=tagger)
     for entry, clip in zip(entries, clips, strict=True):
         segments[entry.scene] += segments_of(clip.rows)
         if len(clip.rows) and clip.tags is not None:
             tags[entry.scene].append(clip.tags)
-    if told.errors and not progress:
-        raise SoundpostError(f"{told.errors} of the files could not be used")
     for scene, own in segments.items():
         seconds = sum(map(len, own))
-        told.note(f"  {seconds:>9} s  {printable(scene)}")
+        progress.note(f"  {seconds:>9} s  {printable(scene)}")
         if seconds < LEAST_S:
             raise SoundpostError(f"{folder_or_meta}: {scene!r} has {seconds} s of sound, and a scene needs {LEAST_S}")
-    with told.busy(f"Fitting {counted(len(segments), 'scene')}"):
+    with progress.busy(f"Fitting {counted(len(segments), 'scene')}"):
         scenes = fit_scenes(segments)
         return with_tags(scenes, tags, tagger.name, model.sha256) if tagger and model else scenes
 

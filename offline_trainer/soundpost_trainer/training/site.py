@@ -1,6 +1,6 @@
 """From recordings to what a model knows of its place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,8 +58,8 @@ class _Seconds(NamedTuple):
     """The detector's, for those that are not labelled."""
 
 
-def train_site(recordings: Sequence[Recording], *, unlabelled_weight: float = 0.5) -> Site:
-    """Finds the states, then P_fg and P_bg by EM-λ, where `unlabelled_weight` is λ."""
+def train_site(recordings: Iterable[Recording], *, unlabelled_weight: float = 0.5) -> Site:
+    """Finds the states, then P_fg and P_bg by EM-λ with that weight as λ. It reads `recordings` several times."""
     em = EMLambda(unlabelled_weight=unlabelled_weight)
     return _site_of(_gather(recordings), _labelled_foreground(recordings), em)
 
@@ -88,21 +88,21 @@ def _site_of(heard: Sequence[_Heard], foreground: Rows, em: EMLambda) -> Site:
             f"where at least {LEAST_BACKGROUND_S} s are needed and ten minutes are better"
         )
     # The detector's labels count λ beside a person's, and in full where there are too few of those.
-    guessed = unlabelled_weight if seconds.labelled.sum() >= LEAST_BACKGROUND_S else 1.0
+    guess_weight = unlabelled_weight if seconds.labelled.sum() >= LEAST_BACKGROUND_S else 1.0
     events, quiet = seconds.log_odds > SURE, seconds.log_odds < -SURE
     if (seconds.labelled | quiet).sum() < LEAST_BACKGROUND_S:
         quiet = calm & ~seconds.labelled
     unsure = ~(seconds.labelled | events | quiet) & (unlabelled_weight > 0)
-    events, quiet = events & (guessed > 0), quiet & (guessed > 0)
+    events, quiet = events & (guess_weight > 0), quiet & (guess_weight > 0)
     rows = seconds.rows
     normalisation = Normalisation.of(np.vstack([foreground, rows[seconds.labelled | events | quiet]]))
     x = normalisation.vectors(rows)
     x_foreground = normalisation.vectors(foreground)
     if len(foreground) + events.sum() < LEAST_FOREGROUND_S:
-        x_foreground = np.vstack([x_foreground, _imagined_events(x[calm])])
+        x_foreground = np.vstack([x_foreground, _outliers(x[calm])])
     used = seconds.labelled | events | quiet | unsure
     labels = np.r_[np.ones(len(x_foreground)), np.select([events, unsure], [1, -1])[used]]
-    weights = np.r_[np.ones(len(x_foreground)), np.where(events | quiet, guessed, 1)[used]]
+    weights = np.r_[np.ones(len(x_foreground)), np.where(events | quiet, guess_weight, 1)[used]]
     classes = em.fit(np.vstack([x_foreground, x[used]]), labels, weights).classes_
     is_background = classes.log_odds(x) < 0
     return Site(
@@ -115,7 +115,7 @@ def _site_of(heard: Sequence[_Heard], foreground: Rows, em: EMLambda) -> Site:
     )
 
 
-def judged(rows: Rows) -> Floats:
+def event_log_odds(rows: Rows) -> Floats:
     """The detector's log-odds with no model, each run of these seconds against the rest of itself.
 
     At most half are foreground. A sound that fills more of a state is that state's own, as a valve's clicks are.
@@ -125,7 +125,7 @@ def judged(rows: Rows) -> Floats:
     return log_odds - max(np.median(log_odds), 0) if runs else log_odds
 
 
-def _gather(recordings: Sequence[Recording]) -> list[_Heard]:
+def _gather(recordings: Iterable[Recording]) -> list[_Heard]:
     """Long audio is sampled evenly in runs, with at least some minutes of every state."""
     found = segment(recordings)
     counts = np.bincount(np.concatenate([[-1], *found.states]) + 1, minlength=len(found.visits) + 1)[1:] * BLOCK_S
@@ -135,6 +135,7 @@ def _gather(recordings: Sequence[Recording]) -> list[_Heard]:
     for recording, states in zip(recordings, found.states, strict=True):
         owner = block_of_second(recording)
         for state in np.unique(states[states >= 0]).tolist():
+            # A state's blocks are counted on through the recordings, and cut into runs. Its share of those is kept.
             earlier = int(offered[state])
             offered[state] += (states == state).sum()
             runs = (earlier + (states == state).cumsum() - 1) * BLOCK_S // RUN_S
@@ -156,11 +157,11 @@ def _judge(heard: Sequence[_Heard]) -> _Seconds:
     seconds = _Seconds(rows, states, labelled, np.zeros(len(rows)))
     for state in range(len(heard)):
         own = (states == state) & ~seconds.labelled
-        seconds.log_odds[own] = judged(rows[own])
+        seconds.log_odds[own] = event_log_odds(rows[own])
     return seconds
 
 
-def _labelled_foreground(recordings: Sequence[Recording]) -> Rows:
+def _labelled_foreground(recordings: Iterable[Recording]) -> Rows:
     parts = (one.rows[(one.kinds == FOREGROUND) & ~is_silent(one.rows)] for one in recordings)
     return thin(np.vstack([_NO_ROWS, *parts]), MOST_ROWS)
 
@@ -172,8 +173,8 @@ def _state(heard: _Heard, calm: Rows) -> TrainedState:
     return TrainedState(name, norm, profile, sample, calibration, heard.durations, heard.visits)
 
 
-def _imagined_events(background: Floats) -> Floats:
-    """With no event to learn from, P_fg is whatever strays far from the background."""
+def _outliers(background: Floats) -> Floats:
+    """Made-up events far from the background, for P_fg to learn where there is no real one."""
     scatter = np.random.default_rng(0).normal(size=(50, background.shape[1]))
     events: Floats = background.mean(axis=0) + 3 * np.maximum(background.std(axis=0), 0.5) * scatter
     return events

@@ -13,17 +13,7 @@ from soundpost.features import layout
 from soundpost.features.rows import is_silent
 from soundpost.model.site import Site
 from soundpost.sounds.embedding import distances, embed_events
-from soundpost.sounds.examples import (
-    MOST_EXAMPLES,
-    MOST_NAME_CHARACTERS,
-    MOST_SOUNDS,
-    Head,
-    Kind,
-    Sound,
-    Sounds,
-    Summary,
-    tidy_name,
-)
+from soundpost.sounds.examples import MOST_EXAMPLES, MOST_SOUNDS, Head, Kind, Sound, Sounds, Summary
 from soundpost.sounds.learning import learn
 from soundpost_trainer.datasets.labels import name_key
 from soundpost_trainer.datasets.recordings import FOREGROUND, Recording
@@ -34,20 +24,16 @@ _MOST_CANDIDATES = 1_000
 
 
 def train_sounds(recordings: Iterable[Recording], site: Site) -> Sounds | None:
-    """None if nothing is labelled. Of too many names, the rarest are kept as events with no name."""
-    spellings: dict[str | None, str | None] = {None: None}
+    """None if nothing is labelled."""
     events: dict[str | None, list[Summary]] = {}
     for recording in recordings:
         for name, event in _labelled_events(recording, site):
-            name = tidy_name(name or "")[:MOST_NAME_CHARACTERS] or None
-            events.setdefault(spellings.setdefault(name and name.casefold(), name), []).append(event)
-    for name in sorted(filter(None, events), key=lambda name: -len(events[name]))[MOST_SOUNDS - 1 :]:
-        events.setdefault(None, []).extend(events.pop(name))
+            events.setdefault(name, []).append(event)
     return gathered([Sound.of(name, varied(found)) for name, found in events.items()])
 
 
 def gathered(taught: Iterable[Sound], heads: Sequence[Head] = ()) -> Sounds | None:
-    """With a classifier. A sensor's own examples of one kind become one sound, and each of them counts once."""
+    """Fits their classifier. A sensor's own examples of one kind become one sound, in which each counts once."""
     shared: list[Sound] = []
     own: dict[Kind, dict[int, Summary]] = {}
     for sound in taught:

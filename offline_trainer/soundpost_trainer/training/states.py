@@ -44,6 +44,7 @@ def block_of_second(recording: Recording) -> Labels:
 
 
 def segment(recordings: Iterable[Recording]) -> Segmentation:
+    """Here and below, `piece` numbers each block's unbroken stretch of audio, which may span several recordings."""
     parts, pieces, taught = [np.zeros((0, WIDTH), np.int16)], [0], [np.zeros(0, bool)]
     for recording in recordings:
         parts.append(recording.blocks)
@@ -90,7 +91,10 @@ def _steadied(blocks: Blocks, piece: Labels) -> Blocks:
 
 
 def _cluster(blocks: Blocks, piece: Labels, is_taught: Flags) -> tuple[Labels, list[Norm]]:
-    """The commonest sound becomes a state, and then the commonest that no state explains, if it lasts."""
+    """The commonest sound becomes a state, and then the commonest that no state explains, if it lasts.
+
+    Gives each block's state, and each state's norm. `left` marks the blocks that no state explains yet.
+    """
     coarse, stride = in_db(blocks[:, : FINE.start]), len(blocks) // _MOST_SEEDS + 1
     near = _are_near(coarse[::stride], coarse[::stride])
     left, norms, distances = ~is_taught, list[Norm](), list[Floats]()
@@ -116,7 +120,7 @@ def _chunks(blocks: Blocks) -> Sequence[Blocks]:
 
 
 def _are_near(a: Floats, b: Floats) -> Flags:
-    """For each of (n, columns) and each of (m, columns)."""
+    """Whether each of `a`, (n, columns), lies within SEED_DB of each of `b`, (m, columns): shape (n, m)."""
     a, b = a.astype(np.float64), b.astype(np.float64)
     squares = ((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T) / a.shape[1]
     gain = np.abs(a.mean(axis=1)[:, None] - b.mean(axis=1))
@@ -158,6 +162,7 @@ def _filled(labels: Labels) -> Labels:
 
 
 def _spans(members: Flags) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values."""
     edges = np.flatnonzero(np.diff(members, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 

@@ -21,12 +21,11 @@ def failed(merge):
     return [finding.check for finding in merge.findings if not finding.passed]
 
 
-def test_labels_become_sounds_whatever_their_case_and_spacing():
+def test_labels_become_sounds_and_one_with_no_name_stays_so():
     rows, labels = heard(400, seed=1000)
-    spellings = {"whistle": ["Tin whistle", "tin  WHISTLE"], "knock": ["", " "], "engine": ["e" * 300] * 2}
-    labels = [(start, end, spellings[name][n % 2]) for n, (start, end, name) in enumerate(labels)]
+    labels = [(start, end, "" if name == "knock" else name) for start, end, name in labels]
     sounds = train_sounds([recording(rows, labels)], trained_model().site)
-    assert sounds.names == ["Tin whistle", "e" * 200]
+    assert sounds.names == ["engine", "whistle"]
     assert Matcher(sounds).name(*events_of("knock")[0]) == Match()
     assert train_sounds([recording(rows), recording(rows, [])], trained_model().site) is None
 
@@ -36,16 +35,13 @@ def test_a_clip_that_is_all_event_is_set_against_the_sites_background():
     assert Matcher(train_sounds(clips, trained_model().site)).name(*events_of("knock", 2)[0]) == Match("knock")
 
 
-def test_too_many_names_or_examples_are_bounded_and_a_rare_variant_stays():
+def test_too_many_examples_are_bounded_and_a_rare_variant_stays():
     rows, labels = heard(400, seed=1000)
     knocks = [label for label in labels if label[2] == "knock"]
     rare = next((start, end, "knock") for start, end, name in labels if name == "whistle")
-    notes = [(t, t + 1, f"note {t}") for t in range(100)]
-    recordings = [recording(rows, notes), recording(rows, [rare])] + [recording(rows, knocks)] * 20
-    sounds = train_sounds(recordings, trained_model().site)
-    assert len(sounds.taught) == MOST_SOUNDS
+    sounds = train_sounds([recording(rows, [rare])] + [recording(rows, knocks)] * 20, trained_model().site)
     assert max(len(sound.rows) for sound in sounds.taught) <= MOST_EXAMPLES
-    assert Matcher(sounds).name(*events_of("whistle")[0]).label in {"knock", *(name for *_, name in notes)}
+    assert Matcher(sounds).name(*events_of("whistle")[0]).label == "knock"
 
 
 def test_similar_events_are_grouped():

@@ -5,6 +5,7 @@ from soundpost.errors import SoundpostError
 from soundpost_trainer.evaluation.synthesis import soundscape
 from tests.support.commands import soundpost
 from tests.support.sites import write_wav
+from tests.support.sounds import write_clips
 
 TABLE = "filename,onset,offset,label\na.wav,10,12,dog\nb.wav,20,22,cat\n"
 
@@ -48,3 +49,11 @@ def test_from_python_lost_labels_are_an_error_and_a_bad_recording_a_warning(trai
     (folder / "survey.csv").write_text(TABLE)
     with pytest.warns(UserWarning, match="gone.wav: No such file"):
         assert soundpost_trainer.train([str(folder), tmp_path / "gone.wav"]).sounds
+
+
+def test_sounds_from_clips_are_not_taken_for_lost_labels(tmp_path):
+    (yard := tmp_path / "yard").mkdir()
+    write_wav(yard / "a.wav", soundscape(40, seed=1)[0])
+    (yard / "visits.xlsx").touch()
+    words = ["train", yard, "--sounds", write_clips(tmp_path / "clips", saw=["engine"] * 5), "-o", tmp_path / "m"]
+    assert [soundpost(*words).status for _ in range(2)] == [0, 0]

@@ -47,8 +47,9 @@ def test_a_row_that_says_its_sound_is_not_there_is_no_label(read, heading, there
 
 
 def test_a_verdict_that_is_unclear_is_named(read):
-    with pytest.raises(SoundpostError, match="line 3: 'maybe' under 'correct'"):
-        read("start,end,label,correct\n1,2,dog,yes\n3,4,dog,maybe\n")
+    for there, unclear in ("yes", "maybe"), ("", "maybe"), ("1", "-1"), ("", "-1.0"), ("+", "-"):
+        with pytest.raises(SoundpostError, match=f"line 3: '{unclear}' under 'correct'"):
+            read(f"start,end,label,correct\n1,2,dog,{there}\n3,4,dog,{unclear}\n")
     with pytest.raises(SoundpostError, match="head that column `present`"):
         read("start,end,label\n1,2,1\n3,4,0\n")
     starts, warned = read("start,end,label,juvenile\n1,2,dog,yes\n3,4,dog,no\n")

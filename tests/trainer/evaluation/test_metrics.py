@@ -5,17 +5,14 @@ import pytest
 from sklearn.metrics import recall_score
 
 from soundpost.features.blocks import FEATURES_WIDTH
-from soundpost.results import EventEnd, Second
 from soundpost_trainer.datasets.recordings import BACKGROUND, FOREGROUND, UNLABELLED, Recording
 from soundpost_trainer.evaluation.metrics import Share, Tally
 
 
-def tally_of(labels, *, said=(), alerts=()):
+def tally_of(labels, *, said=(False,) * 100, alerts=()):
     rows = np.zeros((100, FEATURES_WIDTH), np.int16)
     recording, tally = Recording.from_labels(Path(), rows, labels), Tally()
-    seconds = [Second(t, flag, 0.0, -50.0, rows[t]) for t, flag in enumerate(said)]
-    events = [EventEnd(start, end, 9.0, None, 1.0, 1.0, -20.0, rows[:1], np.zeros(32)) for start, end in alerts]
-    tally.add(recording, seconds + events)
+    tally.update(labels, said, alerts)
     return tally, recording
 
 
