@@ -24,8 +24,8 @@ from soundpost_trainer.console.pages import (
     system,
     teaching,
 )
-from soundpost_trainer.console.rendering import problem
-from soundpost_trainer.console.wording import sentence
+from soundpost_trainer.console.rendering import back, problem
+from soundpost_trainer.console.wording import refusal, sentence
 from soundpost_trainer.fleet.registry.database import Registry
 
 
@@ -34,14 +34,17 @@ def create_app(
 ) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(check_form_token)])
     app.state.registry, app.state.outage, app.state.trouble = registry, outage, trouble
-    app.state.guard, app.state.notices = Guard(registry, origin), {}
+    app.state.guard, app.state.flashes = Guard(registry, origin), {}
     app.add_middleware(BaseHTTPMiddleware, dispatch=app.state.guard)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
     for part in (fleet, sensor, audio, states, settings, review, drifts, teaching, models, system, session, metrics):
         app.include_router(part.router)
 
     @app.exception_handler(SoundpostError)
-    def unknown(request: Request, error: SoundpostError) -> Response:
+    def impossible(request: Request, error: SoundpostError) -> Response:
+        """A form is refused on its own page. Any other request has named something that is not there."""
+        if request.method == "POST":
+            return back(request, refusal(error))
         return problem(request, 404, sentence(str(error)))
 
     @app.exception_handler(HTTPException)

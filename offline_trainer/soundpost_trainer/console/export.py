@@ -8,8 +8,10 @@ from itertools import islice
 from operator import itemgetter
 from tempfile import SpooledTemporaryFile
 
+from fastapi.responses import Response, StreamingResponse
+
 from soundpost.tables import as_text
-from soundpost_trainer.console.wording import rfc3339
+from soundpost_trainer.console.wording import local, rfc3339
 from soundpost_trainer.fleet.registry import history, hours, machines
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import HistoryEntry, Sensor
@@ -31,7 +33,7 @@ _EVENTS = """
     FROM events WHERE sensor = ? AND time >= ? AND time < ? ORDER BY time"""
 
 
-def history_csv(registry: Registry, sensor: str, *, since: float, until: float) -> Iterator[bytes]:
+def history_csv(registry: Registry, sensor: str, *, since: float, until: float) -> Response:
     escaped = lru_cache(1_024)(_escaped)  # Most cells repeat.
     registry.connection.create_function("escaped", 1, escaped)
 
@@ -48,13 +50,15 @@ def history_csv(registry: Registry, sensor: str, *, since: float, until: float) 
         map(line, found(registry, sensor, since=since, until=until)) for found in (history.entries, history.acts)
     )
     events = map(itemgetter(0), registry.run(_EVENTS, sensor, since, until))
-    return _file(_HISTORY, heapq.merge(*entries, events, levels))  # Each line begins with its time.
+    lines = heapq.merge(*entries, events, levels)  # Each begins with its time.
+    return _download(f"{sensor}-{local(since):%Y-%m-%d-%H%M}", _HISTORY, lines)
 
 
-def hours_csv(registry: Registry, sensor: Sensor, period: hours.Period) -> Iterator[bytes]:
+def hours_csv(registry: Registry, sensor: Sensor, period: hours.Period) -> Response:
     counted = {f'"{_escaped(name)}"': states for name, states in machines.counted(registry, sensor).items()}
     rows = ((sensor.name, period, *row.values()) for row in hours.table(hours.spans(registry, sensor, period), counted))
-    return _file(_HOURS, (",".join("" if cell is None else str(cell) for cell in row) for row in rows))
+    lines = (",".join("" if cell is None else str(cell) for cell in row) for row in rows)
+    return _download(f"{sensor.name}-hours-by-{period}", _HOURS, lines)
 
 
 def _escaped(text: str) -> str:
@@ -62,7 +66,7 @@ def _escaped(text: str) -> str:
     return as_text(text).replace('"', '""')
 
 
-def _file(heading: str, lines: Iterator[str]) -> Iterator[bytes]:
+def _download(name: str, heading: str, lines: Iterator[str]) -> Response:
     """The lines are read at once, on this thread's connection. Excel misreads UTF-8 that has no byte order mark."""
 
     def chunks() -> Iterator[bytes]:
@@ -74,7 +78,7 @@ def _file(heading: str, lines: Iterator[str]) -> Iterator[bytes]:
     while batch := list(islice(lines, 1_000)):
         file.write("\r\n".join([*batch, ""]).encode())
     file.seek(0)
-    return chunks()
+    return StreamingResponse(chunks(), 200, {"Content-Disposition": f'attachment; filename="{name}.csv"'}, "text/csv")
 
 
 def _in_words(level: re.Match[str]) -> str:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request
 
 from soundpost.errors import SoundpostError
+from soundpost_trainer.console.wording import refusal
 
 
 async def _posted(request: Request) -> dict[str, str]:
@@ -17,13 +18,16 @@ async def _posted(request: Request) -> dict[str, str]:
 Posted = Annotated[dict[str, str], Depends(_posted)]
 
 
+def _typed(posted: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
+    given = (key for key in stored if key in posted)
+    return {key: posted[key] for key in given if posted[key] not in (stored[key], posted.get(f"original.{key}"))}
+
+
 def edits(posted: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
-    """`was.KEY` is what a field held when the page was opened, and `stored` what it would hold now."""
-    edited = {
-        key: posted[key] for key, now in stored.items() if posted.get(key, now) not in (now, posted.get(f"was.{key}"))
-    }
+    """`original.KEY` is what a field held when the page was opened, and `stored` what it would hold now."""
+    edited = _typed(posted, stored)
     for key in edited:
-        if posted.get(f"was.{key}", stored[key]) != stored[key]:
+        if posted.get(f"original.{key}", stored[key]) != stored[key]:
             raise SoundpostError(
                 f"nothing was saved: since you opened this page, someone else has set {key.replace('_', ' ')} to "
                 f"“{stored[key]}”. Save again to replace that"
@@ -31,12 +35,17 @@ def edits(posted: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str
     return edited
 
 
-def kept(posted: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
-    """What a form that was refused shows: the user's edits, over what is stored now."""
-    return {
-        key: now if posted.get(key, now) == posted.get(f"was.{key}", now) else posted.get(key, now)
-        for key, now in stored.items()
-    }
+class Refused(NamedTuple):
+    posted: Mapping[str, str]
+    error: SoundpostError
+
+
+def context(stored: Mapping[str, str], refused: Refused | None) -> dict[str, Any]:
+    """For a form's template. One that was refused shows its user's edits over what is stored now, and holds still."""
+    if not refused:
+        return {"stored": stored, "shown": stored}
+    shown = {**stored, **_typed(refused.posted, stored)}
+    return {"stored": stored, "shown": shown, "live": False, "flash": refusal(refused.error)}
 
 
 def number_in(text: str, what: str, low: float, high: float) -> float:

@@ -15,10 +15,11 @@ from starlette.concurrency import run_in_threadpool
 
 from soundpost.errors import SoundpostError
 from soundpost_trainer.console import access
-from soundpost_trainer.console.rendering import problem, render
+from soundpost_trainer.console.rendering import is_own_page, problem, render
 from soundpost_trainer.fleet.registry.database import Registry
 
-MOST_FORM_BYTES: Final = 32_768
+MOST_FORM_BYTES: Final = 2**20
+"""The form that upgrades a fleet names each of its sensors."""
 HEADERS: Final = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -27,11 +28,8 @@ HEADERS: Final = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_PAGE: Final = re.compile(
-    r"/(?:sensors/|review|models|software|log(?:\?|$)|\?(?!token=))[\w./?=&%+~-]{0,1000}", re.ASCII
-)
-"""Only one of the console's own pages is led on to."""
-_REMEMBERED_S: Final = 3_600
+_WANTED, _WANTED_S = "-page", 3_600
+"""The cookie that holds the page which a browser asked for while it was logged out."""
 _HOST = r"(?P<name>[a-z0-9._-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}))?"
 
 
@@ -71,10 +69,10 @@ class Guard:
         response.headers["Cache-Control"] = "no-cache" if request.scope["path"].startswith("/static/") else "no-store"
         return response
 
-    def set_cookie(self, response: Response, session: str) -> None:
-        """An empty session deletes it. Lax, because Strict would lose the login when a link comes from another site."""
-        max_age = access.SESSION_S if session else 0
-        response.set_cookie(self._cookie, session, max_age, secure=self._secure, httponly=True, samesite="lax")
+    def set_cookie(self, response: Response, value: str, suffix: str = "") -> None:
+        """An empty value deletes it. Lax, because Strict would lose the login when a link comes from another site."""
+        max_age = {"": access.SESSION_S, _WANTED: _WANTED_S}[suffix] if value else 0
+        response.set_cookie(self._cookie + suffix, value, max_age, secure=self._secure, httponly=True, samesite="lax")
 
     def _answer(self, request: Request) -> Response | None:
         """None lets the request through."""
@@ -111,19 +109,15 @@ class Guard:
         path, is_get = request.scope["path"], request.method in ("GET", "HEAD")
         response = render(request, "login.html", status=200 if is_get and path == "/login" else 401, spent=False)
         wanted = f"{quote(path)}?{request.url.query}".rstrip("?")
-        if is_get and request.headers.get("sec-fetch-dest", "document") == "document" and _PAGE.fullmatch(wanted):
-            self._remember(response, quote(wanted, safe=""))
+        if is_get and request.headers.get("sec-fetch-dest", "document") == "document" and is_own_page(wanted):
+            self.set_cookie(response, quote(wanted, safe=""), _WANTED)
         return response
 
-    def _remember(self, response: Response, page: str) -> None:
-        max_age = _REMEMBERED_S if page else 0
-        response.set_cookie(f"{self._cookie}-page", page, max_age, secure=self._secure, httponly=True, samesite="lax")
-
     def _follow_link(self, request: Request) -> Response:
-        wanted = unquote(request.cookies.get(f"{self._cookie}-page", ""))
-        response = RedirectResponse(wanted if _PAGE.fullmatch(wanted) else "/", 303)
+        wanted = unquote(request.cookies.get(self._cookie + _WANTED, ""))
+        response = RedirectResponse(wanted if is_own_page(wanted) else "/", 303)
         if wanted:
-            self._remember(response, "")
+            self.set_cookie(response, "", _WANTED)
         if session := access.log_in(self._registry, request.query_params["token"]):
             self.set_cookie(response, session)
         elif not hasattr(request.state, "session"):

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from soundpost.batch.spectrogram import Spectrogram
 from soundpost.features import layout
 from soundpost_trainer.console.charts import Tick, band_ticks
 from soundpost_trainer.console.wording import decibels
+from soundpost_trainer.fleet.registry import clips
+from soundpost_trainer.fleet.registry.database import Registry
 
 _LEVEL_COLOURS: Final = ("#14123a", "#56237e", "#b23a70", "#f3804d", "#fdf3b4")
 """Their lightness rises evenly, so the order shows without colour too."""
@@ -51,7 +54,16 @@ def of_rows(rows: Rows) -> Picture:
     return levels(layout.decode(rows)[:, layout.POWER])
 
 
-def spectrogram(samples: Samples) -> Floats:
+@lru_cache(maxsize=16)  # A page that is open asks every three seconds.
+def of_clip(registry: Registry, clip: clips.SharedClip, beside: clips.SharedClip | None) -> tuple[Picture, float]:
+    """With its length in seconds. Two that stand side by side share a scale, or the louder would look no louder."""
+    here = (one for one in (clip, beside) if one and one.status == "here")
+    samples = [clips.samples_of(clips.read(registry, one.sensor, one.id)) for one in here]
+    own, *others = map(_spectrogram, samples)
+    return levels(own, beside=others), len(samples[0]) / layout.RATE
+
+
+def _spectrogram(samples: Samples) -> Floats:
     """Levels on the bands' own scale of frequency, four to a band, so that a hum has room."""
     linear = Spectrogram()
     linear.update(np.pad(samples, (0, max(layout.FFT_SIZE - len(samples), 0))))

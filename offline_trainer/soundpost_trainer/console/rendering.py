@@ -1,8 +1,9 @@
-"""What the pages share: templates, paging, and the notice that follows a change."""
+"""What the pages share: templates, paging, and the answer to a form."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Annotated, Generic, NamedTuple, TypeVar
+from typing import Annotated, Final, Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import jinja2
@@ -10,14 +11,18 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from soundpost.batch.wording import counted
-from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_COUNT
-from soundpost_trainer.console import access, pictures, wording
-from soundpost_trainer.fleet.registry import sensors
+from soundpost_trainer.console import access, pictures, review_wording, wording
+from soundpost_trainer.console.wording import Flash
+from soundpost_trainer.fleet.registry import clips, confirmed, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import SensorSummary
 
 T = TypeVar("T")
+
+_OWN_PAGE: Final = re.compile(
+    r"/(?:sensors/|review|models|software|log(?:\?|$)|\?(?!token=))[\w./?=&%+~*-]{0,1000}", re.ASCII
+)
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -27,14 +32,9 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"wording": wording, "pictures": pictures}
+_templates.globals |= {"wording": wording, "words": review_wording, "pictures": pictures}
+_templates.globals |= {"clips": clips, "confirmed": confirmed}
 _templates.filters |= {"counted": counted, "sentence": wording.sentence, "db": wording.decibels}
-
-
-def for_templates(lookup: Callable[..., T]) -> Callable[..., T]:
-    """Lets templates call it by its name, without the registry that it takes first."""
-    _templates.globals[lookup.__name__] = jinja2.pass_context(lambda page, *given: lookup(page["registry"], *given))
-    return lookup
 
 
 async def _registry(request: Request) -> Registry:
@@ -54,6 +54,7 @@ Named = Annotated[SensorSummary, Depends(_summary)]
 """The sensor in the path."""
 Number = Annotated[int, Path(ge=1, le=MAX_COUNT)]
 PageNumber = Annotated[int, Query(ge=1)]
+Site = Annotated[str, Query(max_length=200)]
 
 
 class Paged(NamedTuple, Generic[T]):
@@ -69,42 +70,39 @@ def paged(rows: Sequence[T], number: int, size: int) -> Paged[T]:
     return Paged(rows[(number - 1) * size : number * size], number, last)
 
 
-class Flash(NamedTuple):
-    text: str
-    ok: bool = True
-
-
 def render(request: Request, template: str, *, status: int = 200, **context: object) -> Response:
     def here(**changes: object) -> str:
         """This page's address with some of its query changed. None removes a key."""
         query = urlencode({key: value for key, value in {**request.query_params, **changes}.items() if value})
         return f"{request.scope['path']}{query and '?'}{query}"
 
-    session = getattr(request.state, "session", None)
-    is_refresh = "x-refresh" in request.headers
-    notice = None if is_refresh else request.app.state.notices.pop(session, None)
-    state = request.app.state
-    context |= {"csrf": session and access.form_token(session), "registry": state.registry}
-    context |= {"login": getattr(request.state, "login", None)}
-    context |= {"outage": session and state.outage(), "trouble": session and state.trouble()}
-    return HTMLResponse(_templates.get_template(template).render(context, here=here, notice=notice), status)
+    session, state = getattr(request.state, "session", None), request.app.state
+    shared = {
+        "here": here,
+        "registry": state.registry,
+        "csrf": session and access.form_token(session),
+        "login": getattr(request.state, "login", None),
+        "outage": session and state.outage(),
+        "trouble": session and state.trouble(),
+        "flash": None if "x-refresh" in request.headers else state.flashes.pop(session, None),
+    }
+    return HTMLResponse(_templates.get_template(template).render(shared | context), status)
 
 
 def problem(request: Request, status: int, text: str) -> Response:
     return render(request, "problem.html", status=status, heading=HTTPStatus(status).phrase.capitalize(), text=text)
 
 
-def act(
-    request: Request, then: str, change: Callable[[], Flash | None], *, again: Callable[[], Response] | None = None
-) -> Response:
-    """Makes a change, and sends the browser to a page that says once how it went.
+def is_own_page(address: str) -> bool:
+    """Only to such a path and query is a browser ever redirected."""
+    return bool(_OWN_PAGE.fullmatch(address))
 
-    If it is refused, `again` can show its form with what was typed.
+
+def back(request: Request, flash: Flash | None = None, *, to: str | None = None) -> Response:
+    """Answers a form: the browser returns to the page that held it, or goes `to` another, which shows `flash` once.
+
+    Browsers keep the fragment of the form's action, so a form can choose the place on that page.
     """
-    try:
-        request.app.state.notices[request.state.session] = change()
-    except SoundpostError as error:
-        request.app.state.notices[request.state.session] = Flash(wording.sentence(str(error)), ok=False)
-        if again:
-            return again()
-    return RedirectResponse(then, 303)
+    request.app.state.flashes[request.state.session] = flash
+    came_from = re.sub(r"^https?://[^/]*", "", request.headers.get("referer", ""))
+    return RedirectResponse(to or (came_from if is_own_page(came_from) else "/"), 303)

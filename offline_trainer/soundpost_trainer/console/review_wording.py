@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from soundpost_trainer.console.rendering import Flash
-from soundpost_trainer.console.wording import ATTENTION, CHANGE, Badge, capitalised, clock, duration, sentence
+from soundpost_trainer.console.wording import ATTENTION, CHANGE, Badge, Flash, capitalised, clock, duration, sentence
 from soundpost_trainer.fleet.changes import overdue
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import bands, confirmed, sensors

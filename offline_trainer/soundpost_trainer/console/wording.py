@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 from typing import Final, Literal, NamedTuple
 
 from soundpost.batch.wording import counted
+from soundpost.errors import SoundpostError
 from soundpost.protocol.base import Background
-from soundpost_trainer.fleet.registry import confirmed, sensors
+from soundpost.protocol.settings import EVERY_SOUND
+from soundpost_trainer.fleet.registry import confirmed, events, sensors
 from soundpost_trainer.fleet.registry.bands import WHOLE, HeardState
+from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import (
     Attention,
     ChangeStatus,
@@ -28,7 +31,16 @@ class Badge(NamedTuple):
     tone: Literal["good", "bad", "warn", "info", "plain"] = "plain"
 
 
+class Flash(NamedTuple):
+    """How a form's change went. The next page shows it once."""
+
+    text: str
+    ok: bool = True
+
+
 _SHORT_ID: Final = 4
+_USUAL_LAG: Final = 10
+"""Messages that the trainer may have yet to fetch, without that being worth a remark."""
 NOTIFIED: Final = Badge("Notified", "bell", "warn")
 IN_FORCE: Final = Badge("Now", "post", "good")
 HELD: Final = {
@@ -175,9 +187,6 @@ def why(summary: SensorSummary, attention: Attention) -> str:
     match attention:
         case "deaf":
             return sentence(sensor.faults.get("microphone") or f"its microphone is {state and state.microphone}")
-        case "known fault":
-            name = state and state.background and state.background.name
-            return f"It hears {f'“{name}”, ' if name else ''}a sound that was called a fault."
         case "offline":
             return f"It was last heard at {clock(sensor.last_seen)}." if sensor.last_seen else "It has never connected."
         case "fault":
@@ -199,6 +208,25 @@ def why(summary: SensorSummary, attention: Attention) -> str:
             return sentence(sensors.cause(summary, attention) or "")
 
 
+def remarks(registry: Registry, summary: SensorSummary) -> list[str]:
+    """What a reader must know, though it needs no action."""
+    sensor, found = summary.sensor, []
+    if sensor.lost:
+        found.append(f"Its history has gaps: {counted(sensor.lost, 'message')} never reached the trainer.")
+    if summary.behind > _USUAL_LAG:
+        found.append(f"The trainer has yet to fetch {counted(summary.behind, 'message')} from it.")
+    if guessed := events.uncertain(registry, sensor.name):
+        found.append(f"The time of {counted(guessed, 'event')} is uncertain, as its clock was not set.")
+    if sensor.state and sensor.state.snoozed and "offline" not in summary.attention:
+        sounds = ", ".join(sensor.settings.name(one) or one for one in sensor.state.snoozed)
+        found.append("It is snoozed." if EVERY_SOUND in sensor.state.snoozed else f"Snoozed: {sounds}.")
+    if confirmed.of_settings(registry, sensor) != confirmed.IN_FORCE and (
+        pending := confirmed.pending_settings(registry, sensor)
+    ):
+        found.append(f"It has yet to confirm {counted(len(pending), 'setting')}.")
+    return found
+
+
 def running(sensor: Sensor) -> str:
     state = sensor.state
     if state is None:
@@ -216,6 +244,10 @@ def capitalised(text: str) -> str:
 
 def sentence(text: str) -> str:
     return capitalised(text) + ("." if text and text[-1] not in ".!?" else "")
+
+
+def refusal(error: SoundpostError) -> Flash:
+    return Flash(sentence(str(error)), ok=False)
 
 
 def decibels(value: float, signed: bool = False) -> str:

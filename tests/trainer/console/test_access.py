@@ -236,3 +236,18 @@ def test_login_before_any_serve_says_what_to_do(registry):
     outcome = soundpost("fleet", "login", "--data-dir", registry.data_dir)
     assert outcome.status == 1
     assert "soundpost serve" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("referer", "reached"),
+    [
+        ("https://sound.example.org/review?site=North+farm&page=2", "/review?site=North+farm&page=2"),
+        ("http://localhost:8471/software", "/software"),
+        ("http://localhost:8471//example.org/review", "/"),
+        ("", "/"),
+    ],
+)
+def test_a_form_leads_back_to_its_page_which_says_once_why_it_was_refused(operator, referer, reached):
+    response = operator.post("/rollouts/7/cancel", data={"csrf": operator.csrf}, headers={"Referer": referer})
+    assert (response.status_code, response.headers["location"]) == (303, reached)
+    assert ['role="alert"' in operator.get(reached).text for _ in range(2)] == [True, False]

@@ -170,6 +170,8 @@ def test_states_join_a_machine_only_on_purpose_and_then_share_its_limits(registr
     assert given() is None
     operator.submit(on, title=" Pump  2 ", longest="1.5m")
     assert "name of another state" in operator.submit(worn, title="pump 2")
+    refused = operator.post(worn, data={"csrf": operator.csrf, "title": "pump 2"}).text
+    assert ('id="title" value="pump 2"' in refused, "data-live" in refused) == (True, False), "what was typed stays"
     operator.submit(worn, title="pump 2", same="true")
     assert given() == dict.fromkeys((ON.id, WORN.id), StateSettings(name="Pump 2", longest_s=90))
     done = soundpost(

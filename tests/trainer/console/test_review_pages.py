@@ -141,9 +141,9 @@ def test_a_state_is_named_from_a_drifts_page(registry, operator):
     pond = Actor(registry, "pond")
     tell(registry, replace(pond.drift("a"), state="s1"))
     assert 'name="state" value="s1"' in operator.get("/sensors/pond/changes/1").text
-    assert "saved" in operator.submit("/sensors/pond/changes/1/state", state="s1", state_name=" pump running")
+    assert "saved" in operator.submit("/sensors/pond/name-state", state="s1", state_name=" pump running")
     assert sensors.get(registry, "pond").settings.states["s1"].name == "pump running"
-    operator.submit("/sensors/pond/changes/1/state", state="s1")
+    operator.submit("/sensors/pond/name-state", state="s1")
     assert sensors.get(registry, "pond").settings.states is None
 
 
@@ -168,7 +168,7 @@ def test_groups_and_drifts_can_be_heard_where_clips_are_shared_and_seen_where_no
     assert all("/hear" in operator.get(path).text for path in paths)
 
     action = html.unescape(re.search(r'formaction="(.*?)"', operator.get(paths[0]).text)[1])
-    page = operator.post(action, data={"csrf": operator.csrf}, follow_redirects=True)
+    page = operator.post(action, data={"csrf": operator.csrf}, headers={"Referer": paths[0]}, follow_redirects=True)
     assert (page.url.path, "Fetching" in page.text, "data-live" in page.text) == (paths[0], True, True)
     data = wav()
     tell(registry, pond.make(ClipPart, subject="knock-0", take="event", size=len(data), sha256=sha256(data), data=data))

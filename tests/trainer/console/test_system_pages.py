@@ -53,7 +53,7 @@ def test_the_software_page_upgrades_those_that_can_be_in_stages(registry, operat
     assert "by hand" in operator.get("/sensors/earlier/system").text
     assert "brings 2 sensors" in operator.submit("/software", names="barn pond")
     assert [bool(upgrades.latest(registry, name)) for name in ("barn", "pond")] == [True, False]
-    assert "still running" in operator.submit("/sensors/pond/upgrade")
+    assert "still running" in operator.submit("/software", names="pond")
     rollouts.cancel(registry, 1)
     assert upgrades.to_offer(upgrades.latest(registry, "barn")) is None
-    assert "brings 1 sensor" in operator.submit("/sensors/pond/upgrade")
+    assert "brings 1 sensor" in operator.submit("/software", names="pond")

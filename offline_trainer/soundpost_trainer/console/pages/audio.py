@@ -1,71 +1,32 @@
 """Asking a sensor for a clip, and playing it."""
 
 import re
-from functools import lru_cache
-from typing import Annotated, NamedTuple
-from urllib.parse import urlencode
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
 
-from soundpost.features.layout import RATE
-from soundpost.protocol.clips import Take
-from soundpost_trainer.console import pictures, wording
-from soundpost_trainer.console.pages.review import Site
-from soundpost_trainer.console.pages.sensor import drift_page
-from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, act, for_templates
+from soundpost_trainer.console import wording
+from soundpost_trainer.console.pages.sensor import drift_change
+from soundpost_trainer.console.rendering import Fleet, Named, Number, back
 from soundpost_trainer.fleet.registry import clips, events
-from soundpost_trainer.fleet.registry.database import Registry
 
 router = APIRouter(prefix="/sensors/{name}")
 
 
-class Playable(NamedTuple):
-    picture: pictures.Picture
-    duration_s: float
-
-
-@for_templates
-def find_clip(registry: Registry, sensor: str, subject: str, take: Take) -> clips.SharedClip | None:
-    return clips.find(registry, sensor, subject, take)
-
-
-@for_templates
-@lru_cache(maxsize=16)  # A page that is open asks every three seconds.
-def playable(registry: Registry, clip: clips.SharedClip, beside: clips.SharedClip | None = None) -> Playable:
-    """Two that stand side by side share a scale, or the louder would look no louder."""
-    here = (one for one in (clip, beside) if one and one.status == "here")
-    samples = [clips.samples_of(clips.read(registry, one.sensor, one.id)) for one in here]
-    own, *others = map(pictures.spectrogram, samples)
-    return Playable(pictures.levels(own, beside=others), len(samples[0]) / RATE)
-
-
 @router.post("/events/{event_id}/hear")
-def hear_event(
-    request: Request, registry: Fleet, summary: Named, event_id: str, group: int | None = None, page: PageNumber = 1
-) -> Response:
-    """With a `group`, it goes back to that, on this `page` of Teaching."""
+def hear_event(request: Request, registry: Fleet, summary: Named, event_id: str) -> Response:
     name = summary.sensor.name
     about = f"the event of {wording.clock(events.get(registry, name, event_id).time, seconds=True)} ({event_id})"
-    then = f"events/{event_id}" if group is None else f"teach?page={page}#group-{group}"
-    return act(request, f"/sensors/{name}/{then}", lambda: clips.ask(registry, name, event_id, ["event"], about=about))
+    clips.ask(registry, name, event_id, ["event"], about=about)
+    return back(request)
 
 
 @router.post("/episodes/{episode}/hear")
-def hear_drift(
-    request: Request,
-    registry: Fleet,
-    summary: Named,
-    episode: str,
-    review: bool = False,
-    site: Site = "",
-    page: PageNumber = 1,
-) -> Response:
-    """With `review`, it goes back to this `site` and `page` of Review."""
-    name, about = summary.sensor.name, f"the drift {episode}, before and after"
-    own = drift_page(registry, name, episode)
-    listed = f"/review?{urlencode({'site': site, 'page': page})}#change-{own.rpartition('/')[2]}"
-    then = listed if review else f"{own}#audio"
-    return act(request, then, lambda: clips.ask(registry, name, episode, ["before", "after"], about=about))
+def hear_drift(request: Request, registry: Fleet, summary: Named, episode: str) -> Response:
+    name = summary.sensor.name
+    drift_change(registry, name, episode)  # Refuses a drift that is not on record.
+    clips.ask(registry, name, episode, ["before", "after"], about=f"the drift {episode}, before and after")
+    return back(request)
 
 
 @router.get("/clips/{number}.wav")

@@ -2,15 +2,16 @@
 
 import time
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Request, Response
-from fastapi.responses import RedirectResponse
 
 from soundpost.batch.wording import counted
 from soundpost_trainer.console import charts, review_wording, timeline, trends
-from soundpost_trainer.console.pages.review import Decision, Seen, Site, address, decide
-from soundpost_trainer.console.rendering import Flash, Fleet, Named, Number, PageNumber, act, paged, render
+from soundpost_trainer.console.pages.review import Decision, Seen, decide
+from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, Site, back, paged, render
 from soundpost_trainer.console.timeline import Period
+from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import lessons, overdue, queue, review, verdicts
 from soundpost_trainer.fleet.registry import history, machines, settings
 from soundpost_trainer.fleet.registry.records import Change, Sensor
@@ -23,17 +24,13 @@ def drifts(request: Request, registry: Fleet, summary: Named, page: PageNumber =
     found = verdicts.cases(registry, summary.sensor.name)
     listed = [case for case in found if case.pending or case.change.kind not in lessons.KINDS]
     shown = paged(sorted(listed, key=lambda case: not case.pending), page, 50)
-    return render(request, "drifts.html", words=review_wording, summary=summary, page=shown)
+    return render(request, "drifts.html", summary=summary, page=shown)
 
 
 @router.post("/accept-all")
 def accept_all(request: Request, registry: Fleet, summary: Named) -> Response:
-    name = summary.sensor.name
-    return act(
-        request,
-        f"/sensors/{name}/drifts",
-        lambda: Flash(f"Accepted {counted(review.accept_applied(registry, name), 'change')}."),
-    )
+    accepted = review.accept_applied(registry, summary.sensor.name)
+    return back(request, Flash(f"Accepted {counted(accepted, 'change')}."))
 
 
 @router.get("/changes/{number}")
@@ -52,7 +49,6 @@ def change(request: Request, registry: Fleet, summary: Named, number: Number) ->
         chart=period and timeline.draw(registry, sensor, period, entries),
         heard=trends.of_machines(registry, sensor) if change.kind == "enrolment" and case.pending else [],
         wider_s=change.kind == "limit" and overdue.wider_limit_s(sensor, change),
-        words=review_wording,
         story=list(review_wording.story(registry, sensor, case)),
         summary=summary,
         case=case,
@@ -92,35 +88,24 @@ def give_word(
     """A decision that was due leads on to the next."""
     name = summary.sensor.name
     was_due = not verdicts.case_of(registry, name, number).change.reviewed
-    response = act(
-        request,
-        address(f"/sensors/{name}/changes/{number}", site),
-        lambda: decide(registry, name, number, decision, seen, fault_name),
-    )
-    if was_due and request.app.state.notices[request.state.session].ok:
-        rest = queue.places(registry, site=site or None)
-        return RedirectResponse(
-            address(f"/sensors/{rest[0].sensor}/changes/{rest[0].change}" if rest else "/review", site), 303
-        )
-    return response
+    flash = decide(registry, name, number, decision, seen, fault_name)
+    if not (was_due and flash.ok):
+        return back(request, flash)
+    rest = queue.places(registry, site=site or None)
+    path = f"/sensors/{rest[0].sensor}/changes/{rest[0].change}" if rest else "/review"
+    return back(request, flash, to=f"{path}?{urlencode({'site': site})}" if site else path)
 
 
-@router.post("/changes/{number}/state")
+@router.post("/name-state")
 def name_state(
     request: Request,
     registry: Fleet,
     summary: Named,
-    number: Number,
     state: Annotated[str, Form()],
     state_name: Annotated[str, Form()] = "",
     same: Annotated[bool, Form()] = False,
 ) -> Response:
-    sensor = summary.sensor
-
-    def rename() -> Flash:
-        with registry.writing():
-            machines.set_name(registry, sensor.name, [state], state_name, may_join=same)
-            settings.log_since(registry, sensor)
-        return Flash("The name is saved." if state_name.strip() else "This state has no name now.")
-
-    return act(request, f"/sensors/{sensor.name}/changes/{number}", rename)
+    with registry.writing():
+        machines.set_name(registry, summary.sensor.name, [state], state_name, may_join=same)
+        settings.log_since(registry, summary.sensor)
+    return back(request, Flash("The name is saved." if state_name.strip() else "This state has no name now."))

@@ -2,14 +2,28 @@
 
 from fastapi import APIRouter, Request, Response
 
-from soundpost_trainer.console.rendering import Flash, Fleet, Named, Number, PageNumber, act, paged, render
+from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, back, paged, render
+from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import rollouts
 from soundpost_trainer.fleet.registry import changes, sensors, taggers, versions
-from soundpost_trainer.fleet.registry.records import SensorSummary
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Rollout, SensorSummary
 
 router = APIRouter()
 
 _ENDED_ROLLOUTS = 3
+
+
+def recent_rollouts(registry: Registry, *, of_releases: bool) -> list[Rollout]:
+    """Those that run, and then the last few that have ended."""
+    listed = [one for one in rollouts.listed(registry)[::-1] if (one.kind == "release") == of_releases]
+    ended = [one for one in listed if one.status != "running"]
+    return [one for one in listed if one.status == "running"] + ended[:_ENDED_ROLLOUTS]
+
+
+def rollouts_at(registry: Registry, sensor: str) -> list[Rollout]:
+    running = rollouts.listed(registry, running=True)
+    return [one for one in running if any(member.sensor == sensor for member in one.members)]
 
 
 def _is_behind(summary: SensorSummary) -> bool:
@@ -23,29 +37,25 @@ def fleet_models(request: Request, registry: Fleet, page: PageNumber = 1) -> Res
     summaries = sorted(
         sensors.summaries(registry), key=lambda s: (not s.sensor.failure, not _is_behind(s), s.sensor.name)
     )
-    shown, listed = (
-        paged(summaries, page, 100),
-        [one for one in rollouts.listed(registry)[::-1] if one.kind != "release"],
-    )
-    ended = [one for one in listed if one.status != "running"][:_ENDED_ROLLOUTS]
+    shown = paged(summaries, page, 100)
     return render(
         request,
         "models.html",
         page=shown,
         newest=[(one.sensor, versions.head(registry, one.sensor.name)) for one in shown.rows],
         behind=sum(map(_is_behind, summaries)),
-        rollouts=[one for one in listed if one.status == "running"] + ended,
+        rollouts=recent_rollouts(registry, of_releases=False),
     )
 
 
 @router.post("/rollouts/{number}/cancel")
 def cancel(request: Request, registry: Fleet, number: Number) -> Response:
-    return act(request, "/models", lambda: Flash(f"Rollout {rollouts.cancel(registry, number).id} is cancelled."))
+    return back(request, Flash(f"Rollout {rollouts.cancel(registry, number).id} is cancelled."))
 
 
 @router.get("/sensors/{name}/models")
 def sensor_models(request: Request, registry: Fleet, summary: Named, page: PageNumber = 1) -> Response:
-    name, running = summary.sensor.name, rollouts.listed(registry, running=True)
+    name = summary.sensor.name
     return render(
         request,
         "versions.html",
@@ -54,16 +64,12 @@ def sensor_models(request: Request, registry: Fleet, summary: Named, page: PageN
         newest=versions.head(registry, name),
         tagger=next(reversed(taggers.of_sensor(registry, name)), None),
         changes={change.id: change for change in changes.of_sensor(registry, name)},
-        rollouts=[one for one in running if any(member.sensor == name for member in one.members)],
+        rollouts=rollouts_at(registry, name),
     )
 
 
 @router.post("/sensors/{name}/models/{number}/roll-back")
 def roll_back(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
     name = summary.sensor.name
-
-    def change() -> Flash:
-        offered = versions.roll_back(registry, name, number)
-        return Flash(f"Rolled back. {name} is offered the model of version {number}, as version {offered.version}.")
-
-    return act(request, f"/sensors/{name}/models", change)
+    offered = versions.roll_back(registry, name, number).version
+    return back(request, Flash(f"Rolled back. {name} is offered the model of version {number}, as version {offered}."))

@@ -2,15 +2,15 @@
 
 import time
 from typing import Annotated, Literal, TypeAlias
-from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_COUNT
-from soundpost_trainer.console import review_wording, wording
-from soundpost_trainer.console.rendering import Flash, Fleet, PageNumber, act, paged, render
+from soundpost_trainer.console import review_wording
+from soundpost_trainer.console.rendering import Fleet, PageNumber, Site, back, paged, render
+from soundpost_trainer.console.wording import Flash, refusal
 from soundpost_trainer.fleet.changes import queue, review, verdicts
 from soundpost_trainer.fleet.registry import clips, sensors
 from soundpost_trainer.fleet.registry.database import Registry
@@ -20,12 +20,7 @@ router = APIRouter()
 Decision: TypeAlias = Literal["accept", "overrule", "fault", "refuse"]
 Seen = Annotated[float | None, Form()]
 """When the page was drawn. Whatever was decided later is not overturned."""
-Site = Annotated[str, Query(max_length=200)]
 _A_PAGE = 30
-
-
-def address(path: str, site: str) -> str:
-    return f"{path}?{urlencode({'site': site})}" if site else path
 
 
 @router.get("/review")
@@ -39,7 +34,6 @@ def listed(request: Request, registry: Fleet, site: Site = "", page: PageNumber 
     return render(
         request,
         "review.html",
-        words=review_wording,
         seen=seen,
         site=site,
         sites=sensors.sites(registry),
@@ -75,25 +69,21 @@ def decide_some(
     ticked: Annotated[list[int], Form(default_factory=list, max_length=_A_PAGE)],
     seen: Seen = None,
     only: Annotated[int | None, Query(ge=1, le=MAX_COUNT)] = None,
-    site: Site = "",
 ) -> Response:
     """The button in a row decides `only` that."""
 
     def decide_one(number: int) -> Flash:
         try:
-            sensor = registry.value("SELECT sensor FROM changes WHERE id = ?", min(abs(number), MAX_COUNT))
-            if not sensor:
+            if not (sensor := registry.value("SELECT sensor FROM changes WHERE id = ?", min(abs(number), MAX_COUNT))):
                 raise SoundpostError(f"change {number} is no longer on record")
             return decide(registry, sensor, number, decision, seen)
         except SoundpostError as error:
-            return Flash(wording.sentence(str(error)), ok=False)
+            return refusal(error)
 
-    def decide_all() -> Flash:
-        if not (told := [decide_one(number) for number in ([only] if only else ticked)]):
-            raise SoundpostError("tick the sounds to decide first")
-        if len(told) == 1:
-            return told[0]
-        failed = [one.text for one in told if not one.ok]
-        return Flash(" ".join([f"Decided {counted(len(told) - len(failed), 'sound')}.", *failed[:3]]), ok=not failed)
-
-    return act(request, address("/review", site), decide_all)
+    if not (told := [decide_one(number) for number in ([only] if only else ticked)]):
+        raise SoundpostError("tick the sounds to decide first")
+    if len(told) == 1:
+        return back(request, told[0])
+    failed = [one.text for one in told if not one.ok]
+    text = " ".join([f"Decided {counted(len(told) - len(failed), 'sound')}.", *failed[:3]])
+    return back(request, Flash(text, ok=not failed))

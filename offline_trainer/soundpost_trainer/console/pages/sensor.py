@@ -3,13 +3,15 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.responses import RedirectResponse, StreamingResponse
+from fastapi.responses import RedirectResponse
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_LABEL, unpack_rows
-from soundpost_trainer.console import export, timeline, wording
-from soundpost_trainer.console.rendering import Flash, Fleet, Named, PageNumber, act, paged, render
+from soundpost_trainer.console import export, timeline
+from soundpost_trainer.console.rendering import Fleet, Named, PageNumber, back, paged, render
 from soundpost_trainer.console.timeline import Period, SpanName
+from soundpost_trainer.console.wording import Flash
+from soundpost_trainer.fleet.changes import teaching
 from soundpost_trainer.fleet.registry import events, history, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 
@@ -69,36 +71,32 @@ def event(request: Request, registry: Fleet, summary: Named, event_id: str) -> R
         summary=summary,
         event=found,
         rows=stored and unpack_rows(*stored),
+        lesson=teaching.correction(registry, found),
+        tags=teaching.taggers_tags(found),
+        known=stored and teaching.known(registry, found.sensor),
         overlapping=events.overlapping(registry, found),
     )
 
 
-def drift_page(registry: Registry, sensor: str, episode: str) -> str:
+def drift_change(registry: Registry, sensor: str, episode: str) -> int:
     if change := registry.value("SELECT min(id) FROM changes WHERE sensor = ? AND episode = ?", sensor, episode):
-        return f"/sensors/{sensor}/changes/{change}"
+        return int(change)
     raise SoundpostError(f"the trainer holds no such drift of {sensor}: it may be older than those that are kept")
 
 
 @router.get("/episodes/{episode}")
 def episode(registry: Fleet, summary: Named, episode: str) -> Response:
     """The address that a notification gives."""
-    return RedirectResponse(drift_page(registry, summary.sensor.name, episode), 303)
+    name = summary.sensor.name
+    return RedirectResponse(f"/sensors/{name}/changes/{drift_change(registry, name, episode)}", 303)
 
 
 @router.get("/history.csv")
 def download(registry: Fleet, summary: Named, period: Shown) -> Response:
-    name = summary.sensor.name
-    data = export.history_csv(registry, name, since=period.since, until=period.until)
-    saved_as = f"{name}-{wording.local(period.since):%Y-%m-%d-%H%M}.csv"
-    return StreamingResponse(
-        data, media_type="text/csv", headers={"Content-Disposition": f'attachment; filename="{saved_as}"'}
-    )
+    return export.history_csv(registry, summary.sensor.name, since=period.since, until=period.until)
 
 
 @router.post("/dismiss")
 def dismiss(request: Request, registry: Fleet, summary: Named) -> Response:
-    def change() -> Flash:
-        sensors.dismiss_failure(registry, summary.sensor.name)
-        return Flash("The failed update is dismissed.")
-
-    return act(request, f"/sensors/{summary.sensor.name}", change)
+    sensors.dismiss_failure(registry, summary.sensor.name)
+    return back(request, Flash("The failed update is dismissed."))

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Final, NamedTuple, cast
 from fastapi import APIRouter, Form, Request, Response
 from msgspec import to_builtins
 
+from soundpost.errors import SoundpostError
 from soundpost.lists import split_list
 from soundpost_trainer import times
 from soundpost_trainer.console import forms, wording
-from soundpost_trainer.console.rendering import Flash, Fleet, Named, act, for_templates, render
+from soundpost_trainer.console.rendering import Fleet, Named, back, render
+from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.registry import confirmed, sensors, settings, snoozes
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor, SensorSummary
@@ -22,11 +24,6 @@ router = APIRouter(prefix="/sensors/{name}")
 def saved(summary: SensorSummary) -> Flash:
     when = "once it is back" if "offline" in summary.attention else "once it confirms"
     return Flash(f"Saved. It is in force at {summary.sensor.name} {when}.")
-
-
-@for_templates
-def settings_effect(registry: Registry, sensor: Sensor) -> confirmed.Effect:
-    return confirmed.of_settings(registry, sensor)
 
 
 class _Field(NamedTuple):
@@ -66,58 +63,52 @@ def _stored(sensor: Sensor) -> dict[str, str]:
 
 @router.get("/settings")
 def form(request: Request, registry: Fleet, summary: Named) -> Response:
-    return _page(request, registry, summary, {})
+    return _page(request, registry, summary, None)
 
 
-def _page(request: Request, registry: Registry, summary: SensorSummary, posted: dict[str, str]) -> Response:
-    stored = _stored(summary.sensor)
+def _page(request: Request, registry: Registry, summary: SensorSummary, refused: forms.Refused | None) -> Response:
     return render(
         request,
         "settings.html",
         summary=summary,
-        stored=stored,
-        shown=forms.kept(posted, stored),
         sites=sensors.sites(registry),
         bad_rule=confirmed.of_rules(summary.sensor),
         pending=confirmed.pending_settings(registry, summary.sensor),
-        live=not posted,
+        **forms.context(_stored(summary.sensor), refused),
     )
 
 
 @router.post("/settings")
 def save(request: Request, registry: Fleet, summary: Named, posted: forms.Posted) -> Response:
-    name = summary.sensor.name
-
-    def change() -> Flash:
+    try:
         with registry.writing():
-            before = sensors.get(registry, name)
-            edited = forms.edits(posted, _stored(before))
-            choices, rules = (
-                {key: one.read(edited[key]) if edited[key] else None for key, one in fields.items() if key in edited}
-                for fields in (_SETTINGS, _RULES)
-            )
-            choices |= {"rules": rules} if rules else {}
-            choices |= {"manual_review": bool(edited["manual_review"])} if "manual_review" in edited else {}
-            if "site" in edited:
-                sensors.set_site(registry, name, edited["site"])
-            after = settings.change(registry, name, **cast(settings.Choices, choices))
-        if settings.remote(registry, after) != settings.remote(registry, before):
-            return saved(summary)
-        return Flash("Nothing was changed." if _stored(after) == _stored(before) else "Saved.")
+            before = sensors.get(registry, summary.sensor.name)
+            after = _change(registry, before.name, forms.edits(posted, _stored(before)))
+    except SoundpostError as error:
+        return _page(request, registry, summary, forms.Refused(posted, error))
+    if settings.remote(registry, after) != settings.remote(registry, before):
+        return back(request, saved(summary))
+    return back(request, Flash("Nothing was changed." if _stored(after) == _stored(before) else "Saved."))
 
-    return act(request, f"/sensors/{name}/settings", change, again=lambda: _page(request, registry, summary, posted))
+
+def _change(registry: Registry, name: str, edited: dict[str, str]) -> Sensor:
+    choices, rules = (
+        {key: one.read(edited[key]) if edited[key] else None for key, one in fields.items() if key in edited}
+        for fields in (_SETTINGS, _RULES)
+    )
+    choices |= {"rules": rules} if rules else {}
+    choices |= {"manual_review": bool(edited["manual_review"])} if "manual_review" in edited else {}
+    if "site" in edited:
+        sensors.set_site(registry, name, edited["site"])
+    return settings.change(registry, name, **cast(settings.Choices, choices))
 
 
 @router.post("/snooze")
 def snooze(request: Request, registry: Fleet, summary: Named, hours: Annotated[int, Form(ge=0, le=168)]) -> Response:
     """With 0 hours, it ends every snooze."""
     name = summary.sensor.name
-
-    def change() -> Flash:
-        if not hours:
-            snoozes.wake(registry, name)
-            return Flash(f"{name} is told to notify again.")
-        until = snoozes.snooze(registry, name, 3_600 * hours)
-        return Flash(f"{name} is told to hold its notifications back until {wording.clock(until.timestamp())}.")
-
-    return act(request, f"/sensors/{name}", change)
+    if not hours:
+        snoozes.wake(registry, name)
+        return back(request, Flash(f"{name} is told to notify again."))
+    until = wording.clock(snoozes.snooze(registry, name, 3_600 * hours).timestamp())
+    return back(request, Flash(f"{name} is told to hold its notifications back until {until}."))

@@ -3,17 +3,17 @@
 from typing import Annotated, Final, Literal
 
 from fastapi import APIRouter, Form, Request, Response
-from fastapi.responses import StreamingResponse
 
 from soundpost.errors import SoundpostError
 from soundpost_trainer import times
 from soundpost_trainer.console import export, forms, trends
 from soundpost_trainer.console.pages.settings import saved
-from soundpost_trainer.console.rendering import Flash, Fleet, Named, act, render
+from soundpost_trainer.console.rendering import Fleet, Named, back, render
+from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import review
 from soundpost_trainer.fleet.registry import bands, hours, machines, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor
+from soundpost_trainer.fleet.registry.records import Sensor, SensorSummary
 
 router = APIRouter(prefix="/sensors/{name}")
 
@@ -29,9 +29,7 @@ def states(request: Request, registry: Fleet, summary: Named) -> Response:
 
 @router.get("/hours.csv")
 def download(registry: Fleet, summary: Named, by: hours.Period = "day") -> Response:
-    saved_as = f'attachment; filename="{summary.sensor.name}-hours-by-{by}.csv"'
-    data = export.hours_csv(registry, summary.sensor, by)
-    return StreamingResponse(data, media_type="text/csv", headers={"Content-Disposition": saved_as})
+    return export.hours_csv(registry, summary.sensor, by)
 
 
 def _stored(sensor: Sensor, state: bands.HeardState) -> dict[str, str]:
@@ -43,8 +41,18 @@ def _stored(sensor: Sensor, state: bands.HeardState) -> dict[str, str]:
 
 @router.get("/states/{state_id}")
 def state(request: Request, registry: Fleet, summary: Named, state_id: str, by: hours.Period = "day") -> Response:
+    return _page(request, registry, summary, bands.state(registry, summary.sensor.name, state_id), by)
+
+
+def _page(
+    request: Request,
+    registry: Registry,
+    summary: SensorSummary,
+    found: bands.HeardState,
+    by: hours.Period,
+    refused: forms.Refused | None = None,
+) -> Response:
     sensor = summary.sensor
-    found = bands.state(registry, sensor.name, state_id)
     ((machine, trend),) = trends.of_machines(registry, sensor, only=found.id)
     return render(
         request,
@@ -55,36 +63,39 @@ def state(request: Request, registry: Fleet, summary: Named, state_id: str, by: 
         trend=trend,
         by=by,
         spans=hours.spans(registry, sensor, by, _SPANS_SHOWN),
-        stored=_stored(sensor, found),
+        **forms.context(_stored(sensor, found), refused),
     )
 
 
 @router.post("/states/{state_id}")
 def set_machine(request: Request, registry: Fleet, summary: Named, state_id: str, posted: forms.Posted) -> Response:
     """The name and limits of every state that has this one's name."""
-    name = summary.sensor.name
-    found = _single(registry, name, state_id)
-
-    def change() -> Flash:
+    found = _single(registry, summary.sensor.name, state_id)
+    try:
         with registry.writing():
-            sensor = sensors.get(registry, name)
-            if not (edited := forms.edits(posted, _stored(sensor, found))):
-                return Flash("Nothing was changed.")
-            if found.name and found.id not in (sensor.settings.states or {}):
-                settings.move_state(registry, name, found.name, found.id)
-            if "title" in edited:
-                fellows = machines.fellows(sensors.get(registry, name), found.id)
-                machines.set_name(registry, name, fellows, edited["title"], may_join="same" in posted)
-            limits_s = {
-                key: times.seconds_in(edited[field]) if edited[field] else None
-                for field, key in _LIMITS.items()
-                if field in edited
-            }
-            machines.set_limits(registry, name, found.id, **limits_s)
-            settings.log_since(registry, sensor)
-        return saved(summary)
+            sensor = sensors.get(registry, summary.sensor.name)
+            if edited := forms.edits(posted, _stored(sensor, found)):
+                _change(registry, sensor, found, edited, may_join="same" in posted)
+    except SoundpostError as error:
+        return _page(request, registry, summary, found, "day", forms.Refused(posted, error))
+    return back(request, saved(summary) if edited else Flash("Nothing was changed."))
 
-    return act(request, f"/sensors/{name}/states/{found.id}", change)
+
+def _change(
+    registry: Registry, sensor: Sensor, state: bands.HeardState, edited: dict[str, str], *, may_join: bool
+) -> None:
+    if state.name and state.id not in (sensor.settings.states or {}):
+        settings.move_state(registry, sensor.name, state.name, state.id)
+    if "title" in edited:
+        fellows = machines.fellows(sensors.get(registry, sensor.name), state.id)
+        machines.set_name(registry, sensor.name, fellows, edited["title"], may_join=may_join)
+    limits_s = {
+        key: times.seconds_in(edited[field]) if edited[field] else None
+        for field, key in _LIMITS.items()
+        if field in edited
+    }
+    machines.set_limits(registry, sensor.name, state.id, **limits_s)
+    settings.log_since(registry, sensor)
 
 
 @router.post("/states/{state_id}/word")
@@ -98,17 +109,13 @@ def set_state(
     """A verdict on one state, or `apart` to take it out of its machine."""
     sensor = summary.sensor
     found = _single(registry, sensor.name, state_id)
-
-    def change() -> Flash:
-        with registry.writing():
-            if word == "apart":
-                settings.edit_states(registry, sensor.name, [found.id], name=None, longest_s=None, away_s=None)
-                settings.log_since(registry, sensor)
-            else:
-                review.judge_state(registry, sensor.name, found.id, word)
-        return saved(summary)
-
-    return act(request, f"/sensors/{sensor.name}/states/{found.id}", change)
+    with registry.writing():
+        if word == "apart":
+            settings.edit_states(registry, sensor.name, [found.id], name=None, longest_s=None, away_s=None)
+            settings.log_since(registry, sensor)
+        else:
+            review.judge_state(registry, sensor.name, found.id, word)
+    return back(request, saved(summary))
 
 
 def _single(registry: Registry, sensor: str, state_id: str) -> bands.HeardState:
@@ -121,9 +128,5 @@ def _single(registry: Registry, sensor: str, state_id: str) -> bands.HeardState:
 def renew(request: Request, registry: Fleet, summary: Named, state_id: str) -> Response:
     sensor = summary.sensor
     found = bands.state(registry, sensor.name, state_id)
-
-    def change() -> Flash:
-        bands.renew_healthy(registry, sensor.name, found.id, machines.fellows(sensor, found.id))
-        return Flash("The next day in which it is heard becomes its healthy level.")
-
-    return act(request, f"/sensors/{sensor.name}/states/{found.id}", change)
+    bands.renew_healthy(registry, sensor.name, found.id, machines.fellows(sensor, found.id))
+    return back(request, Flash("The next day in which it is heard becomes its healthy level."))

@@ -8,17 +8,8 @@ from soundpost.batch.wording import counted
 from soundpost.sounds.examples import Sounds
 from soundpost.sounds.matcher import Match
 from soundpost_trainer.console import charts, review_wording
-from soundpost_trainer.console.rendering import (
-    Flash,
-    Fleet,
-    Named,
-    Number,
-    PageNumber,
-    act,
-    for_templates,
-    paged,
-    render,
-)
+from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, back, paged, render
+from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import lessons, parts, review, rollouts, teaching, verdicts
 from soundpost_trainer.fleet.registry import clips, events
 from soundpost_trainer.fleet.registry.database import Registry
@@ -53,18 +44,8 @@ def _outcome(lesson: Change) -> Flash:
     return Flash(f"{told.text} Mind that {conflict.replace('`', '')}.", ok=False) if conflict else told
 
 
-for_templates(teaching.correction)
-
-
-@for_templates
-def taggers_tags(_: Registry, event: Event) -> list[str]:
-    return teaching.taggers_tags(event)
-
-
-@for_templates
-def taught_names(registry: Registry, sensor: str) -> list[str]:
-    known = teaching.known(registry, sensor)
-    return sorted({*known.names, *known.ignored}) if known else []
+def _others(registry: Registry, name: str) -> list[str]:
+    return registry.column("SELECT name FROM sensors WHERE name != ? ORDER BY name", name)
 
 
 @router.get("/teach")
@@ -76,7 +57,6 @@ def groups(
     return render(
         request,
         "teach.html",
-        words=review_wording,
         summary=summary,
         page=shown,
         cards=[_card(registry, one, known) for one in shown.rows],
@@ -84,7 +64,7 @@ def groups(
             [case for case in verdicts.cases(registry, name) if case.change.kind in lessons.KINDS], earlier, 5
         ),
         known=known,
-        others=registry.column("SELECT name FROM sensors WHERE name != ? ORDER BY name", name),
+        others=_others(registry, name),
     )
 
 
@@ -97,12 +77,8 @@ def teach(
     ids: Ids,
     label: Text = "",
 ) -> Response:
-    name = summary.sensor.name
-
-    def lesson() -> Flash:
-        return _outcome(teaching.teach(registry, name, ids, name=label, ignore=decision == "ignore"))
-
-    return act(request, f"/sensors/{name}/teach", lesson)
+    lesson = teaching.teach(registry, summary.sensor.name, ids, name=label, ignore=decision == "ignore")
+    return back(request, _outcome(lesson))
 
 
 @router.post("/events/{event_id}/name")
@@ -115,25 +91,21 @@ def correct(
     label: Text = "",
 ) -> Response:
     event, name = events.get(registry, summary.sensor.name, event_id), label if decision == "name" else None
-    page = f"/sensors/{event.sensor}/events/{event.event_id}"
-    return act(request, page, lambda: _outcome(teaching.correct(registry, event, name)))
+    return back(request, _outcome(teaching.correct(registry, event, name)))
 
 
 @router.post("/teach/share")
 def share(request: Request, registry: Fleet, summary: Named, sound: Text, to: Text = "") -> Response:
     """With no sensor given, to all the others."""
     name = summary.sensor.name
-
-    def begin() -> Flash:
-        data = parts.one_sound(registry, name, sound)
-        others = [to] if to else registry.column("SELECT name FROM sensors WHERE name != ? ORDER BY name", name)
-        older = rollouts.needing_upgrade(registry, data, others)
-        stages = rollouts.in_stages([other for other in others if other not in older])
-        begun = rollouts.start(registry, data, stages, name=f"“{sound}” from {name}")
-        left_out = f" It leaves out {counted(len(older), 'sensor')} that must be upgraded first." * bool(older)
-        return Flash(f"Rollout {begun.id} gives “{sound}” to {counted(len(begun.members), 'sensor')}.{left_out}")
-
-    return act(request, "/models", begin)
+    data, others = parts.one_sound(registry, name, sound), [to] if to else _others(registry, name)
+    older = rollouts.needing_upgrade(registry, data, others)
+    stages = rollouts.in_stages([other for other in others if other not in older])
+    begun = rollouts.start(registry, data, stages, name=f"“{sound}” from {name}")
+    text = f"Rollout {begun.id} gives “{sound}” to {counted(len(begun.members), 'sensor')}."
+    if older:
+        text += f" It leaves out {counted(len(older), 'sensor')} that must be upgraded first."
+    return back(request, Flash(text), to="/models")
 
 
 @router.post("/teach/sound")
@@ -146,16 +118,11 @@ def change_sound(
     label: Text = "",
 ) -> Response:
     name = summary.sensor.name
-
-    def lesson() -> Change:
-        if decision == "rename":
-            return teaching.rename(registry, name, sound, label)
-        return teaching.unteach(registry, name, sound, ignored=decision == "unignore")
-
-    return act(request, f"/sensors/{name}/teach", lambda: _outcome(lesson()))
+    if decision == "rename":
+        return back(request, _outcome(teaching.rename(registry, name, sound, label)))
+    return back(request, _outcome(teaching.unteach(registry, name, sound, ignored=decision == "unignore")))
 
 
 @router.post("/teach/{number}/undo")
 def undo(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
-    name = summary.sensor.name
-    return act(request, f"/sensors/{name}/teach", lambda: review_wording.outcome(review.refuse(registry, name, number)))
+    return back(request, review_wording.outcome(review.refuse(registry, summary.sensor.name, number)))
