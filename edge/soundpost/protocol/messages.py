@@ -202,7 +202,7 @@ class Drift(Alert, frozen=True, kw_only=True):
 
 
 class Followup(FromSensor, frozen=True, kw_only=True):
-    """Follows earlier alerts: a drift is over, or a snooze has ended and this sums up what it held back."""
+    """Follows earlier alerts: a drift is over, or this sums up what a snooze or a tag has held back."""
 
     kind: Literal["over", "summary"]
     text: Annotated[Text, doc("In plain terms, such as `pump runs again`.")]

@@ -184,7 +184,7 @@ def renamed(result: Result, tagged: Tagged | None, sounds: Sounds | None, finger
     )
 
 
-def own_tags(tags: Tags, outer: Collection[str]) -> Tags:
+def own_tags(tags: Tags, outer: Collection[str | None]) -> Tags:
     """Of a sound within a longer one: without that one's tags, where another has clearly outscored them."""
     return tuple((name, score) for name, score in tags if name not in outer or score > tags[0][1] - _OUTSCORED_BY)
 

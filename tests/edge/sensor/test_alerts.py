@@ -1,5 +1,6 @@
 """The notify policy, from made-up results to the messages that are published."""
 
+import base64
 import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -33,6 +34,12 @@ from tests.support.results import event_end, event_start
 KEY = SigningKey.generate()
 HOUR = 3_600
 SOUNDS = {kind: heard(kind) for kind in ("tone", "thud")}
+# As version 0.1.0 stored it, at 2,000 s, having spent a budget of two at 1,000 s.
+RELEASED_BUDGET = base64.b64decode(
+    "eJwtTsuOgzAM7P5J5XMOTsoj8CsFIYOdXQ5NVk3aVYX49yZ05zQveXz6Oh3YYJpukogp0TRBv0EMD8+/ISboYRvAhfuN0gD9AD6k"
+    "1b3O84O/JTtqgKfc4xp8TnVW8YdM3RxVrmq22GiaaUa0F2cttU5XC0nducVeTJsL2lLnHHLFYjsz27prWm7JyHJcX4JP4sv2Vsb/"
+    "MjGImBN5Zj9mfb1qRKPMqArRSn8IKhxH9f/xKlyah11K477Dvp8/eAPPtEy6"
+)
 
 
 class Sensor:
@@ -161,6 +168,26 @@ def test_never_notify_holds_a_drift_but_no_known_fault(tmp_path):
     assert sensor.drift(tags=["Rain"], standing="fault").notify
 
 
+def test_a_tag_that_another_clearly_outscores_does_not_hold_a_drift(tmp_path):
+    sensor = Sensor(tmp_path, rules=Rules(never_notify=("cricket",)))
+    assert sensor.drift(tags=[("Hum", 0.8), ("Cricket", 0.35)]).notify
+
+
+@pytest.mark.parametrize(("drifts", "limit_s"), [("unusual", DAY_S), ("all", Rules().remind_s)])
+@pytest.mark.parametrize("label", [None, "dog"])
+def test_a_tag_holds_a_drift_that_goes_on_only_for_a_while_and_a_label_for_good(tmp_path, wall, drifts, limit_s, label):
+    sensor = Sensor(tmp_path, rules=Rules(never_notify=("cricket", "dog"), drifts=drifts))
+    hiss = results.InForce("merged", None, "unknown", former_ids=("s1",))
+    assert sensor.drift("s1", tags=["Cricket"], label=label).held == "rule"
+    assert sensor.wait(limit_s - 10, hiss) + sensor.wait(1, hiss) == []
+    sensor.take(snapshot=b"1")
+    sensor.restart()
+    assert sensor.wait(20) + sensor.wait(1) == [], "another state is in force"
+    told = [(one.kind, one.notify, one.text) for _ in range(3) for one in sensor.wait(DAY_S, hiss)]
+    text = "drift (Cricket, +9 dB) still goes on. A rule held it back by its tag, which may be wrong"
+    assert told == ([] if label else [("summary", True, text)])
+
+
 def test_a_taught_drift_notifies_once_it_has_lasted_as_its_rule_asks(tmp_path):
     sensor = Sensor(tmp_path, rules=Rules(notify_after_s={"dog": 120}))
     assert sensor.drift(label="dog").held == "rule"
@@ -251,6 +278,16 @@ def test_the_budget_counts_days_also_while_the_sensor_is_off(tmp_path, wall, off
     wall.now += off_s + 200
     sensor.restart()
     assert sensor.event("thud", unusualness=50.0).notify == expected
+
+
+def test_an_upgrade_does_not_refill_the_budget(tmp_path, wall):
+    sensor = Sensor(tmp_path, notify_per_day=2)
+    sensor.store.put("event/budget", RELEASED_BUDGET)
+    sensor.restart()
+    assert sensor.event(unusualness=99.0).held == "usual"
+    wall.now += DAY_S - 1_100
+    sensor.restart()
+    assert sensor.event("thud", unusualness=100.0).notify
 
 
 def test_a_drift_is_tagged_with_what_is_new_and_not_with_the_places_own_sounds():

@@ -1,6 +1,3 @@
-import base64
-import zlib
-
 import numpy as np
 import pytest
 
@@ -15,18 +12,11 @@ from soundpost.tagger.rules import triggers, unknown_alarms
 from soundpost.tagger.settings import TaggerConfig
 from tests.support.results import event_end, event_start
 
-# As version 0.1.0 stored it, at 2,000 s, having spent a budget of two at 1,000 s.
-RELEASED_BUDGET = base64.b64decode(
-    "eJwtTsuOgzAM7P5J5XMOTsoj8CsFIYOdXQ5NVk3aVYX49yZ05zQveXz6Oh3YYJpukogp0TRBv0EMD8+/ISboYRvAhfuN0gD9AD6k"
-    "1b3O84O/JTtqgKfc4xp8TnVW8YdM3RxVrmq22GiaaUa0F2cttU5XC0nducVeTJsL2lLnHHLFYjsz27prWm7JyHJcX4JP4sv2Vsb/"
-    "MjGImBN5Zj9mfb1qRKPMqArRSn8IKhxH9f/xKlyah11K477Dvp8/eAPPtEy6"
-)
-
 
 def test_the_budget_holds_in_any_day_and_goes_to_the_most_unusual():
-    rng, budget = np.random.default_rng(0), Budget(10)
+    rng, budget = np.random.default_rng(0), Budget()
     times, scores = np.sort(rng.uniform(0, 6 * DAY_S, 3000)), rng.normal(size=3000)
-    told = np.array([budget.update(t, score) for t, score in zip(times, scores, strict=True)])
+    told = np.array([budget.spend(int(t), score, 10) for t, score in zip(times, scores, strict=True)])
     assert (times[told][10:] - times[told][:-10]).min() >= DAY_S - 1
     assert told.sum() >= 36
     assert scores[told & (times > DAY_S)].min() > np.quantile(scores, 0.92)
@@ -34,18 +24,8 @@ def test_the_budget_holds_in_any_day_and_goes_to_the_most_unusual():
 
 def test_a_quiet_place_tells_every_event_and_no_budget_none():
     for per_day, expected in (10, True), (0, False):
-        budget = Budget(per_day)
-        assert {budget.update(n * DAY_S / 4, 100.0 - n) for n in range(40)} == {expected}
-
-
-def test_neither_a_restart_nor_an_upgrade_refills_the_budget():
-    before = Budget(2)
-    assert [before.update(1000 + n, n) for n in range(3)] == [True, True, False]
-    for saved in before.snapshot(2000), zlib.decompress(RELEASED_BUDGET):
-        after = Budget(2)
-        after.restore(saved)
-        assert not after.update(5, 99)
-        assert after.update(DAY_S - 900, 100)
+        budget = Budget()
+        assert {budget.spend(n * DAY_S // 4, 100.0 - n, per_day) for n in range(40)} == {expected}
 
 
 def notified(times, name="Dog", *, new=True, alarms=False, **rules):

@@ -1,7 +1,6 @@
 """Turns the pipeline's results into messages."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +15,14 @@ from soundpost.protocol import messages
 from soundpost.protocol.fields import MAX_LABEL, MAX_TEXT, pack_rows
 from soundpost.sensor.alerting.notify import NotifyPolicy
 from soundpost.sensor.alerting.piercing import is_piercing
-from soundpost.sensor.alerting.repeats import Names, Span
+from soundpost.sensor.alerting.repeats import Span, names_of
 from soundpost.sensor.alerting.swells import Swell
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.clips.recorder import Recorder
 from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
-from soundpost.tagger.events import STEP_S, Tagged, Tags, own_tags
+from soundpost.tagger.events import Tagged, Tags, own_tags
 from soundpost.tagger.rules import PIERCING
 
 log = logging.getLogger(__name__)
@@ -66,8 +65,7 @@ class Alerts:
         self.open: dict[float, _Open] = {}
         """By their start."""
         self._judged = 0
-        self._wanted_at = -math.inf
-        """When the latest sound began that a rule has told of."""
+        """The seconds of audio whose results have come."""
         self._close_interrupted()
 
     @property
@@ -77,7 +75,8 @@ class Alerts:
     def take(self, batch: Batch) -> None:
         self._recorder.hear(batch)
         self._policy.prepare(batch)
-        for text in self._policy.update_snoozes(self._judged, self._stamp.clock.synced):
+        state = batch.seconds[-1].state if batch.seconds else None
+        for text in self._policy.summaries(self._judged, state, self._stamp.clock.synced):
             self._follow_up("summary", text, notify=True)
         for index, result in enumerate(batch.results):
             tagged = batch.tagged.get(index)
@@ -107,11 +106,11 @@ class Alerts:
 
     def _second(self, second: results.Second, batch: Batch) -> None:
         self._judged = second.t + 1
-        now = Span(second.t, self._judged)
         if label := self._policy.lasting(second.state):
-            self._hear(now, label, (), batch)
+            self._hear(Span(second.t, self._judged), label, (), batch)
         if not self.open:
             return
+        now = Span(second.t, self._judged)
         for one in self.open.values():
             if one.label or self._judged - one.event.start >= NAMING_S:
                 self._start(one, batch)
@@ -129,7 +128,7 @@ class Alerts:
     def _begin(self, event: results.EventStart, batch: Batch, tagged: Tagged | None) -> None:
         self._recorder.begin(event, tagged)
         one = self.open[event.start] = _Open(event, tagged.tags if tagged else (), event.label)
-        if not self._policy.awaits_name(event, _names(one.label, one.tags)):
+        if not self._policy.awaits_name(event, one.tags):
             self._start(one, batch)
 
     def _start(self, one: _Open, batch: Batch) -> messages.EventStart:
@@ -139,40 +138,25 @@ class Alerts:
         event = replace(one.event, label=one.label)
         outer = None if event.within is None else self.open.get(event.within)
         within = self._start(outer, batch).event_id if outer else None
-        own = _names(one.label, own_tags(one.tags, [name for name, _ in outer.tags] if outer else ()))
-        held, matched = self._policy.start(event, self._judged, _names(one.label, one.tags), own)
-        if held:
-            one.swell = Swell(event, own)
-        elif matched:
-            self._wanted_at = event.start
-        decided = {"notify": not held, "held": held, "matched": matched}
-        named = {"label": _label(one.label), "tags": _tags(one.tags)}
-        one.start = self._announce(event.start, batch, within=within, **_measures(event), **named, **decided)
+        own = names_of(one.label, own_tags(one.tags, [name for name, _ in outer.tags] if outer else ()))
+        decision = self._policy.start(event, self._judged, names_of(one.label, one.tags), own)
+        one.swell = Swell(event, own) if decision.held else None
+        keys = _measures(event) | _named(one.label, one.tags) | decision.fields
+        one.start = self._announce(event.start, batch, within=within, **keys)
         return one.start
 
     def _hear(self, heard: Span, label: str | None, tags: Tags, batch: Batch) -> None:
         """Audio that no start has announced, and in which a rule may be met."""
-        names, events = _names(label, tags), [one for one in self.open.values() if one.event.start < heard.end]
+        names, events = names_of(label, tags), [one for one in self.open.values() if one.event.start < heard.end]
         for one in events:
             if one.swell:
-                one.swell.names.update(names)
+                one.swell.names += [name for name in names if name not in one.swell.names]
         loudest = max((one.event for one in events), key=lambda event: event.excess_db, default=None)
-        if not (span := self._policy.hear(heard, names, loudest.excess_db if loudest else 0)):
-            return
-        # A sound that a rule has only just told of, heard better, may meet another rule too.
-        held = "repeat" if events and 0 <= span.start - self._wanted_at < STEP_S else None
-        self._interject(
-            span,
-            batch,
-            within=next((one for one in events if one.event.start <= span.start), None),
-            **(_measures(loudest) if loudest else {"excess_db": 0.0, "unusualness": 0.0}),
-            label=_label(label),
-            tags=_tags(tags),
-            notify=not held,
-            held=held,
-            matched=self._policy.matched(names),
-            excerpt=heard,
-        )
+        if found := self._policy.hear(heard, names, loudest):
+            span, decision = found
+            within = next((one for one in events if one.event.start <= span.start), None)
+            keys = _measures(loudest) if loudest else {"excess_db": 0.0, "unusualness": 0.0}
+            self._interject(span, batch, within=within, excerpt=heard, **keys, **_named(label, tags), **decision.fields)
 
     def _interject(
         self, span: Span, batch: Batch, *, within: _Open | None, excerpt: Span | None = None, **keys: Any
@@ -209,10 +193,9 @@ class Alerts:
         self._close(
             start,
             event.end - start.start_s,
-            tags=_tags(tags),
-            matched=self._policy.matched(_names(event.label, tags)),
             **_measures(event),
-            label=_label(event.label),
+            **_named(event.label, tags),
+            matched=self._policy.matched(names_of(event.label, tags)),
             score=round(float(event.score), 3),
             peak_dbfs=_decibels(event.peak_dbfs),
             rows=pack_rows(event.rows),
@@ -243,7 +226,7 @@ class Alerts:
 
     def _drift(self, drift: results.Drift, batch: Batch, tags: Tags) -> None:
         log.info("drift: %s", drift.change)
-        held, matched = self._policy.drift(drift, [name for name, _ in tags])
+        decision = self._policy.drift(drift, tags)
         self._recorder.drift(drift)
         stamp = self._stamp()
         self._uplink.publish(
@@ -259,17 +242,14 @@ class Alerts:
                 kind=drift.kind,
                 peak_hz=None if drift.peak_hz is None else round(float(drift.peak_hz), 1),
                 state=drift.state,
-                label=_label(drift.label),
                 lasted_s=drift.lasted_s,
                 at_s=round(float(drift.t), 2),
                 sound=drift.sound,
                 standing=drift.standing,
                 visit=drift.visit,
                 unusualness=round(float(drift.unusualness), 3),
-                tags=_tags(tags),
-                matched=matched,
-                notify=not held,
-                held=held,
+                **_named(drift.label, tags),
+                **decision.fields,
             )
         )
 
@@ -287,16 +267,8 @@ def _measures(event: results.EventStart | results.EventEnd) -> dict[str, Any]:
     return {"excess_db": _decibels(event.excess_db), "unusualness": round(float(event.unusualness), 3)}
 
 
-def _tags(tags: Tags) -> tuple[messages.Tag, ...]:
-    return tuple(messages.Tag(*tag) for tag in tags)
-
-
-def _names(label: str | None, tags: Tags) -> Names:
-    return [label, *(name for name, _ in tags)]
-
-
-def _label(label: str | None) -> str | None:
-    return label[:MAX_LABEL] if label else None
+def _named(label: str | None, tags: Tags) -> dict[str, Any]:
+    return {"label": label[:MAX_LABEL] if label else None, "tags": tuple(messages.Tag(*tag) for tag in tags)}
 
 
 def _decibels(level: float) -> float:

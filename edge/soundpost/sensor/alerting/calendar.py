@@ -13,7 +13,6 @@ class Calendar:
     def __init__(self, stopped_at: float | None) -> None:
         """`stopped_at` is its last reading before this run."""
         self._offset = max(stopped_at or 0, time.time())
-        self._began = stopped_at or self._offset
 
     def update(self, t: float) -> None:
         """The audio has reached this second."""
@@ -22,6 +21,3 @@ class Calendar:
     def at(self, t: float) -> float:
         """The time of a second of the audio."""
         return self._offset + t
-
-    def since_stop(self, t: float) -> float:
-        return self.at(t) - self._began

@@ -4,7 +4,7 @@ from typing import Final
 
 from msgspec import Struct
 
-from soundpost.results import Drift
+from soundpost.results import Drift, InForce
 from soundpost.sensor.alerting.budget import DAY_S, HISTORY_S
 
 USUAL_SHARE: Final = 1 / 3
@@ -27,7 +27,7 @@ class _Sound(Struct):
     told: float = 0.0
 
 
-class Episode(Struct, frozen=True):
+class Episode(Struct):
     """A drift that has yet to end."""
 
     sound: str | None
@@ -37,6 +37,11 @@ class Episode(Struct, frozen=True):
     change: str
     told: bool
     fault: bool
+    held_by_tag_since: float | None = None
+
+    @property
+    def words(self) -> str:
+        return f"drift ({self.name}, {self.change})" if self.name else f"drift ({self.change})"
 
 
 class DriftHistory(Struct):
@@ -69,16 +74,17 @@ class DriftHistory(Struct):
             return False
         return bool(now - own.told < min(first_wait_s * 2 ** min(own.times_told - 2, 16), DAY_S))
 
-    def label_of(self, sound: str) -> str | None:
-        return next((one.label for one in self.episodes.values() if one.sound == sound), None)
+    def sounding(self, state: InForce | None) -> Episode | None:
+        """The episode whose sound is this state."""
+        ids = (state.id, *state.former_ids) if state else ()
+        return next((one for one in self.episodes.values() if one.sound in ids), None)
 
-    def add(self, drift: Drift, now: float, name: str | None, *, told: bool) -> None:
+    def add(self, drift: Drift, now: float, episode: Episode) -> None:
         sound = self.sounds.pop(_key(drift), None) or _Sound(now)
         is_change = drift.sound and drift.standing != "fault"
         sound.heard, sound.unusualness = now, float(drift.unusualness) if is_change else 0.0
-        if told:
+        if episode.told:
             sound.times_told, sound.told = sound.times_told + 1, now
-        episode = Episode(drift.sound, drift.label, name, drift.change, told, drift.standing == "fault")
         self.sounds = dict([*self.sounds.items(), (_key(drift), sound)][-_MOST_SOUNDS:])
         self.episodes = dict([*self.episodes.items(), (drift.episode, episode)][-_MOST_EPISODES:])
 

@@ -11,7 +11,7 @@ from soundpost.arrays import Floats
 from soundpost.protocol.settings import Rules
 from soundpost.results import EventEnd, EventStart
 from soundpost.sounds.embedding import distances, embed_seconds, pool
-from soundpost.tagger.events import SAMPLE_EVERY_S
+from soundpost.tagger.events import SAMPLE_EVERY_S, Tags
 from soundpost.tagger.rules import Trigger, matches
 
 Names: TypeAlias = list[str | None]
@@ -22,6 +22,10 @@ SAME_WITHIN: Final = 0.95
 LOUDER_DB: Final = 10.0
 """A sound that has become this much louder is news again."""
 _MOST_VECTORS: Final = 16
+
+
+def names_of(label: str | None, tags: Tags) -> Names:
+    return [label, *(name for name, _ in tags)]
 
 
 @dataclass

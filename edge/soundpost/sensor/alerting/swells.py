@@ -16,7 +16,7 @@ class Swell:
     """Follows an event that has woken nobody."""
 
     def __init__(self, event: EventStart, names: Names) -> None:
-        self.names = set(names)
+        self.names = list(names)
         """All that it has been called so far."""
         self.span = Span(event.start, event.start)
         """From its latest rise until it was last heard."""
