@@ -8,6 +8,7 @@ import os
 import socket
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from soundpost.config import load_config
@@ -26,6 +27,11 @@ OWN_SHA256 = hashlib.sha256(OWN[1]).hexdigest()
 LIBRARIES = {"held-1-py3-none-any.whl": bytes(5_000_000), "lacking-1-py3-none-any.whl": bytes(150_000)}
 HELD, LACKING = (own.described(name, data) for name, data in LIBRARIES.items())
 OFFLINE = "from soundpost.mqtt.connection import Connection as C; C.start, C.alive = lambda _: None, True"
+# The clock of the trial leaps an hour at each reading.
+TRIAL_IS_OVER = """
+import itertools, types, soundpost.sensor.updates.releases as r
+r.time = types.SimpleNamespace(monotonic=itertools.count(0, 3_600).__next__)
+"""
 
 
 class Box:
@@ -113,6 +119,25 @@ def test_only_what_is_lacking_is_sent_and_the_trial_needs_audio_and_the_hub(box)
     assert box.upgrade().out.startswith("Already on this build")
     wait_until(lambda: not list(handover.INBOX.glob("*.whl")), "the service's copies to go")
     wait_until(lambda: client.payloads("release")[-1] == b"", "the offer to be cleared")
+
+
+@pytest.mark.parametrize("was_dead", [True, False])
+def test_a_dead_microphone_fails_the_trial_only_if_it_worked_before(box, was_dead):
+    old, silence = box.sensor(), np.zeros(20 * 16_000, np.int16)
+    old.feed(silence if was_dead else quiet(20))
+    box.site.client.wait("state", microphone="dead" if was_dead else "ok")
+    box.upgrade()
+    box.root_takes_it()
+    old.stop()
+
+    box.root_says("trial")
+    with closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as systemd:
+        systemd.bind(str(box.site.folder / "systemd"))
+        systemd.settimeout(DEADLINE_S)
+        new = box.site.sensor(prelude=box.prelude(OWN_SHA256) + TRIAL_IS_OVER, remote_upgrades=True)
+        new.feed(silence)
+        verdicts = b"STATUS=trial passed", b"STATUS=it analysed too little audio"
+        assert next(filter(verdicts.__contains__, iter(lambda: systemd.recv(200), b""))) == verdicts[not was_dead]
 
 
 def test_after_a_rollback_the_hub_gets_the_reason_and_the_alerts_of_the_trial(box, tmp_path):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from soundpost.features.layout import RATE
 from soundpost.model.file import dumps, load, loads
 from soundpost.model.model import Step
-from soundpost.sensor.updates.parts import completed
+from soundpost.sensor.updates.models import completed
 from soundpost.sounds.examples import Sounds
 from soundpost.sounds.matcher import Heard, Match, Matcher
 from soundpost.tagger.model import TaggerModel

@@ -46,6 +46,7 @@ class Attempt(Struct, Generic[OfferT]):
     running_in: str | None = None
     """The system's boot id while the sensor runs with it, and None after a clean stop."""
     strikes: int = 0
+    """Counts the sensor's deaths during the trial."""
 
 
 class Record(Struct, Generic[OfferT]):
@@ -53,8 +54,10 @@ class Record(Struct, Generic[OfferT]):
     """Newest first."""
     attempt: Attempt[OfferT] | None = None
     highest: int = 0
+    """The highest version that was tried."""
     last: LastReport | None = None
     recovery_serial: int = 0
+    """Of the last key recovery, at which `highest` began again."""
     refused: tuple[str, ...] = ()
     """Digests of the latest offers that were not even tried, so that a retained one is refused once."""
 
@@ -74,8 +77,10 @@ class Kind(ABC, Generic[OfferT]):
     """Another process ends its trials, so neither a crash nor a newer offer does."""
     record_type: type[Record[OfferT]]
     files: PulledFiles
+    heard_s = 0
+    """Of healthy audio, since the switch."""
 
-    def parts(self, offer: OfferT) -> Sequence[File]:
+    def files_for(self, offer: OfferT) -> Sequence[File]:
         """The files that must be pulled for it."""
         return [offer]
 
@@ -87,9 +92,9 @@ class Kind(ABC, Generic[OfferT]):
     def switch(self, offer: OfferT) -> None:
         """Begins its trial, also after a restart. It may raise SoundpostError, with nothing changed."""
 
-    @abstractmethod
     def hear(self, batch: Batch) -> None:
         """For each batch of a trial."""
+        self.heard_s += len(batch.seconds)
 
     @abstractmethod
     def outcome(self, attempt: Attempt[OfferT]) -> Outcome | None:
@@ -108,10 +113,13 @@ class Delivery(Generic[OfferT]):
         self._kind, self._store, self._stamp, self._uplink, self._disk = kind, store, stamp, uplink, disk
         self.record: Record[OfferT] = store.load(kind.KEY, kind.record_type) or kind.record_type()
         self.wanted: OfferT | None = None
-        self._parts: list[File] = []
+        self._unpulled: list[File] | None = None
+        """Of the wanted offer. None until that has been checked."""
         self._pull: Pull | None = None
         self._untidy = False
-        self._settled = kind.fall_back(self.record.confirmed)
+        """Whether the folder may hold files that the record no longer names."""
+        self._base = kind.fall_back(self.record.confirmed)
+        """The confirmed version that runs unless one is on trial."""
         if attempt := self.record.attempt:
             if attempt.running_in is not None and not kind.SUPERVISED:
                 attempt.strikes += _CRASH_STRIKES if attempt.running_in == _system_boot() else _POWER_CUT_STRIKES
@@ -123,13 +131,13 @@ class Delivery(Generic[OfferT]):
     @property
     def running(self) -> OfferT | None:
         attempt = self.record.attempt
-        return attempt.offer if attempt and attempt.installed else self._settled
+        return attempt.offer if attempt and attempt.installed else self._base
 
     @property
     def lost(self) -> OfferT | None:
         """The confirmed version whose file is damaged, and which may therefore be pulled again."""
         newest = next(iter(self.record.confirmed), None)
-        return None if self.record.attempt or newest == self._settled or self.has_failed(newest) else newest
+        return None if self.record.attempt or newest == self._base or self.has_failed(newest) else newest
 
     @property
     def busy(self) -> bool:
@@ -145,16 +153,10 @@ class Delivery(Generic[OfferT]):
     def want(self, offer: OfferT | None) -> None:
         """The caller has checked its signature. It takes the place of any other that is still being pulled."""
         if offer and self.wanted and is_same(offer, self.wanted):
-            return self.hurry()  # An offer that comes again tells that the hub is back.
-        self._untidy |= bool(offer or self.wanted)
-        self.wanted, self._pull, self._parts = offer, None, []
-        if offer:
-            try:
-                self._kind.check(offer)
-                self._parts = list(self._kind.parts(offer))
-            except SoundpostError as error:
-                self._refuse(offer, error)
-        return None
+            self.hurry()  # An offer that comes again tells that the hub is back.
+        else:
+            self._untidy |= bool(offer or self.wanted)
+            self.wanted, self._pull, self._unpulled = offer, None, None
 
     def chunk(self, chunk: Chunk) -> None:
         if self._pull:
@@ -177,7 +179,8 @@ class Delivery(Generic[OfferT]):
             if self._has_pulled(offer) and not (self.record.attempt and self._kind.SUPERVISED):
                 self._begin(offer)
         except SoundpostError as error:
-            self._refuse(offer, error)
+            self._spend(offer)
+            self._conclude(offer, Outcome("refused", str(error)))
         except OSError as error:
             self._disk.failed(error)
 
@@ -185,7 +188,7 @@ class Delivery(Generic[OfferT]):
         """Call it after the store commits. Until the record is on disk, the files that the old one names must stay."""
         if self._untidy and not (self._store.error or self._store.dirty):
             offers = [*self.record.confirmed, self.record.attempt and self.record.attempt.offer, self.wanted]
-            self._kind.files.keep_only(part for offer in offers if offer for part in self._kind.parts(offer))
+            self._kind.files.keep_only(part for offer in offers if offer for part in self._kind.files_for(offer))
             self._untidy = False
         if self._pull and self._uplink.online:
             self._pull.pump()
@@ -193,17 +196,17 @@ class Delivery(Generic[OfferT]):
     def roll_back(self, reason: str) -> None:
         if self.record.attempt:
             self.abandon(reason)
-            self._settled = self._kind.fall_back(self.record.confirmed)
+            self._base = self._kind.fall_back(self.record.confirmed)
 
     def abandon(self, reason: str) -> None:
         """Gives up what is on trial with no switch back, for a sensor that is about to exit."""
         if (attempt := self.record.attempt) and not self._kind.SUPERVISED:
-            self._end(attempt, Outcome("rolled_back" if attempt.installed else "refused", reason))
+            self._end(attempt, _failure(attempt, reason))
 
     def forget(self) -> None:
         """Goes back to what the config names."""
         self.record.confirmed, self.record.last, self._untidy = (), None, True
-        self._settled = self._kind.fall_back(())
+        self._base = self._kind.fall_back(())
         self.save()
 
     def stop(self) -> None:
@@ -222,13 +225,16 @@ class Delivery(Generic[OfferT]):
 
     def _has_pulled(self, offer: OfferT) -> bool:
         files = self._kind.files
+        if self._unpulled is None:
+            self._kind.check(offer)
+            self._unpulled = list(self._kind.files_for(offer))
         if self._pull:
             if not self._pull.finished():
                 return False
             files.add(self._pull.file)
             self._pull = None
-        while self._parts:
-            if not files.holds(part := self._parts.pop()):
+        while self._unpulled:
+            if not files.holds(part := self._unpulled.pop()):
                 path, send = files.partial(part), self._uplink.send
                 self._pull = Pull(part, offer.version, path, self._stamp, send, self._disk.failed)
                 return False
@@ -237,19 +243,18 @@ class Delivery(Generic[OfferT]):
     def _begin(self, offer: OfferT) -> None:
         if earlier := self.record.attempt:
             self._end(earlier, Outcome("confirmed", f"its trial was cut short by version {offer.version}"))
-        self.want(None)
-        self.record.highest = max(self.record.highest, offer.version)
+        self._spend(offer)
         self.record.attempt = Attempt(offer)
         self._switch(self.record.attempt)
 
     def _switch(self, attempt: Attempt[OfferT]) -> None:
-        attempt.running_in = _system_boot()
+        attempt.running_in, self._kind.heard_s = _system_boot(), 0
         self.save()
         self._store.commit()  # If it kills us from here on, the next start knows.
         try:
             self._kind.switch(attempt.offer)
         except SoundpostError as error:
-            self._end(attempt, Outcome("rolled_back" if attempt.installed else "refused", str(error)))
+            self._end(attempt, _failure(attempt, str(error)))
         self._follow_trial()
 
     def _follow_trial(self) -> None:
@@ -260,24 +265,28 @@ class Delivery(Generic[OfferT]):
                 continue
             self._end(attempt, outcome)
             if outcome.status == "rolled_back":
-                self._settled = self._kind.fall_back(self.record.confirmed)
+                self._base = self._kind.fall_back(self.record.confirmed)
 
     def _end(self, attempt: Attempt[OfferT], outcome: Outcome) -> None:
         offer, record = attempt.offer, self.record
         record.attempt, self._untidy = None, True
         if outcome.status == "confirmed":
             others = [other for other in record.confirmed if other.version != offer.version]
-            record.confirmed, self._settled = (offer, *others)[: self._kind.KEPT], offer
+            record.confirmed, self._base = (offer, *others)[: self._kind.KEPT], offer
         self._conclude(offer, outcome)
 
-    def _refuse(self, offer: OfferT, error: SoundpostError) -> None:
+    def _spend(self, offer: OfferT) -> None:
+        """It is no longer wanted, and its version is spent."""
         self.want(None)
         self.record.highest = max(self.record.highest, offer.version)
-        self._conclude(offer, Outcome("refused", str(error)))
 
     def _conclude(self, offer: OfferT, outcome: Outcome) -> None:
         self.record.last = LastReport(offer.version, offer.sha256, outcome.status, outcome.reason[:MAX_TEXT])
         self.report(offer, outcome)
+
+
+def _failure(attempt: Attempt[OfferT], reason: str) -> Outcome:
+    return Outcome("rolled_back" if attempt.installed else "refused", reason)
 
 
 def is_same(one: AnyOffer, other: AnyOffer | LastReport | None) -> bool:

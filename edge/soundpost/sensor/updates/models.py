@@ -14,13 +14,11 @@ from soundpost.model import file
 from soundpost.model.model import Model
 from soundpost.mqtt.stamps import Stamper
 from soundpost.protocol.messages import Offer, Report
-from soundpost.results import Second
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.updates.delivery import Attempt, Kind, Outcome, Record
-from soundpost.sensor.updates.parts import completed
 from soundpost.sensor.updates.pull import PulledFiles
-from soundpost.sensor.updates.trial import Trial
+from soundpost.sensor.updates.trial import Trial, TrialResult
 from soundpost.storage.store import Store
 
 _FORGOTTEN: Final = "vital/forgotten places"
@@ -58,8 +56,8 @@ class Models(Kind[Offer]):
         self._local, self._store, self._stamp, self._uplink, self._trial_s = local, store, stamp, uplink, trial_s
         self._forgotten = store.load(_FORGOTTEN, list[tuple[int, str]]) or []
         self._trial: Trial | None = None
-        self._trial_left_s = 0
-        self._outcome: Outcome | None = None
+        """None for a model that a person has ordered, which only has to run."""
+        self._result: TrialResult | None = None
         self.running = Loaded()
         self.taught: Sequence[str] = ()
         """The names of the running model's sounds, ignored ones too."""
@@ -70,7 +68,7 @@ class Models(Kind[Offer]):
         held: tuple[Loaded | Offer, ...] = (self._local, self.running, *confirmed)
         self._forgotten = [(one.version or 0, one.sha256) for one in held if one.sha256]
         self._store.save(_FORGOTTEN, self._forgotten)
-        self._trial, self._trial_left_s = None, min(self._trial_s, _ORDERED_TRIAL_S)
+        self._trial = None
         self._run(self.running)
 
     def check(self, offer: Offer) -> None:
@@ -90,21 +88,23 @@ class Models(Kind[Offer]):
             if isinstance(error, SoundpostError):
                 raise
             raise SoundpostError(f"it failed to load: {error!r}") from error
-        self._outcome, self._trial_left_s = None, min(self._trial_s, _ORDERED_TRIAL_S)
+        self._result = None
         self._uplink.faults.clear("model", f"version {offer.version} runs")
 
     def hear(self, batch: Batch) -> None:
-        if self._trial is None:
-            self._trial_left_s -= sum(isinstance(result, Second) for result in batch.results)
-            if self._trial_left_s <= 0:
-                self._outcome = Outcome("confirmed", "it was ordered, and runs")
-            return
+        super().hear(batch)
         for _, samples in batch.audio:
-            if not self._outcome and (result := self._trial.update(samples)):
-                self._outcome = Outcome("confirmed" if result.passed else "rolled_back", result.reason)
+            if self._trial and not self._result:
+                self._result = self._trial.update(samples)
 
     def outcome(self, attempt: Attempt[Offer]) -> Outcome | None:
-        return self._outcome if attempt.installed else Outcome("installed")
+        if not attempt.installed:
+            return Outcome("installed")
+        if self._result:
+            return Outcome("confirmed" if self._result.passed else "rolled_back", self._result.reason)
+        if not self._trial and self.heard_s >= min(self._trial_s, _ORDERED_TRIAL_S):
+            return Outcome("confirmed", "it was ordered, and runs")
+        return None
 
     def fall_back(self, confirmed: Sequence[Offer]) -> Offer | None:
         for offer in confirmed:
@@ -118,7 +118,7 @@ class Models(Kind[Offer]):
 
     def tell(self, offer: Offer, outcome: Outcome) -> None:
         self._uplink.publish(Report(**self._stamp(), version=offer.version, sha256=offer.sha256, **outcome._asdict()))
-        if self._trial and (self._outcome or outcome.status == "confirmed"):
+        if self._trial and outcome.status in ("confirmed", "rolled_back"):
             self._trial = None
             gc.collect()  # Its pipelines refer to themselves, and Python would leave them and their models for weeks.
 
@@ -145,3 +145,15 @@ class Models(Kind[Offer]):
         model = file.loads(data, name)
         network.check(model.weights, name)
         return Loaded(completed(model, self._remembered(self._local).model), offer.version, offer.sha256)
+
+
+def completed(offered: Model, own: Model | None) -> Model:
+    """An offer with only a place, or only sounds, gets the other part from `own`, the model of the sensor's config.
+
+    If the trainer built on that one, it has left out only what should go.
+    """
+    if own is None or (own.lineage and own.lineage[0] in offered.lineage) or (offered.site and own.site):
+        return offered
+    sounds = offered.sounds.beside(own.sounds) if offered.sounds and own.sounds else offered.sounds or own.sounds
+    place = own if own.site else offered
+    return replace(place, sounds=sounds, scenes=offered.scenes or own.scenes)

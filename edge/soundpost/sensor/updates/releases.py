@@ -9,19 +9,21 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Final
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
+from soundpost.features.layout import RATE
+from soundpost.pipeline import Pipeline
 from soundpost.protocol import messages
 from soundpost.protocol.releases import MOST_WHEELS, Installed, ReleaseOffer
 from soundpost.protocol.signed import KeyChange
 from soundpost.protocol.topics import Topic
-from soundpost.results import Second
-from soundpost.sensor.analysis import Batch
 from soundpost.sensor.link.logbook import without_secrets
 from soundpost.sensor.link.uplink import Uplink
 from soundpost.sensor.updates import handover
@@ -48,9 +50,12 @@ class Releases(Kind[ReleaseOffer]):
         self._order = b""
         self._passed_on: Sequence[KeyChange] = ()
         self._remind_at, self._unheeded = -math.inf, 0
+        """When root is next reminded of the order, and how many reminders it has not answered."""
         self._on_trial = self._is_greeted = self._has_unsent = False
-        self._heard_s = 0
+        self._was_deaf, self._began = "microphone" in uplink.faults.active, time.monotonic()
+        """In a trial: whether the old release, too, had no healthy audio when it stopped."""
         self._told = ""
+        """The verdict that systemd has."""
         self._installed = self._describe()
         uplink.observers.append(self._keep_aside)
 
@@ -70,7 +75,7 @@ class Releases(Kind[ReleaseOffer]):
     def greeted(self) -> None:
         self._is_greeted = True
 
-    def parts(self, offer: ReleaseOffer) -> Sequence[File]:
+    def files_for(self, offer: ReleaseOffer) -> Sequence[File]:
         return [wheel for wheel in offer.wheels if not handover.kept_path(wheel).exists()]
 
     def check(self, offer: ReleaseOffer) -> None:
@@ -84,9 +89,6 @@ class Releases(Kind[ReleaseOffer]):
         with suppress(OSError):
             if offer.signature.encode() in (earlier := (handover.INBOX / handover.OFFER_FILE).read_bytes()):
                 self._order = earlier
-
-    def hear(self, batch: Batch) -> None:
-        self._heard_s += sum(isinstance(result, Second) for result in batch.results)
 
     def outcome(self, attempt: Attempt[ReleaseOffer]) -> Outcome | None:
         offer, progress = attempt.offer, handover.progress()
@@ -129,7 +131,9 @@ class Releases(Kind[ReleaseOffer]):
         """install.sh waits for `trial passed`, and gives any other as its reason for going back."""
         if not self._is_greeted:
             return "the hub did not answer it" if self._uplink.online else "it did not reach the broker"
-        return "trial passed" if self._heard_s >= self._config.trial_s else "it analysed too little audio"
+        trial_s = self._config.trial_s
+        ran_deaf = self._was_deaf and time.monotonic() >= self._began + trial_s and _analyses_noise()
+        return "trial passed" if self.heard_s >= trial_s or ran_deaf else "it analysed too little audio"
 
     def _describe(self) -> Installed:
         marks = b"".join(wheel.mark for wheel in handover.kept_wheels()[:MOST_WHEELS]) if not self._refusal else b""
@@ -164,3 +168,9 @@ class Releases(Kind[ReleaseOffer]):
                     unsent.append(msgspec.json.decode(payload, type=messages.TYPES[Topic(topic.decode())]))
             path.unlink()
         return unsent
+
+
+@cache
+def _analyses_noise() -> bool:
+    """Stands in for a microphone, so that no release is kept that would fail once that is mended."""
+    return bool(Pipeline(None).update(np.random.default_rng(0).integers(-300, 300, 60 * RATE, np.int16)))

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from soundpost.config import Config
 from soundpost.errors import SoundpostError
 from soundpost.protocol.settings import TaggerOffer
-from soundpost.results import Second
 from soundpost.sensor.analysis import Batch
 from soundpost.sensor.updates.delivery import Attempt, Delivery, Kind, Outcome, Record
 from soundpost.sensor.updates.pull import PulledFiles
@@ -50,7 +49,7 @@ class Taggers(Kind[TaggerOffer]):
         self.files = PulledFiles(config.folder / _FOLDER, "tflite")
         self._config = config
         self._loading: Future[None] | None = None
-        self._heard_s, self._fault = 0, ""
+        self._fault = ""
         self.config = config.tagger
         """Of the tagger that should run now."""
         self.swap: Callable[[TaggerConfig], Future[None] | None] = lambda _: None
@@ -71,12 +70,12 @@ class Taggers(Kind[TaggerOffer]):
     def switch(self, offer: TaggerOffer) -> None:
         if not self.files.holds(offer):
             raise SoundpostError("its file is damaged")
-        self._heard_s, self._fault = 0, ""
+        self._fault = ""
         self._run(offer)
 
     def hear(self, batch: Batch) -> None:
         if batch.tagger.sha256 == self.config.sha256:
-            self._heard_s += sum(isinstance(result, Second) for result in batch.results)
+            super().hear(batch)
             self._fault = self._fault or batch.tagger_fault or ""
 
     def outcome(self, attempt: Attempt[TaggerOffer]) -> Outcome | None:
@@ -92,8 +91,8 @@ class Taggers(Kind[TaggerOffer]):
             return Outcome("refused", by_name(error)) if error else Outcome("installed")
         if self._fault:
             return Outcome("rolled_back", by_name(self._fault))
-        if self._heard_s >= self._config.trial_s:
-            return Outcome("confirmed", f"it ran for {self._heard_s} s with no fault")
+        if self.heard_s >= self._config.trial_s:
+            return Outcome("confirmed", f"it ran for {self.heard_s} s with no fault")
         return None
 
     def fall_back(self, confirmed: Sequence[TaggerOffer]) -> TaggerOffer | None:
