@@ -146,7 +146,7 @@ def _command(name: str, command: Any, needs: str = "") -> Iterator[str]:
     yield f"{'###' if ' ' not in name else '####'} `{' '.join([name, *words])}`"
     yield " ".join((command.help or "").split()) + needs
     rows = [(f"`{_placeholder(one)}`", one.help) for one in arguments if one.help]
-    rows += [(_spelled(one), _meaning(one)) for one in options if not (one.required and one.name == "data_dir")]
+    rows += [(_spelled(one), _meaning(one)) for one in options if not (one.required and "--data-dir" in one.opts)]
     if rows:
         yield _table(("Option", "Meaning"), *rows)
     for inner_name, inner in getattr(command, "commands", {}).items():

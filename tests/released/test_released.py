@@ -101,7 +101,7 @@ def test_its_evidence_and_lessons_can_still_be_applied(registry):
     first = versions.get(registry, "shed", 1).sha256
     (part,) = Voice("shed").evidence("half", rest, first, feature_version=1)
     tell(registry, replace(part, part=2, parts=2))
-    assert changes.rows(registry, half).shape == (300, layout.WIDTH)
+    assert changes.evidence(registry, half).rows.shape == (300, layout.WIDTH)
 
 
 def test_a_folder_that_an_older_service_uses_is_not_migrated_under_it(tmp_path):

@@ -87,10 +87,7 @@ def test_strangers_are_turned_away_and_so_is_a_removed_sensor(data_dir):
 
 
 def test_serve_finds_its_own_credentials_and_logs_no_secret(data_dir):
-    acl = (data_dir / "broker/acl").read_text()
-    (data_dir / "broker/acl").write_text(acl.replace("/journal", "/older"))  # As an older Soundpost left it.
     with Trainer(data_dir, "--broker", mosquitto.address(data_dir)) as trainer:
-        wait_until(lambda: (data_dir / "broker/acl").read_text() == acl)
         with connect(mosquitto.add_sensor(data_dir, "pond")) as sensor:
             send(sensor, Voice().event("1"))
         wait_until(lambda: history.events(Registry(data_dir), "pond"))

@@ -12,9 +12,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def first_of(names: Sequence[object]) -> str:
+def first_of(names: Sequence[object], most: int = 1) -> str:
     """Such as "a.wav and 19 more"."""
-    return f"{names[0]} and {len(names) - 1:,} more" if names[1:] else str(names[0])
+    return ", ".join(map(str, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,7 @@ from typer.models import CommandInfo
 
 from soundpost.commands import new_app
 
-_PARTS = ("sensors", "settings", "keys", "system", "rollouts", "models", "teaching", "notify", "console")
+_PARTS = ("sensors", "settings", "console", "notify", "system", "rollouts", "models", "keys", "teaching")
 """Each is a module `fleet_...` with an `app`. Those that are quickest to import come first."""
 
 

@@ -10,11 +10,16 @@ from msgspec.structs import asdict
 
 from soundpost.batch.wording import counted
 from soundpost.commands import new_app
-from soundpost_trainer.commands.fleet_options import DataDir, Json, moment, print_json, print_table, say
+from soundpost_trainer.commands.fleet_options import (
+    Json,
+    Trainer,
+    moment,
+    print_listing,
+    say,
+)
 from soundpost_trainer.console import DEFAULT_PORT, access
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.notices import ADDRESS_FACT
-from soundpost_trainer.fleet.service import runner
 
 app = new_app()
 
@@ -50,43 +55,39 @@ def _prints_to_journal() -> bool:
 
 @app.command()
 def login(
-    data_dir: DataDir,
+    registry: Trainer,
     name: Annotated[str, typer.Option(help="Whose login it is. The Log says this of what they do.")] = access.UNNAMED,
     read_only: Annotated[bool, typer.Option("--read-only", help="They can look, and change nothing.")] = False,
 ) -> None:
     """Print a link that logs a browser in to the console."""
-    registry = Registry(data_dir)
     print(access.login_link(registry, name, read_only=read_only))
-    say(_LASTS if runner.is_running(registry) else "The trainer is not running, so the console is down.")
+    say(_LASTS if registry.is_served else "The trainer is not running, so the console is down.")
 
 
 @app.command()
-def logins(data_dir: DataDir, as_json: Json = False) -> None:
+def logins(registry: Trainer, as_json: Json = False) -> None:
     """List the console's sessions, and the links that are unused."""
-    found = access.listed(Registry(data_dir))
-    if as_json:
-        for one in found:
-            print_json(asdict(one) | {"expires": moment(one.expires)})
-    else:
-        rows = ((one.name, "read" if one.read_only else "change", one.kind, moment(one.expires)) for one in found)
-        print_table(("NAME", "MAY", "KIND", "EXPIRES"), rows)
+    found = access.listed(registry)
+    records = (asdict(one) | {"expires": moment(one.expires)} for one in found)
+    rows = ((one.name, "read" if one.read_only else "change", one.kind, moment(one.expires)) for one in found)
+    print_listing(records, ("NAME", "MAY", "KIND", "EXPIRES"), rows, as_json)
 
 
 @app.command()
 def logout(
-    data_dir: DataDir,
+    registry: Trainer,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default, everyone.")] = None,
 ) -> None:
     """End a person's console sessions, or everyone's, and void their unused links."""
-    print(f"Ended {counted(access.revoke(Registry(data_dir), name), 'session')}")
+    print(f"Ended {counted(access.revoke(registry, name), 'session')}")
 
 
 @app.command()
 def metrics_token(
-    data_dir: DataDir, revoke: Annotated[bool, typer.Option("--revoke", help="Close /metrics instead.")] = False
+    registry: Trainer, revoke: Annotated[bool, typer.Option("--revoke", help="Close /metrics instead.")] = False
 ) -> None:
     """Print a new token for the console's /metrics. It replaces the last, and opens nothing else."""
     if revoke:
-        access.revoke_metrics_token(Registry(data_dir))
+        access.revoke_metrics_token(registry)
     else:
-        print(access.new_metrics_token(Registry(data_dir)))
+        print(access.new_metrics_token(registry))

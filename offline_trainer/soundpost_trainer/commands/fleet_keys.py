@@ -8,7 +8,12 @@ import typer
 from soundpost.batch.wording import counted
 from soundpost.commands import new_app
 from soundpost.protocol.signed import fingerprint
-from soundpost_trainer.commands.fleet_options import DataDir, mention_if_idle, say
+from soundpost_trainer.commands.fleet_options import (
+    DataDir,
+    Trainer,
+    mention_if_idle,
+    say,
+)
 from soundpost_trainer.fleet.registry import backup, keys, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 
@@ -19,11 +24,10 @@ File = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)]
 
 
 @keys_app.command()
-def show(data_dir: DataDir) -> None:
+def show(registry: Trainer) -> None:
     """Show the keys, and the sensors that do not yet trust the signing key."""
-    registry = Registry(data_dir)
     public, recovery = keys.signing_key(registry).public, keys.recovery_key(registry)
-    fleet = [standing.sensor for standing in sensors.summaries(registry)]
+    fleet = sensors.listed(registry)
     behind = [sensor.name for sensor in fleet if not (sensor.state and public in sensor.state.trusted_keys)]
     print(
         f"Signing key:  {fingerprint(public)}, trusted by {len(fleet) - len(behind)} of {counted(len(fleet), 'sensor')}"
@@ -34,25 +38,22 @@ def show(data_dir: DataDir) -> None:
 
 
 @keys_app.command()
-def rotate(data_dir: DataDir) -> None:
+def rotate(registry: Trainer) -> None:
     """Replace the signing key. Sensors that are away follow when they return."""
-    registry = Registry(data_dir)
     _tell_new_key(registry, keys.rotate(registry))
 
 
 @keys_app.command()
-def make_recovery(file: File, data_dir: DataDir) -> None:
+def make_recovery(file: File, registry: Trainer) -> None:
     """Make the key that can replace a lost or stolen signing key. Keep FILE offline."""
-    registry = Registry(data_dir)
     print(f"Wrote the recovery key {fingerprint(keys.make_recovery_key(registry, file))} to {file}")
     say("Move it off this machine: whoever has it can take over the fleet. It is in no backup.")
     mention_if_idle(registry)
 
 
 @keys_app.command()
-def recover(file: File, data_dir: DataDir) -> None:
+def recover(file: File, registry: Trainer) -> None:
     """Replace a lost or stolen signing key, with the recovery key in FILE."""
-    registry = Registry(data_dir)
     _tell_new_key(registry, keys.recover(registry, file))
 
 
@@ -63,9 +64,9 @@ def _tell_new_key(registry: Registry, public: str) -> None:
 
 
 @app.command("backup")
-def back_up(file: File, data_dir: DataDir) -> None:
+def back_up(file: File, registry: Trainer) -> None:
     """Write the whole trainer to FILE, with its signing key and the broker's secrets."""
-    backup.back_up(Registry(data_dir), file)
+    backup.back_up(registry, file)
     print(f"Wrote {file}. It holds the signing key, unencrypted: keep it safe.")
 
 
@@ -73,4 +74,4 @@ def back_up(file: File, data_dir: DataDir) -> None:
 def restore(file: File, data_dir: DataDir) -> None:
     """Bring a backup back, into a new or empty DIR."""
     registry = backup.restore(file, data_dir)
-    print(f"Restored {counted(len(sensors.summaries(registry)), 'sensor')} and the keys into {data_dir}")
+    print(f"Restored {counted(len(sensors.listed(registry)), 'sensor')} and the keys into {data_dir}")

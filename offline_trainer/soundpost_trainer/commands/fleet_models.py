@@ -8,26 +8,26 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from soundpost.batch.wording import counted, printable
+from soundpost.batch.wording import counted, first_of, printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.storage.files import write_atomically
 from soundpost_trainer.commands.fleet_options import (
-    DataDir,
+    LARGEST,
     Json,
     SensorName,
     Site,
+    Trainer,
     Yes,
     confirm,
     mention_if_idle,
     moment,
-    print_json,
+    print_listing,
     print_offer,
-    print_table,
     say,
 )
 from soundpost_trainer.fleet.changes import queue, review, verdicts
-from soundpost_trainer.fleet.registry import changes, confirmed, history, sensors, versions
+from soundpost_trainer.fleet.registry import confirmed, history, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor
 
@@ -35,7 +35,7 @@ app = new_app()
 
 ChangeId = Annotated[
     int | None,
-    typer.Argument(metavar="[CHANGE]", min=1, max=2**53, help="From `fleet show`; by default the one to review."),
+    typer.Argument(metavar="[CHANGE]", min=1, max=LARGEST, help="From `fleet show`; by default the one to review."),
 ]
 
 
@@ -52,25 +52,23 @@ def _chosen(registry: Registry, sensor: str, change: int | None) -> int:
 
 def _judge(
     word: Callable[[Registry, str, int], object],
-    data_dir: Path,
+    registry: Registry,
     sensor: str,
     change: int | None,
     *,
-    ask: bool,
+    yes: bool = False,
     keeps_fault: bool = False,
 ) -> None:
-    registry = Registry(data_dir)
     case = verdicts.case_of(registry, sensor, _chosen(registry, sensor, change))
     if others := [str(one.id) for one in verdicts.alike(registry, case.change) if one != case.change]:
-        say(f"This also holds for the changes with the same sound: {_some(others)}.")
+        say(f"This also holds for the changes with the same sound: {first_of(others, 5)}.")
     if case.word == "fault" and case.change.kind == "merge" and not keeps_fault:
         say(printable(f"This erases the known fault{f' “{case.name}”' if case.name else ''}."))
-        if ask and sys.stdin.isatty():
-            typer.confirm("Go on?", abort=True, err=True)
+        confirm("Go on?", yes=yes or not sys.stdin.isatty())
     before = versions.head(registry, sensor)
     word(registry, sensor, case.change.id)
-    line = _case_line(registry, sensors.get(registry, sensor), verdicts.case_of(registry, sensor, case.change.id))
-    now = changes.get(registry, sensor, case.change.id)
+    case = verdicts.case_of(registry, sensor, case.change.id)
+    line, now = _case_line(registry, sensors.get(registry, sensor), case), case.change
     verdict = f"; verdict: {line.verdict} ({line.on_sensor})" if line.verdict else ""
     print(printable(f"{now.kind} {now.id}: {now.status}{now.reason and f' ({now.reason})'}{verdict}"))
     if (newest := versions.head(registry, sensor)) and newest != before:
@@ -81,13 +79,12 @@ def _judge(
 
 @app.command("review")
 def list_for_review(
-    data_dir: DataDir,
+    registry: Trainer,
     sensor: Annotated[str | None, typer.Argument(metavar="[SENSOR]", help="List all of its drifts.")] = None,
     site: Site = None,
     as_json: Json = False,
 ) -> None:
     """List the sounds that await your word, the most urgent first. With a sensor, list all of its drifts."""
-    registry = Registry(data_dir)
     if sensor:
         found = sensors.get(registry, sensor)
         lines = [_case_line(registry, found, case) for case in verdicts.cases(registry, sensor) if case.change.is_drift]
@@ -101,13 +98,9 @@ def list_for_review(
                 lines.append(_Line(one.sensor.name, None, "applied", what, to_review=True))
             else:
                 lines.append(_Line(one.sensor.name, None, "enrolling", "its first model"))
-    if as_json:
-        for line in lines:
-            print_json(line._asdict())
-    elif lines:
-        print_table(("SENSOR", "CHANGE", "STATUS", "VERDICT", "NAME", "WHAT"), (line.cells() for line in lines))
-    else:
-        print(f"{sensor} has had no drift" if sensor else "Nothing awaits review")
+    heading = ("SENSOR", "CHANGE", "STATUS", "VERDICT", "NAME", "WHAT")
+    if_none = f"{sensor} has had no drift" if sensor else "Nothing awaits review"
+    print_listing(map(_Line._asdict, lines), heading, map(_Line.cells, lines), as_json, if_none)
 
 
 class _Line(NamedTuple):
@@ -148,7 +141,7 @@ def _case_line(registry: Registry, sensor: Sensor, case: verdicts.Case) -> _Line
 @app.command()
 def accept(
     sensor: SensorName,
-    data_dir: DataDir,
+    registry: Trainer,
     change: ChangeId = None,
     everything: Annotated[bool, typer.Option("--all", help="All that its model learned unasked.")] = False,
     yes: Yes = False,
@@ -157,71 +150,64 @@ def accept(
     if everything and change:
         raise SoundpostError("give a change or --all, not both")
     if not everything:
-        return _judge(review.accept, data_dir, sensor, change, ask=not yes)
-    registry = Registry(data_dir)
+        return _judge(review.accept, registry, sensor, change, yes=yes)
     print(f"Accepted {counted(review.accept_applied(registry, sensor), 'change')}")
     return mention_if_idle(registry)
 
 
 @app.command()
-def undo(sensor: SensorName, data_dir: DataDir, change: ChangeId = None, yes: Yes = False) -> None:
+def undo(sensor: SensorName, registry: Trainer, change: ChangeId = None, yes: Yes = False) -> None:
     """Make a drift's sound unknown again, or take a lesson out of the model."""
-    _judge(review.undo, data_dir, sensor, change, ask=not yes)
+    _judge(review.undo, registry, sensor, change, yes=yes)
 
 
 @app.command()
-def refuse(sensor: SensorName, data_dir: DataDir, change: ChangeId = None, yes: Yes = False) -> None:
+def refuse(sensor: SensorName, registry: Trainer, change: ChangeId = None, yes: Yes = False) -> None:
     """Neither normal nor a fault: the sound alerts when it comes back. A change that is held stays out of the model."""
-    _judge(review.refuse, data_dir, sensor, change, ask=not yes)
+    _judge(review.refuse, registry, sensor, change, yes=yes)
 
 
 @app.command()
 def fault(
     sensor: SensorName,
-    data_dir: DataDir,
+    registry: Trainer,
     change: ChangeId = None,
     name: Annotated[str, typer.Option(help="The label that its alerts will carry.")] = "",
 ) -> None:
     """This is a fault: notify whenever its sound comes back."""
-    _judge(partial(review.call_fault, name=name), data_dir, sensor, change, ask=False, keeps_fault=True)
+    _judge(partial(review.call_fault, name=name), registry, sensor, change, keeps_fault=True)
 
 
 @app.command()
 def rollback(
     sensor: SensorName,
-    data_dir: DataDir,
-    to: Annotated[int | None, typer.Option(metavar="VERSION", min=1, max=2**53, help="By default, one back.")] = None,
+    registry: Trainer,
+    to: Annotated[int | None, typer.Option(metavar="VERSION", min=1, max=LARGEST, help="By default, one back.")] = None,
 ) -> None:
     """Offer an earlier model under a new version."""
-    registry = Registry(data_dir)
     version = versions.roll_back(registry, sensor, to)
     say(printable(f"{sensor}: {history.actions(registry, sensor, limit=1)[0].text}"))
     print_offer(registry, version)
 
 
 @app.command()
-def dismiss(sensor: SensorName, data_dir: DataDir) -> None:
+def dismiss(sensor: SensorName, registry: Trainer) -> None:
     """Take a failed update off the list of what needs attention."""
-    sensors.dismiss_failure(Registry(data_dir), sensor)
+    sensors.dismiss_failure(registry, sensor)
 
 
 @app.command()
 def export(
     sensor: SensorName,
-    data_dir: DataDir,
+    registry: Trainer,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL")],
-    version: Annotated[int | None, typer.Option(min=1, max=2**53, help="By default, the newest.")] = None,
+    version: Annotated[int | None, typer.Option(min=1, max=LARGEST, help="By default, the newest.")] = None,
     yes: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write one of a sensor's models to a file."""
-    registry = Registry(data_dir)
     found = versions.get(registry, sensor, version)
     data = versions.read_file(registry, found.sha256)
     if output.is_file() and not (output.stat().st_size == len(data) and output.read_bytes() == data):
         confirm(f"{output} exists. Replace it?", yes=yes, option="--overwrite")
     write_atomically(output, data)
     print(f"Wrote version {found.version} of {sensor} to {output}")
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")

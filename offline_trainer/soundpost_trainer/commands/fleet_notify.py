@@ -11,20 +11,20 @@ from msgspec.structs import asdict, replace
 from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.lists import split_list
 from soundpost_trainer import times
 from soundpost_trainer.commands.fleet_options import (
     DataDir,
     Json,
     Patterns,
+    Trainer,
     heard_states,
+    listed_in,
     matching,
     mention_if_idle,
     mention_if_waiting,
     moment,
     open_or_create,
-    print_json,
-    print_table,
+    print_listing,
     say,
 )
 from soundpost_trainer.fleet.registry import notices, sensors, snoozes
@@ -77,7 +77,7 @@ def add(
 
 @_notify.command("set")
 def set_(
-    data_dir: DataDir,
+    registry: Trainer,
     number: Annotated[int, typer.Argument(metavar="ID")],
     quiet: _Quiet = None,
     sites: _Sites = None,
@@ -86,7 +86,6 @@ def set_(
     """Change a destination's quiet hours, sites or kinds of alert."""
     if not (changes := _changes(quiet, sites, kinds)):
         raise SoundpostError("give --quiet, --site or --kind")
-    registry = Registry(data_dir)
     _choose(registry, notices.target(registry, number), changes)
 
 
@@ -95,9 +94,9 @@ def _changes(quiet: str | None, sites: list[str] | None, kinds: list[str] | None
     if quiet is not None:
         changes["quiet"] = None if quiet.strip().lower() in ("", "none") else parse_hours(quiet)
     if sites:
-        changes["sites"] = tuple(site for text in sites for site in split_list(text))
+        changes["sites"] = listed_in(sites)
     if kinds:
-        changes["kinds"] = parse_kinds(kind for text in kinds for kind in split_list(text))
+        changes["kinds"] = parse_kinds(listed_in(kinds))
     return changes
 
 
@@ -106,30 +105,25 @@ def _choose(registry: Registry, target: notices.Target, changes: dict[str, Any])
     print(printable(f"Destination {target.id}: {target.title} gets {choices}"))
     if changes.get("quiet"):
         say(f"Quiet hours go by the trainer's clock. On this computer it is {datetime.now().astimezone():%H:%M %Z}.")
-    known = {site.casefold() for site in registry.column("SELECT site FROM sensors WHERE site IS NOT NULL")}
+    known = {site.casefold() for site in sensors.sites(registry)}
     for site in changes.get("sites", ()):
         if site.casefold() not in known:
             say(f"No sensor has the site {site!r} yet.")
 
 
 @_notify.command("list")
-def list_(data_dir: DataDir, as_json: Json = False) -> None:
+def list_(registry: Trainer, as_json: Json = False) -> None:
     """Show the destinations, without their URLs, and how sending to each goes."""
-    targets = notices.targets(Registry(data_dir))
-    if as_json:
-        for one in targets:
-            print_json(asdict(one) | {"added": moment(one.added), "last_sent": moment(one.last_sent)})
-    elif targets:
-        rows = ((one.id, one.title, one.choices, moment(one.last_sent), one.waiting, one.failure) for one in targets)
-        print_table(("ID", "TO", "GETS", "LAST SENT", "WAITING", "FAILURE"), rows)
-    else:
-        say(_NONE)
+    targets = notices.targets(registry)
+    records = (asdict(one) | {"added": moment(one.added), "last_sent": moment(one.last_sent)} for one in targets)
+    rows = ((t.id, t.title, t.choices, moment(t.last_sent), t.waiting, t.dropped, t.failure) for t in targets)
+    print_listing(records, ("ID", "TO", "GETS", "LAST SENT", "WAITING", "DROPPED", "FAILURE"), rows, as_json, _NONE)
 
 
 @_notify.command("test")
-def try_out(data_dir: DataDir, number: Annotated[int | None, typer.Argument(metavar="[ID]")] = None) -> None:
+def try_out(registry: Trainer, number: Annotated[int | None, typer.Argument(metavar="[ID]")] = None) -> None:
     """Send a message now, to one destination or to all."""
-    registry, failed = Registry(data_dir), 0
+    failed = 0
     if not (targets := notices.targets(registry) if number is None else [notices.target(registry, number)]):
         raise SoundpostError(_NONE)
     address = registry.fact(notices.ADDRESS_FACT)
@@ -138,7 +132,7 @@ def try_out(data_dir: DataDir, number: Annotated[int | None, typer.Argument(meta
     )
     for target in targets:
         failure = messenger.send(notices.url_of(registry, target.id) or "", notification).failure
-        print(f"{target.id} {target.title}: {f'failed: {failure}' if failure else 'sent'}")
+        print(printable(f"{target.id} {target.title}: {f'failed: {failure}' if failure else 'sent'}"))
         failed += bool(failure)
     if failed:
         raise SoundpostError(f"{failed} of {len(targets)} could not be sent")
@@ -146,12 +140,11 @@ def try_out(data_dir: DataDir, number: Annotated[int | None, typer.Argument(meta
 
 @_notify.command()
 def remove(
-    data_dir: DataDir, which: Annotated[str, typer.Argument(metavar="ID", help="Its number, or its URL.")]
+    registry: Trainer, which: Annotated[str, typer.Argument(metavar="ID", help="Its number, or its URL.")]
 ) -> None:
     """Stop sending to a destination, and forget its URL."""
-    registry, which = Registry(data_dir), which.strip()
     for target in notices.targets(registry):
-        if which in (str(target.id), notices.url_of(registry, target.id)):
+        if which.strip() in (str(target.id), notices.url_of(registry, target.id)):
             print(f"Removed {notices.remove_target(registry, target.id).title}")
             return
     raise SoundpostError("there is no such destination; `soundpost fleet notify list` shows their numbers")
@@ -160,7 +153,7 @@ def remove(
 @app.command()
 def snooze(
     patterns: Patterns,
-    data_dir: DataDir,
+    registry: Trainer,
     length: Annotated[str | None, typer.Option("--for", metavar="TIME", help="Such as 90m, 4h or 2d.")] = None,
     sound: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this sound: a name as rules take it, or a state's id.")
@@ -177,7 +170,7 @@ def snooze(
         raise SoundpostError(f"give the time a unit, as in {length.strip()[:9]}h or {length.strip()[:9]}m")
     if sound is not None and not sound.strip():
         raise SoundpostError("--sound needs a name. Leave it out to snooze the whole sensor")
-    registry, lines = Registry(data_dir), []
+    lines = []
     with registry.writing():  # All of the sensors, or none.
         for name in matching(registry, patterns):
             which = sound and _state_or_name(registry, name, sound.strip())

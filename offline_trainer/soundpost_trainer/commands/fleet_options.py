@@ -7,23 +7,27 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
 from soundpost.batch.wording import printable
 from soundpost.errors import SoundpostError
+from soundpost.lists import split_list
 from soundpost.protocol.messages import REVISION, Background
 from soundpost.protocol.signed import fingerprint
-from soundpost_trainer import locks, tagger_file
+from soundpost_trainer import tagger_file
 from soundpost_trainer.fleet.registry import bands, sensors, versions
-from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
+from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor, Version
 
-DataDir = Annotated[
-    Path, typer.Option(metavar="DIR", envvar="SOUNDPOST_DATA_DIR", help="The trainer's folder.", file_okay=False)
-]
+_DATA_DIR: dict[str, Any] = {"metavar": "DIR", "envvar": "SOUNDPOST_DATA_DIR", "help": "The trainer's folder."}
+DataDir = Annotated[Path, typer.Option(**_DATA_DIR, file_okay=False)]
+Trainer = Annotated[Registry, typer.Option("--data-dir", **_DATA_DIR, parser=lambda folder: Registry(Path(folder)))]
+"""The same option for a folder that must exist, as its open registry."""
+LARGEST = 2**53
+"""For any number that goes to SQLite."""
 SensorName = Annotated[str, typer.Argument(metavar="SENSOR")]
 TaggerLabels = Annotated[
     Path | None, typer.Option("--labels", metavar="FILE", help="A tagger's class names, if it holds none itself.")
@@ -37,6 +41,10 @@ PatternsOrSite = Annotated[
     typer.Argument(metavar="[SENSOR]...", help="Names or patterns, such as 'pond-*'. With --site, all by default."),
 ]
 Site = Annotated[str | None, typer.Option("--site", metavar="NAME", help="Only the sensors at this site.")]
+Stages = Annotated[
+    list[int] | None,
+    typer.Option("--stage", min=1, help="A stage's size. It can repeat; the rest come last. Default: 1, a tenth."),
+]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
@@ -95,6 +103,11 @@ def matching(registry: Registry, patterns: Iterable[str] | None, site: str | Non
     return list(dict.fromkeys(names))
 
 
+def listed_in(texts: Iterable[str]) -> tuple[str, ...]:
+    """The names in an option that takes a list and can repeat."""
+    return tuple(dict.fromkeys(name for text in texts for name in split_list(text)))
+
+
 def confirm(question: str, *, yes: bool, option: str = "--yes") -> None:
     """For what cannot be undone. With no terminal to ask at, only the option will do."""
     if not (yes or sys.stdin.isatty()):
@@ -115,7 +128,7 @@ def say(text: str) -> None:
 
 
 def mention_if_idle(registry: Registry) -> None:
-    if not locks.is_held(registry.data_dir / SERVE_LOCK):
+    if not registry.is_served:
         say("The trainer is not running: nothing reaches the sensors until `soundpost hub` or `serve` starts.")
 
 
@@ -143,6 +156,23 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def print_listing(
+    records: Iterable[object],
+    heading: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    as_json: bool,
+    if_none: str = "",
+) -> None:
+    """The `records` as JSON Lines, or else the `rows` as a table."""
+    if as_json:
+        for record in records:
+            print_json(record)
+    elif (listed := list(rows)) or not if_none:
+        print_table(heading, listed)
+    else:
+        print(if_none)
 
 
 def moment(seconds: float | None) -> str | None:

@@ -7,25 +7,26 @@ from typing import Annotated
 
 import typer
 
-from soundpost.batch.wording import counted, printable
+from soundpost.batch.wording import counted, first_of, printable
 from soundpost.commands import new_app
 from soundpost.model.file import loads
 from soundpost.sounds.examples import Sounds
 from soundpost.tagger.yamnet import tagger_path
 from soundpost_trainer.commands.fleet_options import (
-    DataDir,
+    LARGEST,
     Json,
     PatternsOrSite,
     SensorName,
     Site,
+    Stages,
     TaggerLabels,
     TaggerRate,
+    Trainer,
     confirm,
     matching,
     mention_if_idle,
     moment,
-    print_json,
-    print_table,
+    print_listing,
     read_offered_file,
     say,
 )
@@ -37,16 +38,11 @@ from soundpost_trainer.tagger_file import is_tagger
 
 app = new_app()
 
-Stages = Annotated[
-    list[int] | None,
-    typer.Option("--stage", min=1, help="A stage's size. It can repeat; the rest come last. Default: 1, a tenth."),
-]
-
 
 @app.command()
 def rollout(
     file: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, a .tflite tagger, or `yamnet`.")],
-    data_dir: DataDir,
+    registry: Trainer,
     patterns: PatternsOrSite = None,
     site: Site = None,
     sizes: Stages = None,
@@ -58,14 +54,13 @@ def rollout(
 
     A model of sounds alone adds them to each sensor, which keeps its place and its own lessons.
     """
-    registry = Registry(data_dir)
     names, data = matching(registry, patterns, site), read_offered_file(tagger_path(file), labels, rate_hz)
     if not is_tagger(data):
         model, names = loads(data, str(file)), _able_to_load(registry, data, names)
         if lost := parts.replaced_by(registry, model, names):
             say(f"{file.name} replaces what {counted(len(lost), 'sensor')} learned from you:")
             for name, some in list(lost.items())[:20]:
-                say(printable(f"  {name}: {_some(some)}"))
+                say(printable(f"  {name}: {first_of(some, 5)}"))
             confirm("Go on?", yes=yes)
         _mention_taggers(registry, model.sounds, names)
     _begin(registry, data, rollouts.in_stages(names, sizes or ()), file.name)
@@ -75,13 +70,12 @@ def rollout(
 def share(
     sensor: SensorName,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A sound that it was taught.")],
-    data_dir: DataDir,
+    registry: Trainer,
     patterns: PatternsOrSite = None,
     site: Site = None,
     sizes: Stages = None,
 ) -> None:
     """Give other sensors a sound that one was taught, as a rollout."""
-    registry = Registry(data_dir)
     data = parts.one_sound(registry, sensors.get(registry, sensor).name, name)
     others = _able_to_load(registry, data, [one for one in matching(registry, patterns, site) if one != sensor])
     _begin(registry, data, rollouts.in_stages(others, sizes or ()), f"“{name}” from {sensor}")
@@ -89,14 +83,14 @@ def share(
 
 def _able_to_load(registry: Registry, data: bytes, names: Sequence[str]) -> list[str]:
     if older := rollouts.needing_upgrade(registry, data, names):
-        say(f"Left out, since they need an upgrade to load it: {_some(older)}")
+        say(f"Left out, since they need an upgrade to load it: {first_of(older, 5)}")
     return [name for name in names if name not in older]
 
 
 def _mention_taggers(registry: Registry, sounds: Sounds | None, names: Sequence[str]) -> None:
     found = (sensors.get(registry, name) for name in names)
     if sounds and sounds.heads and (bare := [one.name for one in found if one.state and not one.state.tagger_sha256]):
-        say(f"These run no tagger, so they use the tagger-free names: {_some(bare)}")
+        say(f"These run no tagger, so they use the tagger-free names: {first_of(bare, 5)}")
         say(printable(f"The sounds were trained with {sounds.heads[-1].tagger}, which can be rolled out too."))
 
 
@@ -106,20 +100,12 @@ def _begin(registry: Registry, data: bytes, stages: Sequence[Sequence[str]], nam
     mention_if_idle(registry)
 
 
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")
-
-
 @app.command("rollouts")
-def list_rollouts(data_dir: DataDir, as_json: Json = False) -> None:
+def list_rollouts(registry: Trainer, as_json: Json = False) -> None:
     """Show how far each rollout has come."""
-    found = rollouts.listed(Registry(data_dir))
-    if as_json:
-        for one in found:
-            print_json(one)
-    else:
-        rows = ((one.id, moment(one.created), one.note, one.status, _progress(one)) for one in found)
-        print_table(("ROLLOUT", "BEGAN", "MODEL", "STATUS", "SENSORS"), rows)
+    found = rollouts.listed(registry)
+    rows = ((one.id, moment(one.created), one.note, one.status, _progress(one)) for one in found)
+    print_listing(found, ("ROLLOUT", "BEGAN", "MODEL", "STATUS", "SENSORS"), rows, as_json)
 
 
 def _progress(rollout: Rollout) -> str:
@@ -130,6 +116,6 @@ def _progress(rollout: Rollout) -> str:
 
 
 @app.command()
-def cancel(number: Annotated[int, typer.Argument(metavar="ROLLOUT", min=1, max=2**53)], data_dir: DataDir) -> None:
+def cancel(number: Annotated[int, typer.Argument(metavar="ROLLOUT", min=1, max=LARGEST)], registry: Trainer) -> None:
     """End a rollout. Sensors that have taken it keep it, and the others keep their own."""
-    print(printable(_progress(rollouts.cancel(Registry(data_dir), number))))
+    print(printable(_progress(rollouts.cancel(registry, number))))

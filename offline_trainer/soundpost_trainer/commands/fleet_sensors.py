@@ -5,17 +5,19 @@ from typing import Annotated, Any
 
 import msgspec
 import typer
+from msgspec.structs import asdict
 
-from soundpost.batch.wording import printable
+from soundpost.batch.wording import first_of, printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost.protocol.signed import fingerprint
 from soundpost.protocol.topics import check_name
 from soundpost_trainer.commands.fleet_options import (
-    DataDir,
+    LARGEST,
     Json,
     SensorName,
     Site,
+    Trainer,
     Yes,
     confirm,
     heard_states,
@@ -23,6 +25,7 @@ from soundpost_trainer.commands.fleet_options import (
     mention_if_idle,
     moment,
     print_json,
+    print_listing,
     print_table,
     say,
 )
@@ -39,36 +42,29 @@ from soundpost_trainer.fleet.registry import (
     versions,
 )
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import SensorSummary
+from soundpost_trainer.fleet.registry.records import UNDER_WAY, Change, HistoryEntry, SensorSummary, Version
 
 app = new_app()
 
 _CAPTIONS = {"head": "should run", "faults": "sensor faults"}
-Limit = Annotated[int, typer.Option(min=0, help="Only the latest; 0 for all.")]
+_OFFER_HEADING = ("STATUS", "SHA-256", "MADE", "FROM")
+Limit = Annotated[int, typer.Option(min=0, max=LARGEST, help="Only the latest; 0 for all.")]
 
 
 @app.command("list")
-def list_sensors(data_dir: DataDir, site: Site = None, as_json: Json = False) -> None:
+def list_sensors(registry: Trainer, site: Site = None, as_json: Json = False) -> None:
     """List the sensors with their health and versions, those that need attention first."""
-    registry = Registry(data_dir)
-    lines = [
-        _facts(registry, one) for one in sensors.summaries(registry, site=site and sensors.site_called(registry, site))
-    ]
-    if as_json:
-        for line in lines:
-            print_json(line)
-    else:
-        shown = ("sensor", "site", "attention", "microphone", "running", "head", "to_review", "last_seen")
-        rows = ([(", ".join(line[key]) if key == "attention" else line[key]) for key in shown] for line in lines)
-        print_table(
-            ("SENSOR", "SITE", "ATTENTION", "MICROPHONE", "RUNNING", "SHOULD RUN", "TO REVIEW", "LAST SEEN"), rows
-        )
-        sharing: dict[str, list[str]] = {}
-        for line in lines:
-            for cause in line["causes"]:
-                sharing.setdefault(cause, []).append(line["sensor"])
-        for cause, names in sharing.items():
-            say(printable(f"{', '.join(names[:5])}{' and others' * (len(names) > 5)}: {cause}"))
+    found = sensors.summaries(registry, site=site and sensors.site_called(registry, site))
+    lines = [_facts(registry, one) for one in found]
+    heading = ("SENSOR", "SITE", "ATTENTION", "MICROPHONE", "RUNNING", "SHOULD RUN", "TO REVIEW", "LAST SEEN")
+    shown = ("sensor", "site", "attention", "microphone", "running", "head", "to_review", "last_seen")
+    print_listing(lines, heading, ([_plain(line[key]) for key in shown] for line in lines), as_json)
+    sharing: dict[str, list[str]] = {}
+    for line in () if as_json else lines:
+        for cause in line["causes"]:
+            sharing.setdefault(cause, []).append(line["sensor"])
+    for cause, names in sharing.items():
+        say(printable(f"{first_of(names, 5)}: {cause}"))
     if refused := sensors.refused_without_sensor(registry):
         say(f"{refused} messages under other names were refused.")
     mention_if_idle(registry)
@@ -117,9 +113,8 @@ def _facts(registry: Registry, summary: SensorSummary) -> dict[str, Any]:
 
 
 @app.command()
-def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
+def show(sensor: SensorName, registry: Trainer, as_json: Json = False) -> None:
     """Show a sensor's state, its versions, and each change with the gate's findings."""
-    registry = Registry(data_dir)
     (summary,) = sensors.summaries(registry, sensor)
     facts, states = _facts(registry, summary), heard_states(registry, summary.sensor)
     listed, made = versions.of_sensor(registry, sensor), changes.of_sensor(registry, sensor)
@@ -129,54 +124,31 @@ def show(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
     for key, value in facts.items():
         if text := _plain(msgspec.to_builtins(value)):
             print(f"{_CAPTIONS.get(key, key.replace('_', ' ')):<18} {printable(text)}")
-    if states:
-        print()
-        print_table(("STATE", "NAME", "IS"), ((one.id, one.name, one.standing) for one in states))
-    if listed:
-        print()
-        print_table(
-            ("VERSION", "STATUS", "SHA-256", "MADE", "FROM"),
-            (
-                (
-                    one.version,
-                    one.status,
-                    one.sha256[:12],
-                    moment(one.created),
-                    _joined(one.origin, one.note, one.reason),
-                )
-                for one in listed
-            ),
-        )
-    if offered:
-        print()
-        print_table(
-            ("TAGGER", "STATUS", "SHA-256", "MADE", "FROM"),
-            (
-                (t.version, t.status, t.sha256[:12], moment(t.created), _joined(t.origin, t.name, t.reason))
-                for t in offered
-            ),
-        )
-    pending = [one for one in made if not one.reviewed and one.status not in changes.UNDER_WAY]
-    if made:
-        print()
-        print_table(
-            ("CHANGE", "KIND", "STATUS", "BEGAN", "WHAT"),
-            (
-                (
-                    one.id,
-                    one.kind,
-                    one.status + ", to review" * (one in pending),
-                    moment(one.created),
-                    _joined(one.summary, one.reason),
-                )
-                for one in made
-            ),
-        )
+    pending = [one for one in made if not one.reviewed and one.status not in UNDER_WAY]
+    tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("STATE", "NAME", "IS"): [(one.id, one.name, one.standing) for one in states],
+        ("VERSION", *_OFFER_HEADING): [_offer_row(one, one.note) for one in listed],
+        ("TAGGER", *_OFFER_HEADING): [_offer_row(one, one.name) for one in offered],
+        ("CHANGE", "KIND", "STATUS", "BEGAN", "WHAT"): [_change_row(one, one in pending) for one in made],
+    }
+    for heading, rows in tables.items():
+        if rows:
+            print()
+            print_table(heading, rows)
     for change in (change for change in pending if change.findings):
         print(f"\nThe gate on change {change.id}:")
         for finding in change.findings:
             print(printable(f"  {'pass' if finding.passed else 'FAIL'}  {finding.check}: {finding.detail}"))
     return None
+
+
+def _offer_row(one: Version | taggers.Tagger, note: str) -> tuple[object, ...]:
+    return one.version, one.status, one.sha256[:12], moment(one.created), _joined(one.origin, note, one.reason)
+
+
+def _change_row(one: Change, is_pending: bool) -> tuple[object, ...]:
+    status = one.status + ", to review" * is_pending
+    return one.id, one.kind, status, moment(one.created), _joined(one.summary, one.reason)
 
 
 def _plain(value: object) -> str:
@@ -204,71 +176,61 @@ def _joined(*texts: str) -> str:
 @app.command("history")
 def show_history(
     sensor: SensorName,
-    data_dir: DataDir,
+    registry: Trainer,
     days: Annotated[float, typer.Option(min=0, help="How far back.")] = limits.HISTORY_S / limits.DAY_S,
     limit: Limit = 200,
     as_json: Json = False,
 ) -> None:
     """Show a sensor's events, drifts, faults, models and operator actions, oldest first."""
-    found = history.timeline(Registry(data_dir), sensor, since=time.time() - days * limits.DAY_S, limit=limit or -1)
-    if as_json:
-        for entry in found:
-            when = {"time": moment(entry.time), "time_uncertain": entry.time_uncertain}
-            details = {f"{entry.kind}_kind" if key == "kind" else key: value for key, value in entry.details.items()}
-            print_json(when | {"kind": entry.kind, "text": entry.text} | details)
-    else:
-        print_table(
-            ("TIME", "KIND", "WHAT"), ((f"{'~' * e.time_uncertain}{moment(e.time)}", e.kind, e.text) for e in found)
-        )
+    found = history.timeline(registry, sensor, since=time.time() - days * limits.DAY_S, limit=limit or -1)
+    rows = ((f"{'~' * one.time_uncertain}{moment(one.time)}", one.kind, one.text) for one in found)
+    print_listing(map(_entry_record, found), ("TIME", "KIND", "WHAT"), rows, as_json)
     if limit and len(found) == limit:
         say(f"These are the latest {limit}; --limit 0 gives all.")
+
+
+def _entry_record(entry: HistoryEntry) -> dict[str, Any]:
+    record = {
+        "time": moment(entry.time),
+        "time_uncertain": entry.time_uncertain,
+        "kind": entry.kind,
+        "text": entry.text,
+    }
+    return record | {f"{entry.kind}_kind" if key == "kind" else key: value for key, value in entry.details.items()}
 
 
 @app.command("hours")
 def show_hours(
     sensor: SensorName,
-    data_dir: DataDir,
+    registry: Trainer,
     by: Annotated[hours.Period, typer.Option(help="By the trainer's calendar. A week begins on Monday.")] = "day",
     limit: Annotated[int, typer.Option(min=0, help="Only the latest days, weeks or months; 0 for all.")] = 14,
     as_json: Json = False,
 ) -> None:
     """Show how long each machine has run and how often it has started, with the time that was not heard."""
-    registry = Registry(data_dir)
     found = sensors.get(registry, sensor)
     rows = list(hours.table(hours.spans(registry, found, by, limit or None), machines.counted(registry, found)))
-    if as_json:
-        for row in rows:
-            print_json(row)
-    elif rows:
-        print_table((by.upper(), "NAME", "HOURS", "STARTS", "HOURS NOT HEARD"), (list(row.values()) for row in rows))
-    else:
-        print(f"{sensor} has reported no state yet")
+    heading, if_none = (by.upper(), "NAME", "HOURS", "STARTS", "HOURS NOT HEARD"), f"{sensor} has reported no state yet"
+    print_listing(rows, heading, (list(row.values()) for row in rows), as_json, if_none)
 
 
 @app.command()
-def log(data_dir: DataDir, limit: Limit = 200, as_json: Json = False) -> None:
+def log(registry: Trainer, limit: Limit = 200, as_json: Json = False) -> None:
     """Show what operators have done, and when."""
-    registry = Registry(data_dir)
     actions = history.actions(registry, limit=limit or -1)
-    found = zip(actions, confirmed.of_actions(registry, actions), strict=True)
-    if as_json:
-        for action, effect in found:
-            print_json(
-                msgspec.structs.asdict(action) | {"time": moment(action.time), "on_sensor": effect and str(effect)}
-            )
-    else:
-        rows = ((moment(a.time), a.actor, a.sensor, a.text + f" [{effect}]" * bool(effect)) for a, effect in found)
-        print_table(("TIME", "WHO", "SENSOR", "WHAT"), rows)
+    found = list(zip(actions, confirmed.of_actions(registry, actions), strict=True))
+    records = (asdict(one) | {"time": moment(one.time), "on_sensor": effect and str(effect)} for one, effect in found)
+    rows = ((moment(a.time), a.actor, a.sensor, a.text + f" [{effect}]" * bool(effect)) for a, effect in found)
+    print_listing(records, ("TIME", "WHO", "SENSOR", "WHAT"), rows, as_json)
 
 
 @app.command("site")
 def set_site(
-    data_dir: DataDir,
+    registry: Trainer,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="'' takes the sensors out of any site.")] = None,
     patterns: Annotated[list[str] | None, typer.Argument(metavar="[SENSOR]...", help="Names or patterns.")] = None,
 ) -> None:
     """Put sensors at a site, by which they can then be chosen. With no arguments, list the sites."""
-    registry = Registry(data_dir)
     if name is not None:
         if not patterns:
             raise SoundpostError("name the sensors to put there. `soundpost fleet list --site NAME` lists a site's")
@@ -281,9 +243,8 @@ def set_site(
 
 
 @app.command()
-def add(sensor: SensorName, data_dir: DataDir) -> None:
+def add(sensor: SensorName, registry: Trainer) -> None:
     """Make a sensor known, so that the limits on unknown ones do not apply to it."""
-    registry = Registry(data_dir)
     with registry.writing():
         sensors.add(registry, sensor)
         registry.record_action("add", sensor, "made it a known sensor")
@@ -291,9 +252,8 @@ def add(sensor: SensorName, data_dir: DataDir) -> None:
 
 
 @app.command()
-def forget(sensor: SensorName, data_dir: DataDir, yes: Yes = False) -> None:
+def forget(sensor: SensorName, registry: Trainer, yes: Yes = False) -> None:
     """Delete a sensor's history and models. It comes back as a new one if it speaks again."""
-    registry = Registry(data_dir)
     sensors.get(registry, sensor)
     if yes or typer.confirm(f"Delete all of {sensor}'s history and models?", abort=True, err=True):
         sensors.forget(registry, sensor)
@@ -301,11 +261,11 @@ def forget(sensor: SensorName, data_dir: DataDir, yes: Yes = False) -> None:
 
 
 @app.command()
-def retire(sensor: SensorName, data_dir: DataDir, yes: Yes = False) -> None:
+def retire(sensor: SensorName, registry: Trainer, yes: Yes = False) -> None:
     """Remove a sensor for good: its history, account, retained messages and device in Home Assistant."""
     from soundpost_trainer.broker import mosquitto
 
-    registry = Registry(data_dir)
+    data_dir = registry.data_dir
     has_account = mosquitto.is_set_up(data_dir) and mosquitto.access(data_dir, check_name(sensor))
     if not (has_account or retirement.was_known(registry, sensor)):
         sensors.get(registry, sensor)

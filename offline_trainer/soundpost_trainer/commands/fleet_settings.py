@@ -7,15 +7,15 @@ import typer
 from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
-from soundpost.lists import split_list
 from soundpost.protocol.settings import RemoteRules
 from soundpost.results import Standing
 from soundpost_trainer import times
 from soundpost_trainer.commands.fleet_options import (
-    DataDir,
     PatternsOrSite,
     Site,
+    Trainer,
     heard_states,
+    listed_in,
     matching,
     mention_if_idle,
     mention_if_waiting,
@@ -41,7 +41,7 @@ def _time(text: str) -> Any:
 
 @app.command("set")
 def set_settings(
-    data_dir: DataDir,
+    registry: Trainer,
     patterns: PatternsOrSite = None,
     site: Site = None,
     sensitivity: Annotated[float | None, typer.Option(help="From 0 to 1: higher finds more.")] = None,
@@ -74,12 +74,12 @@ def set_settings(
     A TIME is in seconds, or is such as 90s, 10m, 2h or 1d.
     """
     lists = {"always_notify": always_notify, "never_notify": never_notify, "no_clip": no_clip}
-    rules: dict[str, Any] = {key: _joined(texts) for key, texts in lists.items() if texts}
+    rules: dict[str, Any] = {key: listed_in(texts) for key, texts in lists.items() if texts}
     rules |= {
         key: times.seconds_in(text) for key, text in {"quiet_s": quiet, "remind_s": remind}.items() if text is not None
     }
     if notify_after:
-        rules["notify_after_s"] = dict(map(times.named_time, _joined(notify_after)))
+        rules["notify_after_s"] = dict(map(times.named_time, listed_in(notify_after)))
     if drifts:
         rules["drifts"] = drifts
     limits_s: dict[str, int | None] = {}
@@ -99,7 +99,6 @@ def set_settings(
     if not (choices or state or reset or own_tagger):
         raise SoundpostError("give a setting to change; see --help")
 
-    registry = Registry(data_dir)
     with registry.writing():  # All of the sensors, or none.
         names = matching(registry, patterns, site)
         for sensor in names:
@@ -170,7 +169,3 @@ def _key(registry: Registry, sensor: Sensor, state: str) -> str:
     if len(ids) > 1:
         raise SoundpostError(printable(f"{state!r} could be any of {sensor.name}'s states {', '.join(ids)}"))
     return ids[0] if ids else state
-
-
-def _joined(texts: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(label for text in texts for label in split_list(text)))

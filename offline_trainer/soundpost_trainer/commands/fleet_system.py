@@ -2,7 +2,6 @@
 
 import sys
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,19 +11,20 @@ from soundpost.commands import new_app
 from soundpost.commands.findings import print_findings
 from soundpost.errors import SoundpostError
 from soundpost.protocol.orders import MOST_LINES, Action
-from soundpost_trainer import locks
 from soundpost_trainer.commands.fleet_options import (
-    DataDir,
     Json,
     PatternsOrSite,
     SensorName,
     Site,
+    Stages,
+    Trainer,
+    confirm,
     matching,
     mention_if_idle,
     say,
 )
 from soundpost_trainer.fleet.registry import orders, sensors
-from soundpost_trainer.fleet.registry.database import SERVE_LOCK, Registry
+from soundpost_trainer.fleet.registry.database import Registry
 
 app = new_app()
 
@@ -36,42 +36,42 @@ _LISTED = 20
 @app.command()
 def logs(
     sensor: SensorName,
-    data_dir: DataDir,
+    registry: Trainer,
     lines: Annotated[int, typer.Option("--lines", "-n", min=1, max=MOST_LINES, help="How many of the latest.")] = 100,
     wait_s: Wait = 30,
 ) -> None:
     """Print the end of a sensor's log, with what it wrote before its last restart."""
-    answer = _order(data_dir, sensor, "logs", wait_s, lines=lines).answer
+    answer = _order(registry, sensor, "logs", wait_s, lines=lines).answer
     for line in answer.lines if answer else ():
         print(printable(line))
 
 
 @app.command()
-def doctor(sensor: SensorName, data_dir: DataDir, wait_s: Wait = 30, as_json: Json = False) -> None:
+def doctor(sensor: SensorName, registry: Trainer, wait_s: Wait = 30, as_json: Json = False) -> None:
     """Have a sensor check itself while it goes on listening. Exits 1 if a check fails."""
-    answer = _order(data_dir, sensor, "doctor", wait_s).answer
+    answer = _order(registry, sensor, "doctor", wait_s).answer
     print_findings(answer.findings if answer else (), as_json=as_json)
 
 
 @app.command()
-def restart(sensor: SensorName, data_dir: DataDir, wait_s: Wait = 30) -> None:
+def restart(sensor: SensorName, registry: Trainer, wait_s: Wait = 30) -> None:
     """Restart a sensor's service. It keeps its alerts and all that it has learned."""
-    _order(data_dir, sensor, "restart", wait_s)
+    _order(registry, sensor, "restart", wait_s)
     print(f"{sensor} is restarting.")
 
 
 @app.command()
-def enrol(sensor: SensorName, data_dir: DataDir, wait_s: Wait = 30) -> None:
+def enrol(sensor: SensorName, registry: Trainer, wait_s: Wait = 30) -> None:
     """Have a sensor learn its place afresh, after a move or a rebuild. It keeps its taught sounds."""
-    _order(data_dir, sensor, "enrol", wait_s)
+    _order(registry, sensor, "enrol", wait_s)
     print(f"{sensor} has forgotten its place, and is learning it afresh.")
 
 
-def _order(data_dir: Path, name: str, action: Action, wait_s: int, *, lines: int = 100) -> orders.Job:
+def _order(registry: Registry, name: str, action: Action, wait_s: int, *, lines: int = 100) -> orders.Job:
     """Raises SoundpostError unless the sensor has obeyed."""
-    registry, deadline = Registry(data_dir), time.monotonic() + wait_s
+    deadline = time.monotonic() + wait_s
     job = orders.give(registry, name, action, lines=lines)
-    is_running = locks.is_held(data_dir / SERVE_LOCK)
+    is_running = registry.is_served
     while is_running and (job := orders.get(registry, job.id)).status == "pending" and time.monotonic() < deadline:
         time.sleep(_POLL_S)
     if job.answer and job.answer.refusal:
@@ -89,13 +89,10 @@ def _order(data_dir: Path, name: str, action: Action, wait_s: int, *, lines: int
 
 @app.command()
 def upgrade(
-    data_dir: DataDir,
+    registry: Trainer,
     patterns: PatternsOrSite = None,
     site: Site = None,
-    sizes: Annotated[
-        list[int] | None,
-        typer.Option("--stage", min=1, help="A stage's size. It can repeat; the rest come last. Default: 1, a tenth."),
-    ] = None,
+    sizes: Stages = None,
     allow_older: Annotated[bool, typer.Option("--allow-older", help="Even those that run a later release.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be sent.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="At a terminal, do not ask first.")] = False,
@@ -103,7 +100,6 @@ def upgrade(
     """Bring sensors to this hub's own release, in stages, in the order named, stopping at the first failure."""
     from soundpost_trainer.fleet.changes import upgrading
 
-    registry = Registry(data_dir)
     fleet = [sensors.get(registry, name) for name in matching(registry, patterns, site)]
     plan = upgrading.plan(registry, fleet, allow_older=allow_older)
     for name, reason in list(plan.left_out.items())[:_LISTED]:
@@ -120,8 +116,7 @@ def upgrade(
     print(f"Upgrading {count} to {plan.software} sends {plan.megabytes():.1f} MB{each}.", flush=True)
     if dry_run:
         return
-    if not yes and sys.stdin.isatty():
-        typer.confirm("Go on?", abort=True, err=True)
+    confirm("Go on?", yes=yes or not sys.stdin.isatty())
     begun = upgrading.begin(registry, plan, sizes or ())
     print(f"Rollout {begun.id} has begun. `soundpost fleet rollouts` shows how far it has come.")
     mention_if_idle(registry)

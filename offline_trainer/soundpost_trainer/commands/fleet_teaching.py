@@ -8,13 +8,12 @@ from soundpost.batch.wording import printable
 from soundpost.commands import new_app
 from soundpost.errors import SoundpostError
 from soundpost_trainer.commands.fleet_options import (
-    DataDir,
     Json,
     SensorName,
+    Trainer,
     moment,
-    print_json,
+    print_listing,
     print_offer,
-    print_table,
     say,
 )
 from soundpost_trainer.fleet.changes import teaching
@@ -28,9 +27,8 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="A sound that its mode
 
 
 @app.command()
-def sounds(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None:
+def sounds(sensor: SensorName, registry: Trainer, as_json: Json = False) -> None:
     """Show a sensor's recent events in groups of similar sounds, the largest first."""
-    registry = Registry(data_dir)
     groups, known = teaching.groups(registry, sensor), teaching.known(registry, sensor)
     lines = [
         {
@@ -47,13 +45,9 @@ def sounds(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None
         }
         for group in groups
     ]
-    if as_json:
-        for line in lines:
-            print_json(line)
-    elif lines:
-        print_table([key.replace("_", " ").upper() for key in lines[0]], (list(line.values()) for line in lines))
-    else:
-        print(f"{sensor} has reported no event to teach from")
+    heading = [key.replace("_", " ").upper() for key in lines[0]] if lines else []
+    rows = (list(line.values()) for line in lines)
+    print_listing(lines, heading, rows, as_json, f"{sensor} has reported no event to teach from")
     if known and not as_json:
         for verb, names in ("names", known.names), ("ignores", known.ignored):
             if names:
@@ -64,12 +58,11 @@ def sounds(sensor: SensorName, data_dir: DataDir, as_json: Json = False) -> None
 def teach(
     sensor: SensorName,
     number: Annotated[int, typer.Argument(metavar="GROUP", help="From `fleet sounds`.")],
-    data_dir: DataDir,
+    registry: Trainer,
     name: Annotated[str, typer.Argument(metavar="[NAME]", help="The label that such events will carry.")] = "",
     ignore: Annotated[bool, typer.Option("--ignore", help="Raise no alert for this sound.")] = False,
 ) -> None:
     """Name a group of events, or have it ignored. `fleet undo` takes it back."""
-    registry = Registry(data_dir)
     # A new event can change which is the most typical, so any member names its group.
     found = [group for group in teaching.groups(registry, sensor) if any(one.id == number for one in group.events)]
     if not found:
@@ -78,23 +71,20 @@ def teach(
 
 
 @app.command()
-def rename(sensor: SensorName, name: Name, new_name: Annotated[str, typer.Argument()], data_dir: DataDir) -> None:
+def rename(sensor: SensorName, name: Name, new_name: Annotated[str, typer.Argument()], registry: Trainer) -> None:
     """Give a taught sound another name. The sensor's rules follow."""
-    registry = Registry(data_dir)
     _tell(registry, teaching.rename(registry, sensor, name, new_name))
 
 
 @app.command()
-def unignore(sensor: SensorName, name: Name, data_dir: DataDir) -> None:
+def unignore(sensor: SensorName, name: Name, registry: Trainer) -> None:
     """Alert on an ignored sound again, under its name, wherever the model learned to ignore it."""
-    registry = Registry(data_dir)
     _tell(registry, teaching.unteach(registry, sensor, name, ignored=True))
 
 
 @app.command()
-def unteach(sensor: SensorName, name: Name, data_dir: DataDir) -> None:
+def unteach(sensor: SensorName, name: Name, registry: Trainer) -> None:
     """Forget a named or ignored sound. Its events go on, with no label."""
-    registry = Registry(data_dir)
     _tell(registry, teaching.unteach(registry, sensor, name, ignored=False))
 
 

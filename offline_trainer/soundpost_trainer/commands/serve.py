@@ -4,7 +4,6 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -75,8 +74,6 @@ def serve(
     broker = None if url is None else Broker.from_url(url, username=username, password=None, addresses=(), **files)
     if broker and not (broker.username or cert_file) and (own := mosquitto.trainer_access(data_dir, broker)):
         broker, prefix = replace(own.broker, ca_file=ca_file or own.broker.ca_file), prefix or own.prefix
-        with suppress(OSError):  # A trainer on a full disk must still start.
-            mosquitto.relocate(data_dir)  # After an upgrade, the stored ACL lacks the new release's topics.
     topics, stop = Topics(prefix or DEFAULT_PREFIX), stop_on_signals()
     registry = open_or_create(data_dir)
     console = Console(console_host, console_port, console_url)

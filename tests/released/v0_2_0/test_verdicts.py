@@ -8,7 +8,7 @@ import pytest
 from soundpost.protocol.settings import RemoteRules, StateSettings
 from soundpost_trainer.console import access
 from soundpost_trainer.fleet.changes import review, verdicts
-from soundpost_trainer.fleet.registry import changes, history, sensors
+from soundpost_trainer.fleet.registry import changes, history, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from tests.released import files as first_release
 from tests.released.v0_2_0.files import HISS, HUM, METRICS_TOKEN, PUMP, SESSION, SQUEAL, released
@@ -65,6 +65,16 @@ def test_they_can_be_changed_and_the_unjudged_judged(registry):
 def test_a_verdict_whose_evidence_is_no_longer_kept_still_finds_its_state(tmp_path):
     with edited(released("trainer", tmp_path), ("UPDATE evidence SET rows = x''",)) as registry:
         assert [changes.get(registry, "pump", number).sound for number in (1, 3, 6)] == [SQUEAL, HUM, HISS]
+
+
+def test_a_merge_that_only_widened_a_state_awaits_review_and_a_verdict_gives_it_a_state_of_its_own(tmp_path):
+    widened = ("UPDATE changes SET details = json_set(details, '$.state', ?) WHERE id = 6", (HISS,))
+    with edited(released("trainer", tmp_path), widened) as registry:
+        assert (changes.get(registry, "pump", 6).sound, said(registry, "pump")[6]) == (None, (None, None, True))
+        before = versions.head_states(registry, "pump")
+        change = review.call_fault(registry, "pump", 6, name="leak")
+        assert versions.head_states(registry, "pump").keys() - before.keys() == {change.sound}
+        assert said(registry, "pump")[6] == ("fault", "leak", False)
 
 
 def test_verdicts_on_limits_and_those_given_ahead_of_the_evidence_are_kept(registry):

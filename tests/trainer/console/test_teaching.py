@@ -37,9 +37,11 @@ def heard_as(registry, sound):
     return Matcher(sounds).name(*events_of(sound, seed=2)[0]) if sounds else Match()
 
 
-def test_a_stored_lesson_teaches_what_its_events_would():
+def test_a_stored_lesson_teaches_what_its_events_would(registry):
     events = events_of("engine") + events_of("knock")
-    stored = lessons.learn(trained_model(), *lessons.pack(events, name="a", ignore=True)).model.sounds.taught[0]
+    rows, details = lessons.pack(events, name="a", ignore=True)
+    lesson = changes.propose(registry, sensors.add(registry, "pond").name, "teach", rows, summary="", details=details)
+    stored = lessons.apply(registry, trained_model(), lesson).model.sounds.taught[0]
     direct = teach(trained_model(), events, name="a", ignore=True).model.sounds.taught[0]
     assert np.array_equal(stored.rows, direct.rows)
     assert np.abs(stored.backgrounds_db - direct.backgrounds_db).max() < 0.01

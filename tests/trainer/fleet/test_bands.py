@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from soundpost.protocol.base import Background
-from soundpost_trainer.fleet.registry import bands, sensors
+from soundpost_trainer.fleet.registry import bands, hours, sensors
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from tests.support.showcase import report_bands
 
@@ -37,12 +37,12 @@ def test_the_healthy_level_is_the_first_day_until_it_is_measured_again(registry,
     def healthy_db():
         return set(bands.levels_of(bands.state(registry, "pond", "on").healthy_db).tolist())
 
-    for hours, db in ((100, -50), (80, -52), (70, -30)):
-        report_bands(registry, "pond", [(today - 3_600 * hours, ON, 60, db)])
+    for ago_h, db in ((100, -50), (80, -52), (70, -30)):
+        report_bands(registry, "pond", [(today - 3_600 * ago_h, ON, 60, db)])
     assert healthy_db() == {-51}
     bands.renew_healthy(registry, "pond", "on")
-    for hours, db in ((50, -55), (60, -30), (10, -40)):
-        report_bands(registry, "pond", [(today - 3_600 * hours, ON, 60, db)])
+    for ago_h, db in ((50, -55), (60, -30), (10, -40)):
+        report_bands(registry, "pond", [(today - 3_600 * ago_h, ON, 60, db)])
     assert healthy_db() == {-55}
 
 
@@ -55,3 +55,11 @@ def test_storage_is_bounded_and_passing_sounds_push_out_no_normal_state(registry
     assert len(bands.states(registry, "pond")) == bands.MOST_STATES + 1
     for step_s, state, count in ((60, None, 1), (900, None, 34), (DAY_S, "on", 299), (DAY_S, bands.WHOLE, 399)):
         assert len(bands.between(registry, "pond", step_s, since=0, until=today, state=state)) == count
+
+
+def test_a_state_that_gets_a_new_id_has_not_started_again(registry, today):
+    renamed = Background("new", "pump on", "normal", was=("on",))
+    for minutes, state in ((4, OFF), (3, ON), (2, renamed)):
+        report_bands(registry, "pond", [(today - 60 * minutes, state, 60, -50)])
+    uses = [span.of(frozenset({"new"})) for span in hours.spans(registry, sensors.get(registry, "pond"), "month")]
+    assert (sum(use.seconds for use in uses), sum(use.starts for use in uses)) == (120, 1)

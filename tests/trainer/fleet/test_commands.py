@@ -225,3 +225,9 @@ def test_the_log_lists_only_what_changed_and_calls_it_pending_until_the_sensor_c
         voice.health("rules", False, cause),
     )
     assert logged() == [(texts[0], "in force"), (texts[1], f"not in force: {cause}")]
+
+
+@pytest.mark.parametrize("words", [("log",), ("history", "pond")])
+def test_a_limit_that_sqlite_cannot_hold_is_refused(fleet, words):
+    fleet("add", "pond")
+    assert "--limit" in fleet(*words, "--limit", 2**64, status=2)

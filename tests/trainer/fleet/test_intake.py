@@ -30,7 +30,7 @@ def test_parts_in_any_order_and_twice_over_merge_once(registry, pond):
     assert all(ack.complete for ack in acks[3:])
     assert tell(registry, *parts)[-1].complete
     assert pond.holds == ["train a", "merge 1"]
-    assert np.array_equal(changes.rows(registry, changes.of_sensor(registry, "pond")[0]), rows)
+    assert np.array_equal(changes.evidence(registry, changes.of_sensor(registry, "pond")[0]).rows, rows)
 
 
 def test_a_state_that_lists_waiting_evidence_is_told_what_is_held(registry, pond):

@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 from soundpost.model.file import dumps
 from soundpost.model.model import Model
-from soundpost.protocol.messages import Followup, Tag
+from soundpost.protocol.host import Host
+from soundpost.protocol.messages import Followup, LastReport, Tag
+from soundpost.protocol.releases import Installed
 from soundpost.protocol.topics import OFFLINE, ONLINE, Topic
-from soundpost_trainer.fleet.changes import parts
-from soundpost_trainer.fleet.registry import backup, clocks, history, notices
+from soundpost_trainer.fleet.changes import parts, upgrading
+from soundpost_trainer.fleet.registry import backup, clocks, history, notices, sensors, taggers, upgrades
 from soundpost_trainer.fleet.registry.limits import DAY_S
 from soundpost_trainer.fleet.service import alerts, composing, intake, messenger, notifier, pacing
+from soundpost_trainer.release import locks
 from tests.support.commands import soundpost
 from tests.support.fleet import Voice, tell
 from tests.support.sites import heard
@@ -316,6 +319,36 @@ def test_a_first_model_that_needs_consent_and_a_failed_update_are_told(registry,
         "pond: its first model awaits your word",
         "pond: an update failed: version 1 was refused: too big",
     ]
+
+
+def test_a_tagger_and_a_release_that_failed_are_told(registry, webhook):
+    pond, post, platform = Voice(), Post(registry), locks.platforms()[0]
+    installed = Installed(platform=platform, wheels=b"".join(wheel.mark for wheel in locks.wheels(platform)))
+    told = {"host": Host(version="0.0.9"), "release": installed, "trusted_keys": (registry.fact("key"),)}
+    tell(registry, pond.state(**told))
+    upgrading.begin(registry, plan := upgrading.plan(registry, sensors.listed(registry)))
+    for key, offer in (
+        ("tagger_report", taggers.publish(registry, "pond", b"tagger", name="birds")),
+        ("release_report", upgrades.latest(registry, "pond").offer),
+    ):
+        told[key] = LastReport(offer.version, offer.sha256, "rolled_back", "it crashed")
+        tell(registry, pond.state(**told), pond.state(**told))
+        post.after(1)
+    assert titles(webhook) == [
+        "pond: an update failed: the tagger birds was rolled back: it crashed",
+        f"pond: an update failed: the release {plan.software} was rolled back: it crashed",
+    ]
+
+
+def test_each_destination_counts_the_alerts_that_were_dropped_before_it_had_them(registry, webhook, monkeypatch):
+    monkeypatch.setattr(notices, "MOST_A_SENSOR", 3)
+    notices.add_target(registry, "json://127.0.0.1/other", service="JSON")
+    pond = Voice()
+    tell(registry, pond.drift("a"), *(pond.event(f"e{n}", notify=True) for n in range(2)))
+    notices.note_sent(registry, 1, [one.id for one in notices.waiting(registry, 1)])
+    tell(registry, *(pond.event(f"e{n}", notify=True) for n in range(2, 6)))
+    assert [(one.waiting, one.dropped) for one in notices.targets(registry)] == [(3, 1), (4, 3)]
+    assert "4        3" in soundpost("fleet", "notify", "list", "--data-dir", registry.data_dir).out
 
 
 def test_a_service_that_is_down_gets_it_later_and_holds_up_no_other(registry, webhook, caplog):

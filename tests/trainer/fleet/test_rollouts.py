@@ -6,7 +6,7 @@ import pytest
 
 from soundpost.protocol.messages import LastReport
 from soundpost_trainer.fleet.changes import review, rollouts
-from soundpost_trainer.fleet.registry import sensors, taggers, versions
+from soundpost_trainer.fleet.registry import backup, sensors, taggers, versions
 from tests.support.commands import soundpost
 from tests.support.fleet import tell
 
@@ -106,3 +106,27 @@ def test_a_tagger_goes_out_in_stages_beside_the_models(registry, two):
         None,
     )
     assert [sensor.holds for sensor in two] == [["train old"]] * 2
+
+
+def test_a_tagger_that_is_taken_back_stops_its_rollout(registry, two):
+    rollout = begin(registry, two, TAGGER)
+    taggers.take_back(registry, "pond")
+    rollouts.advance_all(registry)
+    assert (rollouts.get(registry, rollout).status, statuses(registry, rollout)) == ("stopped", ["failed", "skipped"])
+
+
+def test_a_rollout_that_was_cancelled_after_the_backup_does_not_go_on_after_a_restore(registry, two, tmp_path):
+    rollout = begin(registry, two)
+    two[0].says("confirmed")
+    backup.back_up(registry, tmp_path / "backup.zip")
+    rollouts.cancel(registry, rollout)
+    restored = backup.restore(tmp_path / "backup.zip", tmp_path / "restored")
+    rollouts.advance_all(restored)
+    assert (statuses(restored, rollout), versions.head(restored, "shed").version) == (["confirmed", "skipped"], 1)
+
+
+def test_a_failed_tagger_needs_attention_although_a_model_is_then_confirmed(registry, pond):
+    tagger = taggers.publish(registry, "pond", TAGGER, name="birds")
+    tell(registry, pond.state(tagger_report=LastReport(tagger.version, tagger.sha256, "refused", "no room")))
+    pond.says("confirmed", pond.publish())
+    assert sensors.get(registry, "pond").failure == "the tagger birds refused: no room"

@@ -12,6 +12,7 @@ from soundpost.protocol.signing import Trust
 from soundpost.protocol.topics import Topic
 from soundpost.sensor.settings import ActiveSettings
 from soundpost.storage.store import Store
+from soundpost_trainer.fleet.changes import review
 from soundpost_trainer.fleet.registry import backup, keys, sensors, settings, taggers
 from tests.support.fleet import Voice, tell
 
@@ -83,6 +84,22 @@ def test_newer_settings_survive_a_restore_and_so_does_what_was_set_since(registr
     now = card.talk(restored)
     assert (now.sensitivity, now.notify_per_day, now.remote.scene) == (0.2, 3, "park")
     assert (now.rules.no_clip, now.rules.always_notify) == (("speech", "music"), ("saw" if changes_since else "dog",))
+
+
+@pytest.mark.parametrize("judge", [review.accept, review.call_fault, review.refuse])
+def test_a_merge_that_was_judged_after_the_backup_needs_no_second_review(registry, pond, card, tmp_path, judge):
+    pond.publish()
+    judged, other = pond.hear(1), pond.hear(2)
+    card.talk(registry)
+    backup.back_up(registry, tmp_path / "backup.zip")
+    judge(registry, "pond", judged)
+    card.talk(registry)
+
+    restored = backup.restore(tmp_path / "backup.zip", tmp_path / "restored")
+    card.talk(restored)
+    (summary,) = sensors.summaries(restored, "pond")
+    assert ([one.id for one in review.pending(restored, "pond")], summary.to_review) == ([other], 1)
+    assert set(summary.sensor.settings.accepted) == set(sensors.get(registry, "pond").settings.accepted)
 
 
 def test_a_rotation_straight_after_a_restore_reaches_the_sensor(registry, card, tmp_path):

@@ -65,7 +65,6 @@ def offer_edit(
         if undoes and (status := changes.get(registry, name, undoes.id).status) != "applied":
             raise SoundpostError(f"change {undoes.id} is not in {name}'s model: it is {status}")
         model = edit(versions.newest_model(registry, name))
-        line = [link for link in _line(registry, name) if not undoes or link.change != undoes.id]
         sha256 = versions.store_file(registry, dumps(model))
         version = versions.add(
             registry,
@@ -75,7 +74,7 @@ def offer_edit(
             note=note,
             trial=False,
             unreviewed=model.unreviewed,
-            applied=line,
+            applied=_applied_but(registry, name, undoes),
             leaving="undone",
         )
         if undoes:
@@ -119,7 +118,7 @@ def _attempt(registry: Registry, sensor: Sensor, change: Change) -> _Result:
 
 
 def _learn(registry: Registry, model: Model, change: Change, sensor: Sensor) -> Candidate:
-    # The code that learns is imported where it is used: it needs scipy, and most commands do not.
+    # The code that learns is imported where it is used: it is slow to import, and most commands do not need it.
     match change.kind:
         case "enrolment":
             from soundpost_trainer.training import site
@@ -131,12 +130,8 @@ def _learn(registry: Registry, model: Model, change: Change, sensor: Sensor) -> 
 
             own, evidence = sensor.settings, changes.evidence(registry, change)
             return merge.merge_evidence(model, evidence, scene=own.scene, keep=own.states or ())
-        case "teach":
-            return lessons.learn(model, changes.rows(registry, change), change.details)
-        case "rename":
-            return lessons.rename(model, change.details)
         case _:
-            return lessons.unteach(model, change.details)
+            return lessons.apply(registry, model, change)
 
 
 def _sound_in(model: Model, registry: Registry, change: Change) -> str | None:
@@ -156,9 +151,10 @@ def _missing_model(registry: Registry, change: Change, *, has_place: bool) -> st
     return "" if has_place else "the sensor has no model here yet"
 
 
-def _line(registry: Registry, name: str) -> list[AppliedChange]:
+def _applied_but(registry: Registry, name: str, change: Change | None) -> list[AppliedChange]:
+    """The changes in the sensor's newest model, without this one."""
     newest = versions.head(registry, name)
-    return list(newest.applied) if newest else []
+    return [link for link in newest.applied if not change or link.change != change.id] if newest else []
 
 
 def _store(registry: Registry, result: _Result) -> None:
@@ -170,7 +166,7 @@ def _store(registry: Registry, result: _Result) -> None:
         notices.add(registry, name, "model", "its first model awaits your word", at=time.time(), page=page, key=page)
     if result.file:
         parent = versions.head(registry, name)
-        line = [link for link in _line(registry, name) if link.change != change.id]
+        applied = [*_applied_but(registry, name, change), AppliedChange(change.id, parent.sha256 if parent else None)]
         versions.add(
             registry,
             name,
@@ -179,7 +175,7 @@ def _store(registry: Registry, result: _Result) -> None:
             note=f"{change.kind} {change.id}{change.summary and f' ({change.summary})'}",
             trial=change.kind in _OF_THE_PLACE and not change.overrule,
             unreviewed=result.unreviewed,
-            applied=[*line, AppliedChange(change.id, parent.sha256 if parent else None)][-limits.RECORDS :],
+            applied=applied[-limits.RECORDS :],
             leaving=None,
         )
     drifts.settle(registry, name)

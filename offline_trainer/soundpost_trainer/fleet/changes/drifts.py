@@ -7,7 +7,7 @@ from soundpost.protocol.messages import Drift
 from soundpost.tagger.classes import most_telling
 from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change, Sensor
+from soundpost_trainer.fleet.registry.records import TO_DO, UNDER_WAY, Change, Sensor
 
 KNOWN: Final = "the model has this sound already"
 _TOLD = ("distance", "before_db", "after_db", "kind", "peak_hz", "state", "label", "lasted_s", "unusualness", "notify")
@@ -40,12 +40,12 @@ def record(registry: Registry, drift: Drift, *, at: float, onset: float) -> Chan
 def settle(registry: Registry, name: str) -> None:
     """A drift needs no merge if the model has its sound, and no review if that is normal or a fault."""
     known, own = versions.head_states(registry, name), sensors.get(registry, name).settings
-    sql = f"SELECT * FROM changes WHERE sensor = ? AND kind = 'merge' AND (NOT reviewed OR status IN {changes.TO_DO})"
+    sql = f"SELECT * FROM changes WHERE sensor = ? AND kind = 'merge' AND (NOT reviewed OR status IN {TO_DO})"
     for change in registry.all(Change, sql, name):
         is_judged = (own.standing(change.sound) or known.get(change.sound or "")) in ("normal", "fault")
-        if change.sound in known and change.status in (*changes.UNDER_WAY, "held"):
+        if change.sound in known and change.status in TO_DO:
             changes.mark(registry, change, "settled", KNOWN, reviewed=change.reviewed or is_judged)
-        elif own.standing(change.sound) in ("normal", "fault") and change.status in changes.UNDER_WAY:
+        elif own.standing(change.sound) in ("normal", "fault") and change.status in UNDER_WAY:
             registry.update("changes", {"id": change.id}, reviewed=True, consent=True)
         elif is_judged and change.status == "settled":
             registry.update("changes", {"id": change.id}, reviewed=True)

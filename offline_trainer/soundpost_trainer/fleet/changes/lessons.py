@@ -10,6 +10,9 @@ from soundpost.features import layout
 from soundpost.model.model import Model
 from soundpost.sounds.examples import Summary
 from soundpost_trainer.adaptation.findings import Candidate
+from soundpost_trainer.fleet.registry import changes
+from soundpost_trainer.fleet.registry.database import Registry
+from soundpost_trainer.fleet.registry.records import Change
 
 KINDS: Final = ("teach", "rename", "unteach")
 
@@ -24,24 +27,18 @@ def pack(events: Sequence[Summary], *, name: str | None, ignore: bool) -> tuple[
     return np.vstack(blocks), {"name": name, "ignore": ignore, "lengths": list(map(len, blocks))}
 
 
-def unpack(rows: Rows, details: dict[str, Any]) -> list[Summary]:
-    blocks = np.split(rows, np.cumsum(details["lengths"])[:-1])
+def events_of(registry: Registry, change: Change) -> list[Summary]:
+    """Those that a `teach` was packed from."""
+    blocks = np.split(changes.evidence(registry, change).rows, np.cumsum(change.details["lengths"])[:-1])
     return [Summary(block[:-1], layout.decode(block[-1])[layout.POWER]) for block in blocks]
 
 
-def learn(model: Model, rows: Rows, details: dict[str, Any]) -> Candidate:
-    from soundpost_trainer.adaptation import teaching
+def apply(registry: Registry, model: Model, change: Change) -> Candidate:
+    from soundpost_trainer.adaptation import teaching  # Slow to import.
 
-    return teaching.teach(model, unpack(rows, details), name=details["name"], ignore=details["ignore"])
-
-
-def rename(model: Model, details: dict[str, Any]) -> Candidate:
-    from soundpost_trainer.adaptation import teaching
-
-    return Candidate(teaching.rename(model, details["name"], details["new_name"]))
-
-
-def unteach(model: Model, details: dict[str, Any]) -> Candidate:
-    from soundpost_trainer.adaptation import teaching
-
-    return Candidate((teaching.unignore if details["ignore"] else teaching.unteach)(model, details["name"]))
+    name, ignore = change.details["name"], change.details.get("ignore", False)
+    if change.kind == "teach":
+        return teaching.teach(model, events_of(registry, change), name=name, ignore=ignore)
+    if change.kind == "rename":
+        return Candidate(teaching.rename(model, name, change.details["new_name"]))
+    return Candidate((teaching.unignore if ignore else teaching.unteach)(model, name))

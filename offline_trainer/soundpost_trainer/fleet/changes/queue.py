@@ -7,14 +7,14 @@ from soundpost_trainer.fleet.changes import verdicts
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor, SensorSummary
+from soundpost_trainer.fleet.registry.records import TOPIC, Sensor, SensorSummary
 
 # A sound that still goes on comes first, then a change that waits to be let through, then what has notified, and then
 # the most unusual. `max(id)` makes SQLite take the bare columns from each group's latest drift.
 _WAITING = f"""
     SELECT sensor, max(id), count(*) FROM changes JOIN sensors ON name = sensor
     WHERE NOT reviewed AND (?1 IS NULL OR site = ?1) AND (?2 IS NULL OR sensor = ?2)
-    GROUP BY sensor, {changes.TOPIC}
+    GROUP BY sensor, {TOPIC}
     ORDER BY kind = 'limit' AND ended IS NULL DESC, kind = 'merge' AND ended IS NULL DESC, status = 'held' DESC,
              total(json_extract(details, '$.notify')) > 0 DESC, json_extract(details, '$.unusualness') DESC, 2 DESC"""
 

@@ -11,14 +11,13 @@ from msgspec.structs import replace
 from soundpost.errors import SoundpostError
 from soundpost.results import Standing
 from soundpost.sounds.examples import checked_name
-from soundpost_trainer.fleet.changes import applying, drifts, overdue, teaching, verdicts
+from soundpost_trainer.fleet.changes import applying, drifts, overdue, verdicts
 from soundpost_trainer.fleet.changes.verdicts import Case
 from soundpost_trainer.fleet.registry import changes, machines, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change, ChangeStatus
+from soundpost_trainer.fleet.registry.records import TO_DO, UNDER_WAY, Change, ChangeStatus
 
-_TO_DO: Final = (*changes.UNDER_WAY, "held")
-_STANDING: Final = (*changes.UNDER_WAY, "applied", "settled")
+_LEARNED_OR_DUE: Final = (*UNDER_WAY, "applied", "settled")
 
 
 def pending(registry: Registry, sensor: str) -> list[Change]:
@@ -49,17 +48,17 @@ def accept(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
 def accept_applied(registry: Registry, sensor: str) -> int:
     """Accepts all that the newest model learned without consent, and gives how many. Held changes stay held."""
     with registry.writing():
-        unjudged = sensors.summaries(registry, sensor)[0].to_review
+        (before,) = sensors.summaries(registry, sensor)
         for change in pending(registry, sensor):
             if change.status in ("applied", "settled") and not changes.get(registry, sensor, change.id).reviewed:
                 accept(registry, sensor, change.id)
         # A published model can bring sounds from another sensor, which have no drift here.
-        if inherited := changes.inherited(registry, sensors.get(registry, sensor)):
+        if inherited := before.inherited_sounds:
             known = versions.head_states(registry, sensor)
             settings.edit_states(registry, sensor, [one for one in inherited if one in known], standing="normal")
             settings.accept_merges(registry, sensor, inherited)
             settings.log(registry, sensor, "accept", f"accepted {', '.join(inherited)}")
-        return unjudged - sensors.summaries(registry, sensor)[0].to_review
+        return before.to_review - sensors.summaries(registry, sensor)[0].to_review
 
 
 def call_fault(
@@ -85,7 +84,7 @@ def refuse(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
             is_undo = case.word in ("normal", "fault") or change.status == "applied"
             action, verb = ("undo", "undid") if is_undo else ("refuse", "refused")
             _judge(registry, case, "unknown", action, f"{verb} {changes.title(change)}")
-        elif change.status in _TO_DO:
+        elif change.status in TO_DO:
             changes.mark(registry, change, "refused", consent=False, overrule=False, reviewed=True)
             registry.record_action("refuse", sensor, f"refused {changes.title(change)}", change=change.id)
         elif change.status != "applied":
@@ -94,6 +93,8 @@ def refuse(registry: Registry, sensor: str, change_id: int, *, seen: float | Non
             raise SoundpostError(f"change {change.id} made {sensor}'s first model: publish another to replace it")
     if change.is_drift or change.status != "applied":
         return changes.get(registry, sensor, change_id)
+    from soundpost_trainer.fleet.changes import teaching  # Slow to import, and no verdict needs it.
+
     return teaching.take_back(registry, sensor, change_id)
 
 
@@ -127,18 +128,12 @@ def _open(registry: Registry, sensor: str, change_id: int, seen: float | None) -
     return case
 
 
-def _judge(
-    registry: Registry,
-    case: Case,
-    word: Standing,
-    action: str,
-    text: str,
-    name: str | None = None,
-) -> None:
+def _judge(registry: Registry, case: Case, word: Standing, action: str, text: str, name: str | None = None) -> None:
+    """`action` and `text` are for the Log, and `name` is a fault's."""
     change = case.change
     alike = verdicts.alike(registry, change)
     is_said = case.is_given and case.word == word and name in (None, case.name)
-    if is_said and all(one.reviewed for one in alike) and (word != "normal" or change.status in _STANDING):
+    if is_said and all(one.reviewed for one in alike) and (word != "normal" or change.status in _LEARNED_OR_DUE):
         return  # As when a form is sent twice.
     if change.kind == "limit":
         overdue.judge(registry, change, alike, word)
@@ -165,7 +160,7 @@ def _set_standing(registry: Registry, case: Case, alike: list[Change], word: Sta
     settings.accept_merges(registry, sensor, [sound, *(one.episode for one in alike if one.status == "applied")])
     for one in alike:
         registry.update("changes", {"id": one.id}, reviewed=True, sound=sound)
-        if word == "unknown" and one.status in _TO_DO:
+        if word == "unknown" and one.status in TO_DO:
             changes.mark(registry, one, "refused", consent=False, overrule=False)
         elif one.status == "held" and one.id != change.id:
             changes.mark(registry, one, "settled", f"it has the sound of change {change.id}")

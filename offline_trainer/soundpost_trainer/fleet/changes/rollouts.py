@@ -5,6 +5,7 @@ A stage begins once all of the last have confirmed, and a failure stops the roll
 
 import time
 from collections.abc import Sequence
+from typing import Any, Final, Protocol, TypeAlias
 
 from msgspec.structs import replace
 
@@ -13,12 +14,24 @@ from soundpost.model.file import loads
 from soundpost_trainer.fleet.changes import applying, parts
 from soundpost_trainer.fleet.registry import changes, sensors, taggers, upgrades, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Change, Member, Rollout, Version
+from soundpost_trainer.fleet.registry.records import FAILED, TAKEN, Change, Member, Rollout, Version
 from soundpost_trainer.fleet.registry.taggers import Tagger
-from soundpost_trainer.fleet.registry.upgrades import Release, Upgrade
+from soundpost_trainer.fleet.registry.upgrades import Upgrade
 from soundpost_trainer.tagger_file import is_tagger
 
-_TAKEN = ("installed", "confirmed")
+_Offer: TypeAlias = Version | Tagger | Upgrade
+
+
+class _Store(Protocol):
+    """The module that keeps one kind of offer."""
+
+    def of_sensor(self, registry: Registry, sensor: str, *, since: int) -> Sequence[_Offer]: ...
+    def withdraw(self, registry: Registry, offer: Any, reason: str, /) -> None: ...
+
+
+_STORES: Final[dict[str, _Store]] = {"model": versions, "tagger": taggers, "release": upgrades}
+_BY_HAND: Final = ("rollback", "publish")
+"""The origins of an offer that a person has made to one sensor."""
 
 
 def in_stages(names: Sequence[str], sizes: Sequence[int] = ()) -> list[list[str]]:
@@ -38,11 +51,13 @@ def needing_upgrade(registry: Registry, data: bytes, names: Sequence[str]) -> li
     return [name for name, state in states if state and state.model_format < needed]
 
 
-def start(registry: Registry, data: bytes, stages: Sequence[Sequence[str]], *, name: str) -> Rollout:
+def start(
+    registry: Registry, data: bytes, stages: Sequence[Sequence[str]], *, name: str, is_release: bool = False
+) -> Rollout:
     """Offers the file to the first stage. `serve` takes it on from there."""
     if not stages:
         raise SoundpostError("a rollout needs at least one sensor")
-    kind = "release" if Release.is_in(data) else "tagger" if is_tagger(data) else "model"
+    kind = "release" if is_release else "tagger" if is_tagger(data) else "model"
     unreviewed = loads(data, name).unreviewed if kind == "model" else ()
     with registry.writing():
         busy = {member.sensor: one.id for one in listed(registry, running=True) for member in one.members}
@@ -135,15 +150,9 @@ def _offer(registry: Registry, rollout: Rollout, member: Member) -> int:
     return offered.version
 
 
-def _offers(registry: Registry, rollout: Rollout, member: Member) -> Sequence[Version | Tagger | Upgrade]:
+def _offers(registry: Registry, rollout: Rollout, member: Member) -> Sequence[_Offer]:
     """The rollout's offer to this sensor, and those that followed it."""
-    if member.version is None:
-        return []
-    if rollout.kind == "release":
-        return upgrades.of_sensor(registry, member.sensor, since=member.version)
-    if rollout.kind == "tagger":
-        return taggers.of_sensor(registry, member.sensor, since=member.version)
-    return versions.of_sensor(registry, member.sensor, since=member.version)
+    return _STORES[rollout.kind].of_sensor(registry, member.sensor, since=member.version) if member.version else []
 
 
 def _status(registry: Registry, rollout: Rollout, member: Member) -> tuple[str, str]:
@@ -154,20 +163,22 @@ def _status(registry: Registry, rollout: Rollout, member: Member) -> tuple[str, 
     if member.status == "confirmed":
         return member.status, ""
     # A sensor can take an offer just before that is withdrawn.
-    if not offers or (member.status == "skipped" and (len(offers) > 1 or offers[0].status not in _TAKEN)):
+    if not offers or (member.status == "skipped" and (len(offers) > 1 or offers[0].status not in TAKEN)):
         return member.status, ""
     for offer in offers:
-        if offer.status in ("refused", "rolled_back"):
+        if offer.status in FAILED:
             return "failed", f"{offer.status.replace('_', ' ')}: {offer.reason}"
-        if offer.origin in ("rollback", "publish"):
+        if offer.origin in _BY_HAND:
             return "failed", "was given another before it had confirmed this one"
         if offer.status == "confirmed" and rollout.status != "running":
             break  # What the sensor is given long afterwards says nothing of this rollout.
+    if offer.status == "withdrawn" and member.status == "offered" and rollout.status == "running":
+        return "failed", "had it taken back before it had confirmed it"
     # A merge on top cuts the trial short, and a renumbering moves it, so the latest offer's result counts.
     return "confirmed" if offer.status == "confirmed" else "offered", ""
 
 
-def _is_rolled_back(offers: Sequence[Version | Tagger | Upgrade]) -> bool:
+def _is_rolled_back(offers: Sequence[_Offer]) -> bool:
     """Whether a person has put back a model from before the first of these."""
     rollbacks = [offer for offer in offers if isinstance(offer, Version) and offer.origin == "rollback"]
     return bool(rollbacks) and (rollbacks[-1].copy_of or 0) < offers[0].version
@@ -179,29 +190,17 @@ def _end(registry: Registry, rollout: Rollout, status: str, reason: str) -> list
     queued = []
     for member in rollout.members:
         offers = _offers(registry, rollout, member) if member.status in ("offered", "failed") else []
-        if offers and not any(one.status in _TAKEN or one.origin in ("rollback", "publish") for one in offers):
-            queued += _withdraw(registry, member.sensor, offers, f"rollout {rollout.id} was {status}")
+        if offers and not any(one.status in TAKEN or one.origin in _BY_HAND for one in offers):
+            built_on = _changes_in(registry, member.sensor)
+            for offer in reversed(offers):
+                if offer.status == "offered":
+                    _STORES[rollout.kind].withdraw(registry, offer, f"rollout {rollout.id} was {status}")
+            queued += _queue_again(registry, built_on)
         elif member.status != "pending":
             continue
         if member.status != "failed":
             _set(registry, rollout, member, status="skipped")
     return queued
-
-
-def _withdraw(
-    registry: Registry, sensor: str, offers: Sequence[Version | Tagger | Upgrade], reason: str
-) -> list[Change]:
-    built_on = _changes_in(registry, sensor)
-    for offer in reversed(offers):
-        if offer.status != "offered":
-            continue
-        if isinstance(offer, Tagger):
-            taggers.withdraw(registry, offer, reason)
-        elif isinstance(offer, Upgrade):
-            upgrades.withdraw(registry, offer, reason)
-        else:
-            versions.withdraw(registry, offer, reason)
-    return _queue_again(registry, built_on)
 
 
 def _changes_in(registry: Registry, sensor: str) -> list[Change]:

@@ -24,8 +24,9 @@ from soundpost_trainer.fleet.registry.records import Change, Event
 from soundpost_trainer.training.grouping import describe, group_events
 
 MOST_IN_A_LESSON: Final = 100
-_JUDGED = 7
-_STANDING = ("queued", "held", "applied")
+_JUDGED_EVENTS: Final = 7
+"""How many of a group's events are enough to tell what a model calls it."""
+_IN_EFFECT_OR_DUE: Final = ("queued", "held", "applied")
 
 
 class SoundGroup(NamedTuple):
@@ -89,7 +90,7 @@ class SoundGroup(NamedTuple):
         """What a model with these sounds makes of most of its events."""
         if sounds is None:
             return Match()
-        matcher, some = Matcher(sounds), self.summaries[:: -(-len(self.summaries) // _JUDGED)]
+        matcher, some = Matcher(sounds), self.summaries[:: -(-len(self.summaries) // _JUDGED_EVENTS)]
         return Counter(matcher.name(*event) for event in some).most_common(1)[0][0]
 
 
@@ -119,7 +120,9 @@ def _summaries(heard: Sequence[EventFeatures]) -> list[Summary]:
 
 def _lesson_on(ids: set[int], taught: Sequence[Change]) -> Change | None:
     for change in reversed(taught):
-        if change.status in _STANDING and 2 * len(ids & set(change.details["events"])) > len(change.details["events"]):
+        if change.status in _IN_EFFECT_OR_DUE and 2 * len(ids & set(change.details["events"])) > len(
+            change.details["events"]
+        ):
             return change
     return None
 
@@ -168,7 +171,7 @@ def correct(registry: Registry, event: Event, name: str | None) -> Change:
 def correction(registry: Registry, event: Event) -> Change | None:
     """The latest lesson that was made of this event."""
     taught = (one for one in reversed(of_sensor(registry, event.sensor)) if one.kind == "teach")
-    return next((one for one in taught if one.status in _STANDING and event.id in one.details["events"]), None)
+    return next((one for one in taught if one.status in _IN_EFFECT_OR_DUE and event.id in one.details["events"]), None)
 
 
 def rename(registry: Registry, sensor: str, name: str, new_name: str) -> Change:
@@ -217,7 +220,7 @@ def _around(registry: Registry, change: Change) -> tuple[Sounds | None, Sounds |
                 return before, loads(versions.read_file(registry, version.sha256)).sounds
     if change.kind != "teach":
         raise SoundpostError(f"change {change.id} is too old to undo: rename or teach the sound again")
-    return None, Sounds((Sound.of(None, lessons.unpack(changes.rows(registry, change), change.details)),))
+    return None, Sounds((Sound.of(None, lessons.events_of(registry, change)),))
 
 
 def _spelling(registry: Registry, sensor: str, typed: str, *, ignored: bool = False) -> str:
@@ -237,6 +240,6 @@ def _propose(
     with registry.writing():
         last = next(reversed(of_sensor(registry, sensor)), None)
         # A form that is sent twice teaches once.
-        if not (last and last.status in _STANDING and last.details == details):
+        if not (last and last.status in _IN_EFFECT_OR_DUE and last.details == details):
             last = changes.propose(registry, sensor, kind, rows, summary=summary, details=details)
     return applying.advance(registry, sensor, last.id)

@@ -100,4 +100,4 @@ def begin(registry: Registry, made: Plan, sizes: Sequence[int] = ()) -> Rollout:
                 for one in missing:
                     (Path(scratch) / one.name).rename(upgrades.wheel_path(registry, one))
     stages = rollouts.in_stages(list(made.lacking), sizes)
-    return rollouts.start(registry, msgspec.json.encode(made.release), stages, name=made.software)
+    return rollouts.start(registry, msgspec.json.encode(made.release), stages, name=made.software, is_release=True)

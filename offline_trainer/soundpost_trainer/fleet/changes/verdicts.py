@@ -11,7 +11,7 @@ from soundpost.errors import SoundpostError
 from soundpost.results import Standing
 from soundpost_trainer.fleet.registry import changes, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Action, Change, Sensor
+from soundpost_trainer.fleet.registry.records import UNDER_WAY, Action, Change, Sensor
 
 
 class Case(NamedTuple):
@@ -27,7 +27,7 @@ class Case(NamedTuple):
     @property
     def pending(self) -> bool:
         """It awaits a person."""
-        return not self.change.reviewed and self.change.status not in changes.UNDER_WAY
+        return not self.change.reviewed and self.change.status not in UNDER_WAY
 
     @property
     def objected(self) -> bool:

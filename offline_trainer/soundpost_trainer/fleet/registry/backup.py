@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from soundpost.batch.wording import first_of
 from soundpost.errors import SoundpostError
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import keys, notices, settings
@@ -70,6 +71,7 @@ def restore(path: Path, data_dir: Path) -> Registry:
         registry = Registry(partial)
         keys.ensure(registry)
         settings.hold_all(registry)
+        _call_off_what_was_under_way(registry)
         notices.after_restore(registry)
         registry.set_fact("restored", time.time())
         registry.record_action("restore", None, f"restored from {path}")
@@ -81,17 +83,23 @@ def restore(path: Path, data_dir: Path) -> Registry:
         shutil.rmtree(partial)
     mosquitto.relocate(data_dir)
     if removed:
-        log.warning("These were cut off after the backup, and still are until provisioned again: %s", _some(removed))
+        log.warning(
+            "These were cut off after the backup, and still are until provisioned again: %s", first_of(removed, 50)
+        )
     if restored:
         log.warning(
             "These sensors' accounts are back: %s. If one was retired or got a new card since then, do that again",
-            _some(restored),
+            first_of(restored, 50),
         )
     return Registry(data_dir)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:50]) + f" and {len(names) - 50:,} more" * (len(names) > 50)
+def _call_off_what_was_under_way(registry: Registry) -> None:
+    """Since the backup, an order may have been obeyed, and a rollout cancelled or followed by newer models."""
+    registry.run("UPDATE orders SET status = 'expired' WHERE status = 'pending'")
+    registry.run("UPDATE rollout_members SET status = 'skipped' WHERE status = 'pending'")
+    reason = "the trainer was restored from a backup"
+    registry.update("rollouts", {"status": "running"}, status="stopped", reason=reason)
 
 
 def _damage(path: Path) -> str | None:

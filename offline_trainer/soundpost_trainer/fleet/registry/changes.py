@@ -12,14 +12,7 @@ from soundpost.features import layout
 from soundpost.protocol.fields import pack_rows, unpack_blocks, unpack_rows
 from soundpost_trainer.fleet.registry import history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import UNDER_WAY as UNDER_WAY
-from soundpost_trainer.fleet.registry.records import Change, ChangeStatus, Sensor
-
-OPEN = "('queued', 'waiting', 'held')"
-"""In SQL, the statuses of a change that has its evidence and is not decided."""
-TO_DO = "('collecting', 'queued', 'waiting', 'held')"
-"""In SQL, those of a change that is not yet in the model, and may be."""
-TOPIC = "iif(kind = 'limit', json_extract(details, '$.kind'), '') || coalesce(sound, episode)"
+from soundpost_trainer.fleet.registry.records import Change, ChangeStatus
 
 
 def get(registry: Registry, sensor: str, change: int) -> Change:
@@ -51,16 +44,6 @@ def collecting(registry: Registry) -> dict[str, int]:
     return dict(registry.run(sql, time.time() - limits.DAY_S))
 
 
-def inherited(registry: Registry, sensor: Sensor) -> list[str]:
-    """What its newest model learned unasked and has no open drift here, as when that model was published."""
-    unreviewed = registry.value(
-        "SELECT unreviewed FROM versions WHERE sensor = ? AND version = ?", sensor.name, sensor.head
-    )
-    sql = "SELECT sound, episode FROM changes WHERE sensor = ? AND NOT reviewed"
-    accounted_for = {key for row in registry.run(sql, sensor.name) for key in row}.union(sensor.settings.accepted)
-    return [one for one in unreviewed or () if one not in accounted_for]
-
-
 def evidence(registry: Registry, change: Change) -> results.Evidence:
     sql = "SELECT * FROM evidence WHERE sensor = ? AND episode = ? AND length(rows)"
     if not (found := registry.run(sql, change.sensor, change.episode).fetchone()):
@@ -73,10 +56,6 @@ def evidence(registry: Registry, change: Change) -> results.Evidence:
         unpack_blocks(found["blocks"], found["block_version"]),
         tuple(found["states"] or filter(None, [change.sound])),  # Evidence of release 0.2.0 names no state.
     )
-
-
-def rows(registry: Registry, change: Change) -> Rows:
-    return evidence(registry, change).rows
 
 
 def has_arrived(registry: Registry, sensor: str, episode: str) -> bool:

@@ -17,13 +17,12 @@ from soundpost.protocol.clips import ClipOrder, ClipPart, Take
 from soundpost_trainer.fleet.registry import keys, sensors
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.limits import DAY_S
-from soundpost_trainer.fleet.registry.orders import next_serial
+from soundpost_trainer.fleet.registry.orders import is_due, next_serial
 
 KEPT_S: Final = 7 * DAY_S
 MOST_CLIPS: Final = 200
 """For the whole fleet: 130 MB at the usual length."""
 RESEND_S: Final = 10
-_LONGEST_RESEND_S: Final = 600
 _SELECT: Final = "SELECT id, sensor, subject, take, status, reason, size, sha256, length(data) AS held FROM clips"
 
 
@@ -52,11 +51,8 @@ def ask(registry: Registry, name: str, subject: str, takes: Iterable[Take], *, a
             raise SoundpostError(f"{name} does not share its clips: only `clips.share: true` in its own config can")
         sql = "DELETE FROM clips WHERE sensor = ? AND subject = ? AND status = 'failed'"
         registry.run(sql, name, subject)
-        if [
-            take
-            for take in takes
-            if registry.insert("clips", sensor=name, subject=subject, take=take, asked=time.time())
-        ]:
+        added = [registry.insert("clips", sensor=name, subject=subject, take=one, asked=time.time()) for one in takes]
+        if any(added):
             registry.run(
                 "DELETE FROM clips WHERE id IN (SELECT id FROM clips ORDER BY id DESC LIMIT -1 OFFSET ?)", MOST_CLIPS
             )
@@ -71,7 +67,7 @@ def due_orders(registry: Registry) -> list[ClipOrder]:
     for clip, name, subject, take, held, tries, ordered, boot in registry.run(sql).fetchall():
         state = (sensor := sensors.find(registry, name)) and sensor.state
         tries = tries if state and state.boot == boot else 0
-        if state and not (tries and 0 <= now - ordered < min(RESEND_S * 2 ** (tries - 1), _LONGEST_RESEND_S)):
+        if state and is_due(tries, now - ordered, RESEND_S):
             with registry.writing():
                 serial = next_serial(registry)
                 registry.update("clips", {"id": clip}, tries=tries + 1, ordered=now, ordered_boot=state.boot)

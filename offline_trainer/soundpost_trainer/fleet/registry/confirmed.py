@@ -3,9 +3,9 @@
 import re
 from typing import Final, Literal, NamedTuple
 
-from soundpost_trainer.fleet.registry import changes, sensors, settings, versions
+from soundpost_trainer.fleet.registry import sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Action, Change, Sensor
+from soundpost_trainer.fleet.registry.records import FAILED, TAKEN, UNDER_WAY, Action, Change, Sensor
 
 _KNOWS_STANDINGS: Final = 3
 """The protocol's revision."""
@@ -60,10 +60,10 @@ def of_model(registry: Registry, sensor: Sensor, number: int) -> Effect | None:
     """None if that version is no longer on record."""
     if not (version := versions.find(registry, sensor.name, number)):
         return None
-    if version.status in ("refused", "rolled_back", "withdrawn"):
+    if version.status in (*FAILED, "withdrawn"):
         return Effect("not in force", f"version {number} was {version.status.replace('_', ' ')}")
     running = (sensor.state and sensor.state.model_version) or 0
-    if version.status in ("installed", "confirmed") or running >= number:
+    if version.status in TAKEN or running >= number:
         return IN_FORCE
     return _pending(sensor, needs_upgrade=not versions.can_load(registry, sensor, number))
 
@@ -73,12 +73,9 @@ def of_change(registry: Registry, sensor: Sensor, change: Change) -> Effect:
     running = versions.find(registry, sensor.name, sensor.state.model_version if sensor.state else None)
     has_it = running and (change.sound in running.states or any(link.change == change.id for link in running.applied))
     if change.status in ("applied", "settled"):
-        return (
-            IN_FORCE
-            if has_it
-            else _pending(sensor, needs_upgrade=not versions.can_load(registry, sensor, sensor.head or 0))
-        )
-    if change.status in changes.UNDER_WAY:
+        can_load = versions.can_load(registry, sensor, sensor.head or 0)
+        return IN_FORCE if has_it else _pending(sensor, needs_upgrade=not can_load)
+    if change.status in UNDER_WAY:
         return Effect(
             "pending", change.reason or ("its evidence has yet to come" if change.status == "collecting" else "")
         )

@@ -47,6 +47,11 @@ class Registry(Database):
                 f"cannot open {self.path}: {error}. If it is damaged, `soundpost fleet restore` brings back a backup"
             ) from error
 
+    @property
+    def is_served(self) -> bool:
+        """Whether `serve` or `hub` is running on this folder."""
+        return locks.is_held(self.data_dir / SERVE_LOCK)
+
     def acting_as(self, actor: str) -> Self:
         """Another handle on the same connections."""
         other = copy.copy(self)
@@ -57,7 +62,7 @@ class Registry(Database):
         if not (found := self.value("PRAGMA user_version")):
             self.run("PRAGMA auto_vacuum = INCREMENTAL")
             self.run("PRAGMA journal_mode = WAL")
-        elif found < SCHEMA.version and locks.is_held(self.data_dir / SERVE_LOCK):
+        elif found < SCHEMA.version and self.is_served:  # It would go on writing rows of the old form.
             raise SoundpostError(
                 f"an older `soundpost serve` is using {self.data_dir}: restart it, so that this release takes over"
             )

@@ -70,12 +70,8 @@ def take(registry: Registry, message: BandLevels, at: float) -> None:
         seconds.update({(day, state): today_s, (day + timedelta(1), state): length_s - today_s})
     for (day, state), length_s in seconds.items():
         for period in PERIODS if length_s or starts[day, state] else ():
-            _add(
-                registry,
-                (message.sensor, period, first_day(period, day).isoformat(), state),
-                length_s,
-                starts[day, state],
-            )
+            key = (message.sensor, period, first_day(period, day).isoformat(), state)
+            _add(registry, key, length_s, starts[day, state])
     registry.update("sensors", {"name": message.sensor}, last_state=last)
 
 
@@ -102,6 +98,14 @@ def move(registry: Registry, sensor: str, former: str, new: str) -> None:
     for period, first, seconds, starts in registry.run(sql, sensor, former).fetchall():
         _add(registry, (sensor, period, first, new), seconds, starts if new else {})
     registry.run("DELETE FROM hours WHERE sensor = ? AND state = ?", sensor, former)
+    # Starts are counted by the state before them. Under its former id, that would seem another machine's.
+    sql = """SELECT period, first_day, state, starts FROM hours
+             WHERE sensor = ? AND EXISTS (SELECT 1 FROM json_each(starts) WHERE key = ?)"""
+    for period, first, state, starts in registry.run(sql, sensor, former).fetchall():
+        starts[new] = starts.pop(former) + starts.get(new, 0)
+        registry.update(
+            "hours", {"sensor": sensor, "period": period, "first_day": first, "state": state}, starts=starts
+        )
 
 
 def spans(registry: Registry, sensor: Sensor, period: Period, count: int | None = None) -> list[Span]:

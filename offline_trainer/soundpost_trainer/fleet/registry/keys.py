@@ -11,9 +11,8 @@ from soundpost.errors import SoundpostError
 from soundpost.key_files import load_signing_key, save_public_key, save_signing_key
 from soundpost.protocol.signed import MAX_KEY_CHANGES, KeyChange, fingerprint
 from soundpost.protocol.signing import SigningKey
-from soundpost_trainer.fleet.registry import settings
+from soundpost_trainer.fleet.registry import sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor
 
 PUBLIC_FILE = "trainer.pub"
 RECOVERY_FILE = "recovery.pub"
@@ -113,7 +112,7 @@ def _install(registry: Registry, key: SigningKey) -> None:
 
 
 def _announce(registry: Registry, trusted: SigningKey, signers: list[SigningKey]) -> None:
-    fleet, chain = registry.all(Sensor, "SELECT * FROM sensors"), key_changes(registry)
+    fleet, chain = sensors.listed(registry), key_changes(registry)
     serial = chain[-1].serial if chain else 0
     # A trainer that is new must count past a former one's recovery. An absurd claim is one sensor's problem only.
     claims = (sensor.state.recovery_serial for sensor in fleet if sensor.state)

@@ -58,9 +58,11 @@ class Target(Struct, frozen=True):
     last_sent: float | None
     failure: str | None
     """Why the latest try failed, if it did."""
+    dropped: int = 0
+    """How many it never got, because too many of their kind waited."""
     waiting: int = 0
     urgent: int = 0
-    """How many of those that wait are."""
+    """How many of those that wait are urgent."""
 
     @property
     def title(self) -> str:
@@ -106,13 +108,20 @@ def add(
     if to and (notice := registry.insert("notices", sensor=sensor, key=key, **words, **times)):
         for number in to:
             registry.insert("deliveries", notice=notice, target=number)
-        # A flood of events or of passing faults pushes out nothing of another kind or sensor.
-        sql = "SELECT id FROM notices WHERE sensor IS ? AND kind = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
-        registry.run(f"DELETE FROM notices WHERE id IN ({sql})", sensor, kind, MOST_A_SENSOR)
+        _drop_oldest(registry, sensor, kind)
+
+
+def _drop_oldest(registry: Registry, sensor: str | None, kind: Kind) -> None:
+    """A flood of events or of passing faults pushes out nothing of another kind or sensor."""
+    sql = "SELECT id FROM notices WHERE sensor IS ? AND kind = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
+    for notice in registry.column(sql, sensor, kind, MOST_A_SENSOR):
+        unsent = "SELECT target FROM deliveries WHERE notice = ? AND NOT sent"
+        registry.run(f"UPDATE notify_targets SET dropped = dropped + 1 WHERE id IN ({unsent})", notice)
+        registry.run("DELETE FROM notices WHERE id = ?", notice)
 
 
 def is_caught_up(registry: Registry, sensor: str) -> bool:
-    """Until then, what is fetched from its journal is from before this registry, or from after its backup."""
+    """Whether its journal has been read to the end. Until then, people may already have had what is fetched."""
     return bool(registry.value("SELECT 1 FROM caught_up WHERE sensor = ?", sensor))
 
 
@@ -169,7 +178,7 @@ def sweep(registry: Registry, now: float) -> None:
 
 def targets(registry: Registry, *, counted: bool = True) -> list[Target]:
     """Unless they are `counted`, which takes longer, `waiting` and `urgent` are 0."""
-    sql = "SELECT id, service, name, choices, added, last_sent, failure FROM notify_targets ORDER BY id"
+    sql = "SELECT id, service, name, choices, added, last_sent, failure, dropped FROM notify_targets ORDER BY id"
     found = registry.all(Target, sql)
     return [_counted(one, backlog(registry, one.id)) for one in found] if counted else found
 

@@ -46,7 +46,7 @@ class Job(Struct, frozen=True):
 
 
 def give(registry: Registry, name: str, action: Action, *, lines: int = 100) -> Job:
-    """One that is still pending stands for the same given again."""
+    """If the same job is still pending, its week of patience begins again."""
     with registry.writing():
         state = sensors.get(registry, name).state
         if state is None:
@@ -57,7 +57,8 @@ def give(registry: Registry, name: str, action: Action, *, lines: int = 100) -> 
             raise SoundpostError(f"{name} obeys no order from this hub: give it trainer.pub with `trust` or --trust")
         job = latest(registry, name, action)
         if job and job.status == "pending" and job.lines == lines:
-            return job
+            registry.update("orders", {"id": job.id}, created=time.time())
+            return get(registry, job.id)
         columns = {"job": secrets.token_hex(8), "sensor": name, "action": action, "lines": lines}
         number = registry.insert("orders", **columns, created=time.time())
         older = "SELECT id FROM orders WHERE sensor = ? AND action = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
@@ -82,8 +83,9 @@ def latest(registry: Registry, name: str, action: Action, *, answered: bool = Fa
 def due(registry: Registry) -> list[Order]:
     """Signed. One that goes unanswered is made again, ever later."""
     now, signed = time.time(), []
-    sql = "SELECT orders.* FROM orders JOIN sensors ON name = sensor WHERE status = 'pending' AND online IS NOT 0"
-    for job in registry.all(Job, sql):
+    sql = """SELECT orders.* FROM orders JOIN sensors ON name = sensor
+             WHERE status = 'pending' AND (online IS NOT 0 OR created < ?)"""
+    for job in registry.all(Job, sql, now - PATIENCE_S):
         if (state := sensors.get(registry, job.sensor).state) is None:
             continue
         tries = job.tries if job.boot == state.boot else 0
@@ -91,7 +93,7 @@ def due(registry: Registry) -> list[Order]:
             registry.update("orders", {"id": job.id}, status="expired")
         elif job.action == "restart" and job.boot not in (None, state.boot):  # Only its answer was lost.
             registry.update("orders", {"id": job.id}, status="done", answered=now)
-        elif not (tries and 0 <= now - job.sent < min(_RESEND_S * 2 ** min(tries - 1, 10), _LONGEST_RESEND_S)):
+        elif is_due(tries, now - job.sent, _RESEND_S):
             with registry.writing():
                 registry.update("orders", {"id": job.id}, tries=tries + 1, sent=now, boot=state.boot)
                 order = Order(
@@ -104,6 +106,11 @@ def due(registry: Registry) -> list[Order]:
                 )
                 signed.append(keys.signing_key(registry).sign(order))
     return signed
+
+
+def is_due(tries: int, since_last_s: float, first_wait_s: float) -> bool:
+    """Whether to send an unanswered order again. The wait doubles with each try."""
+    return not (tries and 0 <= since_last_s < min(first_wait_s * 2 ** min(tries - 1, 10), _LONGEST_RESEND_S))
 
 
 def next_serial(registry: Registry) -> int:

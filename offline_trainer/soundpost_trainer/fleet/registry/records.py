@@ -23,8 +23,15 @@ ChangeStatus: TypeAlias = Literal[
     "unusable",
     "settled",  # It needs no model of its own: the model has its sound already, or it is about a limit.
 ]
+# These tuples are also valid SQL, as in f"status IN {UNDER_WAY}".
 UNDER_WAY: Final = ("collecting", "queued", "waiting")
 """The statuses of a change that will be applied when it can be."""
+TO_DO: Final = (*UNDER_WAY, "held")
+"""Those of a change that is not yet in the model, and may be."""
+OPEN: Final = ("queued", "waiting", "held")
+"""Those of them that it has once its evidence is here."""
+TOPIC: Final = "iif(kind = 'limit', json_extract(details, '$.kind'), '') || coalesce(sound, episode)"
+"""In SQL, what a change is about. Changes with one topic are reviewed as one."""
 VersionStatus: TypeAlias = Literal[
     "offered",
     "installed",
@@ -34,6 +41,8 @@ VersionStatus: TypeAlias = Literal[
     "withdrawn",  # Its rollout stopped before the sensor took it.
     "renumbered",  # The sensor had tried this number or a higher one, so it is offered under another.
 ]
+FAILED: Final = ("refused", "rolled_back")
+TAKEN: Final = ("installed", "confirmed")
 Attention: TypeAlias = Literal[
     "deaf",
     "known fault",  # A sound that an operator has called a fault is in force.
@@ -93,10 +102,14 @@ class SensorSummary(Struct, frozen=True):
     to_review: int
     """The sounds and held changes that await a person's word."""
     waiting: int
-    inherited: int
-    """How many of `to_review` came with a published model, and so have no drift here."""
+    inherited_sounds: tuple[str, ...]
+    """Those of `to_review` that came with a published model, and so have no drift here."""
     overdue: dict[str, str | None]
     """The state that is now `stopped`, and the one that is in an `overrun`."""
+
+    @property
+    def inherited(self) -> int:
+        return len(self.inherited_sounds)
 
     @property
     def behind(self) -> int:
@@ -119,9 +132,11 @@ class Version(Struct, frozen=True):
     """`publish`, `rollout`, `rollback`, `undo`, or the kind of the change that made it."""
     note: str
     copy_of: int | None
+    """The first version that had this model, if this one is a rollback or was renumbered."""
     trial: bool
     """False if a person ordered it, so that the sensor must not prefer the model before it."""
     unreviewed: tuple[str, ...]
+    """The sounds that it learned with no verdict."""
     status: VersionStatus
     reason: str
     created: float
@@ -147,7 +162,9 @@ class Change(Struct, frozen=True):
     """For a drift: `onset`, and its message's keys from `distance` on. For an enrolment: `drifted`."""
     findings: tuple[Finding, ...]
     judged_by: str | None
+    """The SHA-256 of the model that the sensor ran when it gathered the evidence."""
     consent: bool
+    """A person has asked for it, so manual review does not hold it."""
     overrule: bool
     """The operator saw the gate's objection and wants it all the same."""
     created: float
@@ -164,7 +181,7 @@ class Change(Struct, frozen=True):
 
     @property
     def topic(self) -> str:
-        """Changes with one topic are reviewed as one. changes.TOPIC is the same in SQL."""
+        """As TOPIC."""
         return f"{self.details['kind'] if self.kind == 'limit' else ''}{self.sound or self.episode}"
 
 

@@ -2,18 +2,18 @@
 
 import time
 
-from soundpost_trainer.fleet.registry import bands, changes, clips, hours, limits, notices, sensors, versions
+from soundpost_trainer.fleet.registry import bands, clips, hours, limits, notices, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor
+from soundpost_trainer.fleet.registry.records import OPEN, Sensor
 
 _TRIM_AFTER_ROWS = 100
 _LONGEST_STEP_S = 7 * limits.DAY_S
 
 
 def credible_now(registry: Registry) -> float:
-    """The time by which things age. After a leap of the clock it lags, and catches up at twice the clock's pace.
+    """The time to use for deleting old history. After the clock jumps ahead, it catches up at twice the clock's pace.
 
-    A leap may be a wrong clock or a long pause. Keeping history too long can be mended, and erasing it cannot.
+    A jump may be a wrong clock or a long pause. Keeping history too long can be mended, and erasing it cannot.
     """
     with registry.writing():
         now = time.time()
@@ -39,7 +39,7 @@ def sweep(registry: Registry, now: float) -> None:
            AND name NOT IN (SELECT sensor FROM versions UNION SELECT sensor FROM evidence)""",
         now - limits.HISTORY_S,
     )
-    for sensor in registry.all(Sensor, "SELECT * FROM sensors"):
+    for sensor in sensors.listed(registry):
         _trim(registry, sensor, now)
     with registry.writing():
         registry.run("DELETE FROM actions WHERE id <= (SELECT max(id) FROM actions) - ?", limits.ACTIONS)
@@ -54,7 +54,7 @@ def sweep_files(registry: Registry) -> None:
     with registry.writing():
         needed = set(registry.column("SELECT sha256 FROM rollouts WHERE status = 'running'"))
         needed |= set(registry.column("SELECT sha256 FROM taggers"))
-        for sensor in registry.all(Sensor, "SELECT * FROM sensors"):
+        for sensor in sensors.listed(registry):
             needed |= _needed(registry, sensor)
         for sha256 in set(registry.column("SELECT sha256 FROM models")) - needed:
             registry.run("DELETE FROM models WHERE sha256 = ?", sha256)
@@ -88,7 +88,7 @@ def _trim_versions(registry: Registry, sensor: Sensor, now: float) -> None:
     name = sensor.name
     _keep_latest(registry, "versions", "version", name, limits.RECORDS, f"version != {sensor.head or 0}")
     # A lesson is undone by its rows.
-    settled = f"(kind = 'limit' OR status NOT IN {changes.OPEN}) AND NOT (kind = 'teach' AND status = 'applied')"
+    settled = f"(kind = 'limit' OR status NOT IN {OPEN}) AND NOT (kind = 'teach' AND status = 'applied')"
     # Each sound that the sensor knows keeps its first drift, through which it can be judged at any age.
     known = {*versions.head_states(registry, name), *(sensor.settings.states or ())}
     sql = "SELECT sound, min(id) FROM changes WHERE sensor = ? AND kind = 'merge' GROUP BY sound"

@@ -1,10 +1,9 @@
 """The sensors that the trainer knows, and which of them need attention."""
 
-import sqlite3
 import time
-from collections import Counter, defaultdict
 from typing import get_args
 
+import msgspec
 from msgspec.structs import replace
 
 from soundpost.errors import SoundpostError
@@ -13,7 +12,7 @@ from soundpost.protocol.messages import REVISION
 from soundpost.protocol.topics import check_name
 from soundpost_trainer.fleet.registry import limits, retirement
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import UNDER_WAY, Attention, Sensor, SensorSummary
+from soundpost_trainer.fleet.registry.records import TOPIC, UNDER_WAY, Attention, Sensor, SensorSummary
 
 _URGENCY: tuple[Attention, ...] = get_args(Attention)
 _SILENT_S = 600
@@ -21,6 +20,20 @@ SHARED_ID = (
     "two sensors have the same id, and cut each other off; "
     "the newer one gets no model until its config gives it an `id` of its own"
 )
+_SUMMARY = f"""
+    SELECT *,
+      (SELECT count(DISTINCT {TOPIC}) FROM changes
+       WHERE sensor = name AND NOT reviewed AND status NOT IN {UNDER_WAY}) AS topics,
+      (SELECT count(*) FROM changes WHERE sensor = name AND status = 'waiting') AS waiting,
+      (SELECT json_group_object(json_extract(details, '$.kind'), sound) FROM changes
+       WHERE sensor = name AND kind = 'limit' AND ended IS NULL
+         AND json_extract(details, '$.verdict') IS NOT 'normal') AS "overdue [JSON]",
+      (SELECT json_group_array(learned.value) FROM versions, json_each(unreviewed) AS learned
+       WHERE sensor = name AND version = head
+         AND learned.value NOT IN (SELECT value FROM json_each(settings, '$.accepted'))
+         AND NOT EXISTS (SELECT 1 FROM changes WHERE sensor = name AND NOT reviewed
+                         AND learned.value IN (sound, episode))) AS "inherited [JSON]"
+    FROM sensors"""
 
 
 def find(registry: Registry, name: str) -> Sensor | None:
@@ -31,6 +44,10 @@ def get(registry: Registry, name: str) -> Sensor:
     if sensor := find(registry, check_name(name)):
         return sensor
     raise SoundpostError(f"this trainer has no sensor named {name}; `soundpost fleet list` shows those that it has")
+
+
+def listed(registry: Registry) -> list[Sensor]:
+    return registry.all(Sensor, "SELECT * FROM sensors ORDER BY name")
 
 
 def add(registry: Registry, name: str) -> Sensor:
@@ -130,29 +147,12 @@ def summaries(registry: Registry, name: str | None = None, *, site: str | None =
     """Every sensor, those at a site, or the one named: the most urgent first, then by name."""
     if name is not None:
         get(registry, name)
-    scope, only = ("sensor = ?", (name,)) if name else ("1", ())
-    open_changes: dict[str, list[sqlite3.Row]] = defaultdict(list)
-    sql = f"""SELECT sensor, sound, episode, status, iif(kind = 'limit', json_extract(details, '$.kind'), '') AS overdue
-              FROM changes WHERE NOT reviewed AND {scope}"""
-    for row in registry.run(sql, *only):
-        open_changes[row["sensor"]].append(row)
-    waiting = Counter(registry.column(f"SELECT sensor FROM changes WHERE status = 'waiting' AND {scope}", *only))
-    sql = f"""SELECT sensor, json_extract(details, '$.kind'), sound FROM changes WHERE kind = 'limit' AND ended IS NULL
-              AND json_extract(details, '$.verdict') IS NOT 'normal' AND {scope}"""
-    overdue: dict[str, dict[str, str | None]] = defaultdict(dict)
-    for sensor_name, kind, state in registry.run(sql, *only):
-        overdue[sensor_name][kind] = state
-    sql = f"SELECT name, unreviewed FROM sensors CROSS JOIN versions ON sensor = name AND version = head WHERE {scope}"
-    unreviewed: dict[str, list[str]] = dict(registry.run(sql, *only))
     now, found = time.time(), []
-    sql = f"SELECT * FROM sensors WHERE {'name = ?' if name else 'site = ?' if site else '? IS NULL'}"
-    for sensor in registry.all(Sensor, sql, name or site):
-        rows = open_changes[sensor.name]
-        topics = {(row["overdue"], row["sound"] or row["episode"]) for row in rows if row["status"] not in UNDER_WAY}
-        accounted_for = {row[key] for row in rows for key in ("sound", "episode")}.union(sensor.settings.accepted)
-        inherited = len(set(unreviewed.get(sensor.name, ())) - accounted_for)
-        counts = len(topics) + inherited, waiting[sensor.name], inherited, overdue[sensor.name]
-        summary = SensorSummary(sensor, (), *counts)
+    for row in registry.run(
+        f"{_SUMMARY} WHERE {'name = ?' if name else 'site = ?' if site else '? IS NULL'}", name or site
+    ):
+        sensor, inherited = msgspec.convert(dict(row), Sensor), tuple(row["inherited"])
+        summary = SensorSummary(sensor, (), row["topics"] + len(inherited), row["waiting"], inherited, row["overdue"])
         found.append(replace(summary, attention=_attention(summary, now)))
     return sorted(found, key=lambda one: (min(map(_URGENCY.index, one.attention), default=99), one.sensor.name))
 

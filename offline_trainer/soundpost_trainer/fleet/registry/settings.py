@@ -64,16 +64,13 @@ def log_since(registry: Registry, before: Sensor) -> Sensor:
     """Logs how the sensor's settings now differ from these, if at all, and gives it as it now is."""
     sensor = sensors.get(registry, before.name)
     if changed := differences(before.settings, sensor.settings):
-        _log(registry, sensor, "set", "; ".join(changed))
+        log(registry, sensor.name, "set", "; ".join(changed))
     return sensor
 
 
 def log(registry: Registry, name: str, action: str, text: str, *, change: int | None = None) -> None:
     """For an action that is in force once the sensor has the settings as they now are."""
-    _log(registry, sensors.get(registry, name), action, text, change)
-
-
-def _log(registry: Registry, sensor: Sensor, action: str, text: str, change: int | None = None) -> None:
+    sensor = sensors.get(registry, name)
     version = sensor.settings_version + is_held(registry, sensor)
     registry.record_action(action, sensor.name, text, change=change, settings_version=version or None)
 
@@ -119,8 +116,11 @@ def edit_states(registry: Registry, name: str, ids: Iterable[str], /, **fields: 
 
 def accept_merges(registry: Registry, name: str, sounds: Iterable[str]) -> None:
     sensor = sensors.get(registry, name)
-    accepted = tuple(dict.fromkeys((*sensor.settings.accepted, *sounds)))[-MAX_ACCEPTED_MERGES:]
-    _store(registry, sensor, replace(sensor.settings, accepted=accepted))
+    _store(registry, sensor, _accepting(sensor.settings, sounds))
+
+
+def _accepting(own: OperatorSettings, sounds: Iterable[str]) -> OperatorSettings:
+    return replace(own, accepted=tuple(dict.fromkeys((*own.accepted, *sounds)))[-MAX_ACCEPTED_MERGES:])
 
 
 def forget_verdicts(registry: Registry, name: str, sounds: Collection[str]) -> list[str]:
@@ -134,7 +134,7 @@ def forget_verdicts(registry: Registry, name: str, sounds: Collection[str]) -> l
 
 
 def recall(registry: Registry, name: str, sound: str) -> None:
-    """For a sound that has come back. If the sensor's settings had no room for the word on it, they now do."""
+    """Makes a sound that has come back the latest, so that its verdict is among those that the sensor is sent."""
     if sound in (states := sensors.get(registry, name).settings.states or {}) and len(states) > SENT_STATES:
         edit_states(registry, name, [sound])
 
@@ -216,7 +216,10 @@ def _restored(registry: Registry, sensor: Sensor) -> dict[str, Any] | None:
 
 
 def reconcile(registry: Registry, sensor: Sensor, state: State) -> None:
-    """For each new state. `sensor` is as it was before it."""
+    """Keeps a sensor's settings if they are newer than ours, as after a restore, and sends ours if it lacks any.
+
+    Call it for each new state. `sensor` is as it was before it.
+    """
     ours, restored = _tree(sensor.settings), _restored(registry, sensor)
     backed_up = ours if restored is None else _tree(msgspec.convert(restored, OperatorSettings))
     due = ours != backed_up
@@ -231,7 +234,7 @@ def reconcile(registry: Registry, sensor: Sensor, state: State) -> None:
         theirs = backed_up | _tree(state.settings)
         if len(theirs["states"] or ()) == SENT_STATES:  # It had no room for the rest.
             theirs["states"] = (backed_up["states"] or {}) | theirs["states"]
-        own = _checked(_merged(backed_up, ours, theirs))
+        own = _with_verdicts_reviewed(registry, sensor, _checked(_merged(backed_up, ours, theirs)))
         registry.update("sensors", {"name": sensor.name}, settings=own, settings_version=state.settings_version)
         sensors.touch(registry, sensor.name)
         history.note(registry, sensor.name, "status", f"its newer settings, version {state.settings_version}, are kept")
@@ -239,6 +242,14 @@ def reconcile(registry: Registry, sensor: Sensor, state: State) -> None:
         due |= sensor.state.revision != state.revision  # Its old release kept only the keys that it knew.
     if due:
         reissue(registry, sensor, state)
+
+
+def _with_verdicts_reviewed(registry: Registry, sensor: Sensor, own: OperatorSettings) -> OperatorSettings:
+    """A verdict that only the sensor had was given after the backup. Its drifts need no second review."""
+    judged = [one for one in own.states or () if own.standing(one) not in (None, sensor.settings.standing(one))]
+    sql = """UPDATE changes SET reviewed = 1 WHERE sensor = ? AND kind = 'merge'
+             AND sound IN (SELECT value FROM json_each(?)) RETURNING episode"""
+    return _accepting(own, [*judged, *registry.column(sql, sensor.name, judged)])
 
 
 def _merged(base: Any, ours: Any, theirs: Any) -> Any:
@@ -254,7 +265,7 @@ def _merged(base: Any, ours: Any, theirs: Any) -> Any:
 
 def to_send(registry: Registry, sensor: Sensor, key_changes: Sequence[KeyChange]) -> Settings | None:
     """Not yet signed."""
-    cannot_verify = sensor.state is not None and sensor.state.revision < 2
+    cannot_verify = sensor.state is not None and sensor.state.revision < 2  # They wait for its upgrade.
     if not sensor.settings_version or is_held(registry, sensor) or cannot_verify:
         return None
     given = asdict(remote(registry, sensor))

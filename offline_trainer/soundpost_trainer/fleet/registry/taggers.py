@@ -7,9 +7,9 @@ from msgspec import Struct
 from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import State
 from soundpost.protocol.settings import TaggerOffer
-from soundpost_trainer.fleet.registry import history, sensors, settings, versions
+from soundpost_trainer.fleet.registry import history, outcomes, sensors, settings, versions
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor, VersionStatus
+from soundpost_trainer.fleet.registry.records import FAILED, TAKEN, Sensor, VersionStatus
 
 _KEPT = 5
 """A sensor's latest offers that stay on record, with their files."""
@@ -69,17 +69,15 @@ def add(registry: Registry, sensor: str, sha256: str, *, origin: str, name: str)
 
 def withdraw(registry: Registry, tagger: Tagger, reason: str) -> None:
     """Stops offering one that the sensor has not taken."""
-    history.note(registry, tagger.sensor, "model", f"the tagger {tagger.name} withdrawn: {reason}")
-    _end(registry, tagger, "withdrawn", reason)
+    _set_status(registry, tagger, "withdrawn", reason)
 
 
 def take_back(registry: Registry, sensor: str) -> None:
     """Leaves the sensor to the tagger of its own config. None of these comes back when a later one fails."""
     with registry.writing():
-        sql = "UPDATE taggers SET status = 'withdrawn' WHERE sensor = ? AND status NOT IN ('refused', 'rolled_back')"
-        registry.run(sql, sensor)
+        registry.run(f"UPDATE taggers SET status = 'withdrawn' WHERE sensor = ? AND status NOT IN {FAILED}", sensor)
         settings.set_tagger(registry, sensor, None)
-        registry.record_action("set", sensor, "took back its tagger")
+        settings.log(registry, sensor, "set", "took back its tagger")
 
 
 def take_report(registry: Registry, sensor: Sensor, state: State) -> None:
@@ -88,31 +86,22 @@ def take_report(registry: Registry, sensor: Sensor, state: State) -> None:
     if report is None or report == (sensor.state and sensor.state.tagger_report):
         return
     for tagger in of_sensor(registry, sensor.name, since=report.version)[:1]:
-        if (tagger.version, tagger.sha256) != (report.version, report.sha256):
-            return
-        text = f"the tagger {tagger.name} {report.status.replace('_', ' ')}{report.reason and f': {report.reason}'}"
-        history.note(registry, sensor.name, "model", text, status=report.status)
-        if report.status in ("refused", "rolled_back"):
-            if sensor.settings.tagger == tagger.offer:  # Else it only gave way to what the operator did next.
-                registry.update("sensors", {"name": sensor.name}, failure=text)
-            _end(registry, tagger, report.status, report.reason)
-        else:
+        if (tagger.version, tagger.sha256) == (report.version, report.sha256):
             _set_status(registry, tagger, report.status, report.reason)
-            sql = "UPDATE sensors SET failure = NULL WHERE name = ? AND failure LIKE 'the tagger %'"
-            registry.run(sql, sensor.name)
+            # One that is no longer wanted has not failed: it only gave way to what the operator did next.
+            if report.status not in FAILED or sensor.settings.tagger == tagger.offer:
+                told = (tagger.name, report.status, report.reason)
+                outcomes.report(registry, sensor.name, "the tagger", *told, page="/models")
 
 
-def _end(registry: Registry, tagger: Tagger, status: VersionStatus, reason: str) -> None:
-    """The offer goes back to the last that worked, which is also what a new card then gets."""
-    _set_status(registry, tagger, status, reason)
-    if sensors.get(registry, tagger.sensor).settings.tagger == tagger.offer:
+def _set_status(registry: Registry, tagger: Tagger, status: VersionStatus, reason: str) -> None:
+    """If it has ended badly, the offer goes back to the last that worked, which is also what a new card then gets."""
+    registry.update("taggers", {"sensor": tagger.sensor, "version": tagger.version}, status=status, reason=reason)
+    outcomes.note(registry, tagger.sensor, f"the tagger {tagger.name}", status, reason)
+    if status not in TAKEN and sensors.get(registry, tagger.sensor).settings.tagger == tagger.offer:
         before = _last_confirmed(of_sensor(registry, tagger.sensor))
         settings.set_tagger(registry, tagger.sensor, before.offer if before else None)
 
 
 def _last_confirmed(taggers: list[Tagger]) -> Tagger | None:
     return next((tagger for tagger in reversed(taggers) if tagger.status == "confirmed"), None)
-
-
-def _set_status(registry: Registry, tagger: Tagger, status: VersionStatus, reason: str) -> None:
-    registry.update("taggers", {"sensor": tagger.sensor, "version": tagger.version}, status=status, reason=reason)

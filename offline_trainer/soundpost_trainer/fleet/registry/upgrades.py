@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import Request, State
 from soundpost.protocol.releases import ReleaseOffer, Wheel
-from soundpost_trainer.fleet.registry import history, orders, sensors, versions
+from soundpost_trainer.fleet.registry import orders, outcomes, sensors, versions
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.registry.records import Sensor, VersionStatus
 
@@ -27,10 +27,6 @@ class Release(Struct, frozen=True, tag="release"):
     locks: dict[str, tuple[Wheel, ...]]
     """By platform."""
     allow_older: bool = False
-
-    @staticmethod
-    def is_in(data: bytes) -> bool:
-        return data.startswith(b'{"type":"release"')
 
 
 class Upgrade(Struct, frozen=True):
@@ -118,18 +114,12 @@ def take_report(registry: Registry, sensor: Sensor, state: State) -> None:
     for upgrade in of_sensor(registry, sensor.name, since=report.version)[:1]:
         is_it = (upgrade.version, upgrade.offer.sha256) == (report.version, report.sha256)
         if is_it and upgrade.status != report.status:
-            text = _set_status(registry, upgrade, report.status, report.reason)
-            if report.status in ("refused", "rolled_back"):
-                registry.update("sensors", {"name": sensor.name}, failure=text)
-            else:
-                sql = "UPDATE sensors SET failure = NULL WHERE name = ? AND failure LIKE 'the release %'"
-                registry.run(sql, sensor.name)
+            _set_status(registry, upgrade, report.status, report.reason)
+            told = (upgrade.offer.software, report.status, report.reason)
+            outcomes.report(registry, sensor.name, "the release", *told, page="/system")
 
 
-def _set_status(registry: Registry, upgrade: Upgrade, status: VersionStatus, reason: str) -> str:
-    """Gives what it has noted in the sensor's history."""
+def _set_status(registry: Registry, upgrade: Upgrade, status: VersionStatus, reason: str) -> None:
     registry.update("upgrades", {"sensor": upgrade.sensor, "version": upgrade.version}, status=status, reason=reason)
     registry.update("sensors", {"name": upgrade.sensor}, unsent=True)
-    text = f"the release {upgrade.offer.software} {status.replace('_', ' ')}{reason and f': {reason}'}"
-    history.note(registry, upgrade.sensor, "model", text, status=status)
-    return text
+    outcomes.note(registry, upgrade.sensor, f"the release {upgrade.offer.software}", status, reason)

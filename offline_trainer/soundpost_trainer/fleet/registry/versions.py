@@ -9,17 +9,27 @@ from typing import TYPE_CHECKING
 from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import ModelStatus, Offer, Request, State
 from soundpost.results import Standing
-from soundpost_trainer.fleet.registry import changes, history, limits, sensors, settings
+from soundpost_trainer.fleet.registry import changes, history, limits, outcomes, sensors, settings
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import AppliedChange, Change, ChangeStatus, Sensor, Version, VersionStatus
+from soundpost_trainer.fleet.registry.records import (
+    FAILED,
+    TO_DO,
+    AppliedChange,
+    Change,
+    ChangeStatus,
+    Sensor,
+    Version,
+    VersionStatus,
+)
 
 if TYPE_CHECKING:
     from soundpost.model.model import Model
 
-_SELECT = 'SELECT *, sha256 IN (SELECT sha256 FROM models) AS "kept [BOOL]" FROM versions WHERE sensor = ?'
-_SOUND = "status IN ('offered', 'installed', 'confirmed')"
+_KEPT = "sha256 IN (SELECT sha256 FROM models)"
+_SELECT = f'SELECT *, {_KEPT} AS "kept [BOOL]" FROM versions WHERE sensor = ?'
+_NOT_FAILED = "status IN ('offered', 'installed', 'confirmed')"
 
-# A report can arrive twice, and after the state that tells of a later one.
+# The statuses that each report can replace. A report can arrive twice, or after a state that tells of a later one.
 _FOLLOWS: dict[ModelStatus, tuple[VersionStatus, ...]] = {
     "installed": ("offered", "withdrawn", "refused"),
     "confirmed": ("offered", "withdrawn", "refused", "installed"),
@@ -172,10 +182,7 @@ def states_of(model: "Model") -> dict[str, Standing]:
 
 def _choose_head(registry: Registry, sensor: str, leaving: ChangeStatus | None, reason: str) -> None:
     old = head(registry, sensor)
-    number = registry.value(
-        f"SELECT max(version) FROM versions WHERE sensor = ? AND {_SOUND} AND sha256 IN (SELECT sha256 FROM models)",
-        sensor,
-    )
+    number = registry.value(f"SELECT max(version) FROM versions WHERE sensor = ? AND {_NOT_FAILED} AND {_KEPT}", sensor)
     if number == (old and old.version):
         return
     registry.update("sensors", {"name": sensor}, head=number, unsent=True)
@@ -197,7 +204,7 @@ def _review_again(registry: Registry, old: Version, new: Version, *, was_ordered
         return
     own = sensors.get(registry, new.sensor).settings
     unjudged = set(new.unreviewed) - set(own.accepted)
-    sql = "SELECT * FROM changes WHERE sensor = ? AND kind = 'merge' AND status NOT IN " + changes.TO_DO
+    sql = f"SELECT * FROM changes WHERE sensor = ? AND kind = 'merge' AND status NOT IN {TO_DO}"
     for one in registry.all(Change, sql, new.sensor):
         if one.sound in moved and one.sound in new.states and one.status == "applied":
             is_open = one.episode in unjudged or (new.states[one.sound] == "unknown" and not own.standing(one.sound))
@@ -231,7 +238,7 @@ def roll_back(registry: Registry, sensor: str, to: int | None = None) -> Version
 
 
 def _previous(registry: Registry, now: Version) -> Version:
-    sql = f"{_SELECT} AND {_SOUND} AND version < ? AND sha256 != ? ORDER BY version DESC LIMIT 1"
+    sql = f"{_SELECT} AND {_NOT_FAILED} AND version < ? AND sha256 != ? ORDER BY version DESC LIMIT 1"
     if old := registry.one(Version, sql, now.sensor, now.copy_of or now.version, now.sha256):
         return old
     raise SoundpostError(f"{now.sensor} has no earlier model to go back to")
@@ -255,25 +262,25 @@ def _copy(registry: Registry, old: Version, *, origin: str, note: str, trial: bo
 def withdraw(registry: Registry, version: Version, reason: str) -> None:
     """Stops offering a version that the sensor has not taken."""
     _set_status(registry, version, "withdrawn", reason)
-    history.note(registry, version.sensor, "model", f"version {version.version} withdrawn: {reason}")
+    outcomes.note(registry, version.sensor, f"version {version.version}", "withdrawn", reason)
     _choose_head(registry, version.sensor, "failed", reason)
 
 
 def take_report(registry: Registry, sensor: str, number: int, sha256: str, status: ModelStatus, reason: str) -> None:
     """What the sensor says became of an offer."""
-    text = f"version {number} {status.replace('_', ' ')}{f': {reason}' if reason else ''}"
     version = find(registry, sensor, number)
     if version is None or version.sha256 != sha256:
         return
     if status == "refused" and reason.startswith("old"):
         return  # Its number was refused, not the model: see `renumber_if_passed`.
-    failed, is_news = status in ("refused", "rolled_back"), version.status in _FOLLOWS[status]
+    is_news = version.status in _FOLLOWS[status]
     is_latest = number >= (sensors.get(registry, sensor).head or 0)
     if is_latest and (is_news or (status == "refused" and version.status == "confirmed")):
-        registry.update("sensors", {"name": sensor}, failure=text if failed else None)
+        outcomes.flag(registry, sensor, "version", number, status, reason)
     if is_news:
         _set_status(registry, version, status, reason)
-        _choose_head(registry, sensor, "failed" if failed else "replaced", text)
+        text = outcomes.wording(f"version {number}", status, reason)
+        _choose_head(registry, sensor, "failed" if status in FAILED else "replaced", text)
 
 
 def renumber_if_passed(registry: Registry, sensor: str, state: State) -> None:

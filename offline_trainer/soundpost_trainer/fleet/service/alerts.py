@@ -6,7 +6,7 @@ from soundpost.protocol.fields import row_bytes
 from soundpost.protocol.messages import Alert, Drift, EventEnd, EventStart, Followup, FromSensor, Health, Report
 from soundpost.tagger.classes import most_telling
 from soundpost_trainer.fleet.changes import drifts
-from soundpost_trainer.fleet.registry import bands, history, limits, sensors, versions
+from soundpost_trainer.fleet.registry import bands, history, limits, outcomes, sensors, versions
 from soundpost_trainer.fleet.registry.clocks import Moment
 from soundpost_trainer.fleet.registry.database import Registry
 from soundpost_trainer.fleet.service import headlines
@@ -93,7 +93,7 @@ def _drift(registry: Registry, drift: Drift, moment: Moment) -> bool:
 
 
 def _report(registry: Registry, report: Report, moment: Moment) -> bool:
-    text = f"version {report.version} {report.status.replace('_', ' ')}{f': {report.reason}' if report.reason else ''}"
+    text = outcomes.wording(f"version {report.version}", report.status, report.reason)
     version = versions.find(registry, report.sensor, report.version)
     if version is None or version.sha256 != report.sha256:
         return _note(registry, report, moment, "model", f"{text} (not this trainer's)", status=report.status)

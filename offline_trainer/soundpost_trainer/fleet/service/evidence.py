@@ -7,7 +7,7 @@ from soundpost.protocol.fields import row_bytes, unpack_blocks, unpack_rows
 from soundpost.protocol.messages import Ack, Evidence
 from soundpost_trainer.fleet.registry import changes, history, limits, sensors
 from soundpost_trainer.fleet.registry.database import Registry
-from soundpost_trainer.fleet.registry.records import Sensor
+from soundpost_trainer.fleet.registry.records import OPEN, Sensor
 
 _CHANGE_KINDS = {"drift": "merge", "enrolment": "enrolment"}
 
@@ -15,7 +15,7 @@ _CHANGE_KINDS = {"drift": "merge", "enrolment": "enrolment"}
 _OPEN = f"""SELECT sensor, episode, kind, length(rows) + length(blocks) AS size FROM parts UNION ALL
             SELECT sensor, episode, kind, length(rows) + length(blocks)
             FROM changes JOIN evidence USING (sensor, episode)
-            WHERE status IN {changes.OPEN}"""
+            WHERE status IN {OPEN}"""
 
 
 def acknowledgement(registry: Registry, sensor: str, episode: str) -> Ack:

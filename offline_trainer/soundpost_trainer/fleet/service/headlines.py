@@ -6,7 +6,7 @@ from typing import Final
 
 from soundpost.protocol.messages import Alert, Drift, EventEnd, EventStart, Followup, FromSensor, Health, Report
 from soundpost.tagger.classes import most_telling
-from soundpost_trainer.fleet.registry import notices
+from soundpost_trainer.fleet.registry import notices, outcomes
 from soundpost_trainer.fleet.registry.choices import Kind
 from soundpost_trainer.fleet.registry.clocks import Moment
 from soundpost_trainer.fleet.registry.database import Registry
@@ -49,7 +49,7 @@ def take(registry: Registry, message: FromSensor, moment: Moment, *, fetched: bo
                 kind = "deaf sensor" if message.component == "microphone" else "sensor fault"
                 add(kind, fault, detail, subject=fault)
         case Report(status="refused" | "rolled_back"):
-            detail = f": version {message.version} was {message.status.replace('_', ' ')}: {message.reason}"
+            detail = f": {outcomes.wording(f'version {message.version} was', message.status, message.reason)}"
             add("model", "an update failed", detail, page="/models")
 
 

@@ -121,8 +121,8 @@ class Notifier:
         """Tells once of each sensor that stays away, and once of its return. Without a broker, none can be judged."""
         registry, outage = self._registry, self._outage()
         away = {_TRAINER: bool(outage)}
-        for one in () if outage else sensors.summaries(registry):
-            away[one.sensor.name] = "offline" in one.attention and one.sensor.last_seen is not None
+        for sensor in () if outage else sensors.listed(registry):
+            away[sensor.name] = sensor.last_seen is not None and sensors.is_offline(sensor)
         self._gone_since = {name: self._gone_since.get(name, now) for name, gone in away.items() if gone}
         told = set(registry.column("SELECT name FROM told_offline"))
         for name in {name for name, since in self._gone_since.items() if now - since >= GRACE_S} - told:

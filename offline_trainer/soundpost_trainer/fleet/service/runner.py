@@ -41,10 +41,6 @@ def claim(registry: Registry) -> AbstractContextManager[None]:
     return locks.exclusive(registry.data_dir / SERVE_LOCK, busy, wait_s=1)
 
 
-def is_running(registry: Registry) -> bool:
-    return locks.is_held(registry.data_dir / SERVE_LOCK)
-
-
 class Service:
     def __init__(
         self,

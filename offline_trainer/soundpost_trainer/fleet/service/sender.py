@@ -63,10 +63,8 @@ class Sender:
             withdrawn = []
             for sensor in due:
                 registry.update("sensors", {"name": sensor.name}, unsent=False)
-                try:  # Settings first, since they may bring the key that signs the offer.
-                    signed += filter(None, [settings.to_send(registry, sensor, chain)])
-                except SoundpostError as error:
-                    log.error("%s: %s", sensor.name, error)
+                # Settings first, since they may bring the key that signs the offer.
+                signed += filter(None, [settings.to_send(registry, sensor, chain)])
                 if offer := versions.to_offer(registry, sensor):
                     signed.append(offer)
                 elif versions.latest_number(registry, sensor.name):  # A new card must not pull an offer that failed.

@@ -2,6 +2,7 @@
 -- notices.py says what the columns mean.
 
 ALTER TABLE notify_targets ADD COLUMN choices JSON NOT NULL DEFAULT '{}';
+ALTER TABLE notify_targets ADD COLUMN dropped INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE notices ADD COLUMN subject TEXT;
 ALTER TABLE notices ADD COLUMN guessed BOOL NOT NULL DEFAULT 0;
