@@ -12,6 +12,7 @@ import urllib.request
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from packaging import tags
@@ -30,7 +31,7 @@ KNOWN_SIZES = {one.name: one.size for where in locks.platforms() for role in ROL
 HEADING = "# Made by tools/lock.py. After each hash come the wheel's name and size.\n"
 
 
-def resolve(minor, machine, extras, preferred):
+def resolve(minor: int, machine: str, extras: list[str], preferred: list[str]) -> list[Wheel]:
     """The wheel of each package, as pip would choose it there."""
     command = [sys.executable, "-m", "uv", "pip", "compile", PROJECT, "--quiet", "--only-binary=:all:"]
     command += [f"--python-version=3.{minor}", f"--python-platform={machine}-manylinux_2_{locks.NEWEST_GLIBC}"]
@@ -46,7 +47,7 @@ def resolve(minor, machine, extras, preferred):
     return [best_wheel(package, {tag: rank for rank, tag in enumerate(order)}) for package in packages]
 
 
-def best_wheel(package, ranks):
+def best_wheel(package: dict[str, Any], ranks: dict[tags.Tag, int]) -> Wheel:
     by_name = {unquote(entry["url"].rpartition("/")[2]): entry for entry in package["wheels"]}
     _, name = min((ranks[tag], name) for name in by_name for tag in parse_wheel_filename(name)[3] if tag in ranks)
     entry = by_name[name]
@@ -54,16 +55,16 @@ def best_wheel(package, ranks):
 
 
 @cache
-def size_of(url):
+def size_of(url: str) -> int:
     with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=60) as response:
         return int(response.headers["Content-Length"])
 
 
-def pins_of(wheels):
+def pins_of(wheels: list[Wheel]) -> list[str]:
     return ["==".join(wheel.name.split("-")[:2]) for wheel in wheels]
 
 
-def write_locks(minor, machine, installed):
+def write_locks(minor: int, machine: str, installed: list[str]) -> None:
     platform, heading, earlier = f"cp3{minor}-{machine}", HEADING, []
     everything = pins_of(resolve(minor, machine, ROLES["hub"], installed))
     for role, extras in ROLES.items():
@@ -74,7 +75,7 @@ def write_locks(minor, machine, installed):
         print(f"{name}: {len(wheels)} wheels, {sum(one.size for one in wheels) / 1e6:.0f} MB")
 
 
-def main():
+def main() -> None:
     installed = [f"{package.name}=={package.version}" for package in distributions() if package.name != "soundpost"]
     locks.FOLDER.mkdir(exist_ok=True)
     for minor in PYTHON_MINORS:

@@ -1,20 +1,27 @@
 """Trains a shipped network again, from the recordings of recordings.csv: python -m tools.rebuild NETWORK CORPUS.
 
-Run it from the project's root, with the `networks` extra installed. It replaces the shipped files.
+Run it from the project's root, with the `networks` extra installed. It replaces the shipped files, and always
+makes the reference again, which depends on both networks.
 """
 
 import argparse
 import csv
 import hashlib
-import os
-import subprocess
 import sys
-import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
+from safetensors.numpy import save_file
+
+from soundpost.errors import SoundpostError
 from soundpost.tagger.yamnet import tagger_path
+from soundpost_trainer.training import heads
 
 MANIFEST = Path(__file__).with_name("recordings.csv")
+PACKAGE = Path(__file__).parents[1] / "edge/soundpost"
+FIRST_ROUND = Path(__file__).parents[1] / "build/first-round.safetensors"
 
 
 def problems(corpus: Path, manifest: Path = MANIFEST) -> list[str]:
@@ -32,8 +39,28 @@ def problems(corpus: Path, manifest: Path = MANIFEST) -> list[str]:
     return found
 
 
-def _run(module: str, *words: object) -> None:
-    subprocess.run([sys.executable, "-m", f"tools.{module}", *map(str, words)], check=True)
+def _detector(corpus: Path) -> None:
+    from tools.network.train import train
+
+    first, final = train(corpus)
+    save_file(dict(final), PACKAGE / "detection/network.safetensors")
+    FIRST_ROUND.parent.mkdir(exist_ok=True)
+    save_file(dict(first), FIRST_ROUND)
+
+
+def _embedding(corpus: Path) -> None:
+    from tools.embedding.fit import fit
+    from tools.embedding.render import render
+
+    save_file(fit(render(corpus)), PACKAGE / "sounds/embedding.safetensors")
+
+
+def _reference(corpus: Path, yamnet: Path) -> None:
+    from tools.embedding.reference import make
+
+    reference, scores = make(corpus, yamnet)
+    save_file(reference, PACKAGE / "sounds/reference.safetensors")
+    np.savez_compressed(heads.REFERENCE, **scores)
 
 
 def main() -> None:
@@ -47,17 +74,16 @@ def main() -> None:
         print(*found, sep="\n", file=sys.stderr)
         if not args.anyway:
             sys.exit(f"{args.corpus} differs from {MANIFEST} in {len(found)} files. --anyway trains on it as it is")
-    yamnet = None if args.network == "detector" else tagger_path(args.yamnet)
-    with tempfile.TemporaryDirectory() as work:
-        if args.network == "detector":
-            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-            subprocess.run(["tools/network/train.sh", args.corpus, work], env=os.environ | {"PATH": path}, check=True)
-            return
-        if args.network == "embedding":
-            _run("embedding.render", args.corpus, Path(work, "data.npz"))
-            _run("embedding.fit", Path(work, "data.npz"), "edge/soundpost/sounds/embedding.safetensors")
-        _run("embedding.reference", args.corpus, yamnet)
+    yamnet = tagger_path(args.yamnet)  # Now, so that a failed download loses no work.
+    if args.network != "reference":
+        (_detector if args.network == "detector" else _embedding)(args.corpus)
+    # The reference depends on both networks. Only a new process loads the one that was just written.
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        fresh.submit(_reference, args.corpus, yamnet).result()
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except SoundpostError as error:
+        sys.exit(f"error: {error}")

@@ -1,16 +1,14 @@
-"""Trains the network of soundpost.sounds.embedding: python -m tools.embedding.fit DATA.npz WEIGHTS. Needs PyTorch."""
-
-import argparse
-from pathlib import Path
+"""Fits the network of soundpost.sounds.embedding with PyTorch."""
 
 import numpy as np
-import safetensors.numpy
 import torch
 from torch import nn
 from torch.nn.functional import normalize
 
+from soundpost.arrays import Floats
 from soundpost.sounds.embedding import describe
 from soundpost.sounds.kernels.layout import LEARNED
+from tools.embedding.render import Mixtures
 
 UNITS, BATCH, TEMPERATURE = 128, 256, 0.15
 SAME_SOURCE_WEIGHT = 2.0
@@ -27,29 +25,20 @@ def _loss(vectors: torch.Tensor, kinds: torch.Tensor) -> torch.Tensor:
     return -((log_shares * wanted).sum(1) / wanted.sum(1).clamp(min=1)).mean()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("--steps", type=int, default=4_000)
-    parser.add_argument("--without", nargs="*", default=[], help="classes to leave out")
-    args = parser.parse_args()
+def fit(data: Mixtures, steps: int = 4_000) -> dict[str, Floats]:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    data = np.load(args.data)
-    used = ~np.isin(data["kinds"][:, 0], np.flatnonzero(np.isin(data["names"], args.without)))
-    # In this order, an example's neighbour is nearly always of its kind.
-    order = np.flatnonzero(used)[np.lexsort(data["kinds"][used].T[::-1])]
-    rows, kinds = data["rows"][order], torch.tensor(data["kinds"][order]).float()
-    inputs = describe(np.concatenate(rows), data["backgrounds"][order].repeat(rows.shape[1], axis=0))
-    x, sounding = torch.tensor(inputs).view(*rows.shape[:2], -1), torch.tensor(data["sounding"][order])
+    order = np.lexsort(data.kinds.T[::-1])  # In this order, an example's neighbour is nearly always of its kind.
+    rows, kinds = data.rows[order], torch.tensor(data.kinds[order]).float()
+    inputs = describe(np.concatenate(rows), data.backgrounds_db[order].repeat(rows.shape[1], axis=0))
+    x, sounding = torch.tensor(inputs).view(*rows.shape[:2], -1), torch.tensor(data.sounding[order])
 
     layers = nn.Linear(x.shape[-1], UNITS), nn.Linear(UNITS, UNITS // 2), nn.Linear(UNITS // 2, LEARNED)
     network = nn.Sequential(nn.Dropout(0.1), layers[0], nn.ReLU(), nn.Dropout(0.1), layers[1], nn.ReLU(), layers[2])
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, args.steps, pct_start=0.1)
-    for _ in range(args.steps):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.1)
+    for _ in range(steps):
         firsts = torch.randint(len(x) - 1, (BATCH // 2,))
         batch = torch.cat([firsts, firsts + 1])
         # Often one second outweighs the others, as at an event's start.
@@ -63,8 +52,4 @@ def main() -> None:
     for number, layer in enumerate(layers):
         weights[f"{number}"] = layer.weight.detach().numpy().T.copy()
         weights[f"{number}_bias"] = layer.bias.detach().numpy()
-    args.weights.write_bytes(safetensors.numpy.save(weights))
-
-
-if __name__ == "__main__":
-    main()
+    return weights

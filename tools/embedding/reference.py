@@ -1,19 +1,17 @@
-"""Makes what the classifier of taught sounds ships with: python -m tools.embedding.reference CORPUS YAMNET.tflite.
+"""Makes what the classifier of taught sounds ships with.
 
 That is the projection of soundpost.sounds.vectors, the vectors of several thousand other sounds, and YAMNet's scores of
-the same sounds. Run it after the embedding network or the detector has changed.
+the same sounds.
 """
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import scipy.linalg
 from tqdm import tqdm, trange
 
-import soundpost.sounds
 from soundpost.arrays import Floats
 from soundpost.features.layout import RATE
 from soundpost.pipeline import Pipeline
@@ -22,7 +20,6 @@ from soundpost.sounds import vectors
 from soundpost.sounds.examples import Summary
 from soundpost.tagger.model import TaggerModel
 from soundpost_trainer.evaluation.synthesis import to_samples
-from soundpost_trainer.training import heads
 from soundpost_trainer.training.playback import Bed, Heard, excerpt, play
 from tools.network import invented, sources
 from tools.network.invented import Rng, pick
@@ -74,18 +71,14 @@ def _projection(playings: Floats) -> tuple[Floats, Floats]:
     return mean, np.ascontiguousarray(directions / scale[:, None], np.float32)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("yamnet", type=Path)
-    args, rng = parser.parse_args(), np.random.default_rng(0)
-    places = [
-        path for of in ("backgrounds", "layers", "learn/ambiences") for path in sorted(args.corpus.glob(f"{of}/*"))
-    ]
+def make(corpus: Path, yamnet: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arrays of the reference, and those of YAMNet's scores."""
+    rng = np.random.default_rng(0)
+    places = [path for of in ("backgrounds", "layers", "learn/ambiences") for path in sorted(corpus.glob(f"{of}/*"))]
     real = [Bed.of(sources.excerpt(sources.load(path), 14, rng), rng) for path in places]
     # Users' clips are played over invented beds. If the reference were not, a real background would mean "no name".
     beds = [Bed.invented(rng) for _ in range(100)]
-    tagger, statistics = TaggerModel(args.yamnet), []
+    tagger, statistics = TaggerModel(yamnet), []
     events, ended, families, scores = [], [], [], []
 
     def keep(heard: Heard, family: str, *, whole: bool) -> None:
@@ -95,7 +88,7 @@ def main() -> None:
         families.append(family)
         scores.append(tagger.scores(heard.samples).max(axis=0))
 
-    for sound, family in _sounds(args.corpus, places, rng):
+    for sound, family in _sounds(corpus, places, rng):
         playings = [play(sound, some, rng) for some in (beds, beds, real, real)]
         statistics.append(vectors.statistics([heard.event for heard in playings])[0])
         keep(playings[0], family, whole=True)
@@ -110,11 +103,5 @@ def main() -> None:
     described = vectors.projected(vectors.statistics(events), np.array(ended), (mean, projection))
     numbers = np.unique(families, return_inverse=True)[1].astype(np.int16)
     arrays = {"vectors": described[order].astype(np.float16), "families": numbers[order]}
-    path = Path(soundpost.sounds.__file__).with_name("reference.safetensors")
-    path.write_bytes(safetensors.numpy.save(arrays | {"mean": mean, "projection": projection}))
     in_256ths = np.rint(np.array(scores)[order] * 256).clip(max=255).astype(np.uint8)
-    np.savez_compressed(heads.REFERENCE, scores=in_256ths, classes=tagger.names)
-
-
-if __name__ == "__main__":
-    main()
+    return arrays | {"mean": mean, "projection": projection}, {"scores": in_256ths, "classes": tagger.names}

@@ -1,13 +1,13 @@
-"""Writes the training data of soundpost.sounds.embedding: python -m tools.embedding.render CORPUS OUT.npz."""
+"""Mixes the training data of soundpost.sounds.embedding."""
 
-import argparse
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soxr
 from tqdm import trange
 
-from soundpost.arrays import Floats
+from soundpost.arrays import Flags, Floats, Rows
 from soundpost.background.profile import profile_of, spectrum
 from soundpost.features import layout
 from soundpost.features.extractor import extract
@@ -22,6 +22,16 @@ SPEEDS = (-0.9, -0.45, 0, 0, 0, 0.45, 0.9)
 INVENTED = 700
 USED = 0.6
 """Of each background and of each class's source recordings. tests/benchmarks/sounds.py measures on the rest."""
+
+
+class Mixtures(NamedTuple):
+    rows: Rows
+    """(examples, EXAMPLE_S, WIDTH)."""
+    sounding: Flags
+    """Which of those seconds hold the sound."""
+    backgrounds_db: Floats
+    kinds: Floats
+    """Each example's family, speed and source."""
 
 
 def _read(folder: Path) -> tuple[dict[str, list[Path]], list[list[Path]]]:
@@ -72,17 +82,12 @@ def _sound(classes: list[list[Path]], rng: Rng) -> tuple[Floats, tuple[int, floa
     return invented.filtered(sound, invented.colour(rng, rng.uniform(0, 4))), (family, speed, source)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="holds backgrounds/, layers/, esc10/ and forest-day/")
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--beds", type=int, default=600)
-    args = parser.parse_args()
-    (named, beds), rng = _read(args.corpus), np.random.default_rng(0)
+def render(corpus: Path, backgrounds: int = 600) -> Mixtures:
+    (named, beds), rng = _read(corpus), np.random.default_rng(0)
     classes = [g for g in named.values() for _ in range(4 if g[0].parent.parent.name == "esc10" else 1)]
     families = [next(n for n, g in enumerate(named.values()) if g is group) for group in classes]
-    rows, sounding, backgrounds, kinds = [], [], [], []
-    for _ in trange(args.beds, disable=None):
+    rows, sounding, spectra, kinds = [], [], [], []
+    for _ in trange(backgrounds, disable=None):
         audio = _bed(beds, CALM_S + EXAMPLE_S * EXAMPLES_A_BED, rng)
         for part in audio[CALM_S * RATE :].reshape(EXAMPLES_A_BED, -1):
             sound, (family, speed, source) = _sound(classes, rng)
@@ -96,11 +101,5 @@ def main() -> None:
             kinds.append((families[family] if family < 1_000 else family, speed, source))
         heard = extract(to_samples(audio * np.float32(10 ** (rng.uniform(-70, -50) / 20))))
         rows.append(heard[CALM_S:].reshape(EXAMPLES_A_BED, EXAMPLE_S, -1))
-        backgrounds += [spectrum(profile_of(layout.decode(heard[:CALM_S])))] * EXAMPLES_A_BED
-    np.savez(
-        args.out, rows=np.concatenate(rows), sounding=sounding, backgrounds=backgrounds, kinds=kinds, names=list(named)
-    )
-
-
-if __name__ == "__main__":
-    main()
+        spectra += [spectrum(profile_of(layout.decode(heard[:CALM_S])))] * EXAMPLES_A_BED
+    return Mixtures(np.concatenate(rows), np.array(sounding), np.array(spectra), np.array(kinds))

@@ -1,22 +1,21 @@
-"""Gives rendered places the network's inputs, as a sensor would: python -m tools.network.describe FOLDER.
+"""Gives mixed places the network's inputs, as a sensor would.
 
-The inputs depend on which seconds the running background has learned, and so on the network's own verdicts. Without
---weights, most of the true events are kept out of it instead, which is enough to train a first network.
+The inputs depend on which seconds the running background has learned, and so on the network's own verdicts. Until there
+is a network, most of the true events are kept out of it instead, which is enough to train a first one.
 """
 
-import argparse
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
-from soundpost.arrays import Floats
+from soundpost.arrays import Flags, Floats
 from soundpost.detection import inputs, network
 from soundpost.detection.detector import WITHIN_AFTER_S
 from soundpost.detection.network import Weights
-from soundpost.detection.records import LAYERS
 from soundpost.detection.scorer import Scorer
 from soundpost.features import layout
 from soundpost.features.blocks import with_empty_views
@@ -36,6 +35,27 @@ INPUT_STEP = 1 / 16
 """Inputs are kept in bytes, so that thousands of places fit in memory."""
 _UNDECIDED = {name: np.zeros(shape, np.float32) for name, shape in network.SHAPES.items()}
 _UNDECIDED[f"{network.PREFIX}version"] = np.full(1, network.VERSION, np.float32)
+
+
+class Example(NamedTuple):
+    """One visit, second by second."""
+
+    inputs: NDArray[np.int8]
+    foreground: Flags
+    loss_weights: Floats
+    """With a site and without: (2, SECONDS)."""
+
+
+def describe(visits: Sequence[Visit], weights: Weights | None, rng: Rng) -> Iterator[Example]:
+    """Each of a place's two visits is heard with a model that was trained on the other."""
+    first, second = visits
+    sites: list[Site | None] = [None, None]
+    if not first.within_s:
+        # A model that knows only the background after a drift would never meet the one before it.
+        sites = [None if second.changed else _site(second, rng), _site(first, rng)]
+    for visit, site in zip(visits, sites, strict=True):
+        in_steps = np.rint(_inputs(visit, site, weights, rng) / INPUT_STEP).clip(-127, 127).astype(np.int8)
+        yield Example(in_steps, visit.marks > Mark.EDGE, _loss_weights(visit))
 
 
 def _site(visit: Visit, rng: Rng) -> Site:
@@ -66,7 +86,6 @@ def _inputs(visit: Visit, site: Site | None, weights: Weights | None, rng: Rng) 
 
 
 def _loss_weights(visit: Visit) -> Floats:
-    """With a site and without."""
     weight = np.array(list(WEIGHTS.values()), np.float32)[visit.marks]
     values, calm = layout.decode(visit.rows), visit.marks < Mark.EDGE
     tenth, mean = (10 ** ((values[:, part] + layout.BAND_WEIGHTING_DB) / 10) for part in (layout.PEAK, layout.POWER))
@@ -78,42 +97,3 @@ def _loss_weights(visit: Visit) -> Floats:
         weight[calm & (tenth.sum(axis=1) > usual * 10 ** (OWN_DB / 10))] = OWN_WEIGHT
     unknowable = (visit.marks == Mark.KNOWN) | ((weight == OWN_WEIGHT) & (np.arange(SECONDS) < CLIP_S))
     return np.array([weight, weight * ~unknowable])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--weights", type=Path, help="of the network whose verdicts decide what is learned")
-    parser.add_argument("--missing", action="store_true", help="only places that have no inputs yet")
-    args = parser.parse_args()
-    weights = network.read_weights(args.weights) if args.weights else None
-    np.savez(
-        args.folder / "layout.npz",
-        version=network.VERSION,
-        input_step=INPUT_STEP,
-        layers=list(LAYERS.values()),
-        needs_site=inputs.NEEDS_SITE,
-        needs_bursts=inputs.NEEDS_BURSTS,
-    )
-    for path in tqdm(sorted(args.folder.glob("place*.npz")), disable=None):
-        out = path.with_name(path.name.replace("place", "inputs"))
-        if args.missing and out.exists():
-            continue
-        with np.load(path) as place:
-            visits = first, second = list(map(Visit, *(place[field] for field in Visit._fields)))
-        rng = np.random.default_rng(int(path.stem.removeprefix("place")))
-        sites: list[Site | None] = [None, None]
-        if not first.within_s:
-            # A model that knows only the background after a drift would never meet the one before it.
-            sites = [None if second.changed else _site(second, rng), _site(first, rng)]
-        described = np.array([_inputs(*pair, weights, rng) for pair in zip(visits, sites, strict=True)])
-        np.savez(
-            out,
-            inputs=np.rint(described / INPUT_STEP).clip(-127, 127).astype(np.int8),
-            foreground=[visit.marks > Mark.EDGE for visit in visits],
-            weights=[_loss_weights(visit) for visit in visits],
-        )
-
-
-if __name__ == "__main__":
-    main()

@@ -21,7 +21,7 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def wander(length: int, step_s: float, rng: Rng) -> Floats:
+def sway(length: int, step_s: float, rng: Rng) -> Floats:
     """A line through random points between -1 and 1, `step_s` apart."""
     step = max(int(step_s * RATE), 1)
     knots = rng.uniform(-1, 1, length // step + 2).astype(np.float32)
@@ -70,7 +70,7 @@ def _unit(sound: Floats) -> Floats:
 def call(rng: Rng) -> Floats:
     """A chirp, a cry or a beep."""
     length = int(log_uniform(rng, 0.06, 1.5) * RATE)
-    bend = wander(length, log_uniform(rng, 0.03, 0.6), rng) * rng.choice([0, 0.1, 0.4])
+    bend = sway(length, log_uniform(rng, 0.03, 0.6), rng) * rng.choice([0, 0.1, 0.4])
     tone = _voice(np.minimum(log_uniform(rng, 150, 6000) * 2**bend, 7500), rng)
     return _unit(tone * np.hanning(length).astype(np.float32) ** rng.uniform(0.05, 1))
 
@@ -105,7 +105,7 @@ def talk(rng: Rng) -> Floats:
     pitch_hz, syllables = log_uniform(rng, 90, 260), []
     for _ in range(rng.integers(1, 10)):
         length = int(log_uniform(rng, 0.08, 0.3) * RATE)
-        cycles = np.cumsum(pitch_hz * 2 ** (0.25 * wander(length, 0.2, rng)) / RATE)
+        cycles = np.cumsum(pitch_hz * 2 ** (0.25 * sway(length, 0.2, rng)) / RATE)
         hz = fft.rfftfreq(8192, 1 / RATE)
         formants = rng.uniform([300, 900, 2200, 3300], [850, 2300, 3000, 4000])
         tract = (1 / (1 + ((hz[:, None] - formants) / (60 + formants / 25)) ** 2)).sum(axis=1)
@@ -149,7 +149,7 @@ def thud(rng: Rng) -> Floats:
 def rustle(rng: Rng) -> Floats:
     """Paper, clothes or a chair."""
     length = int(log_uniform(rng, 0.2, 2) * RATE)
-    swell = 10 ** (wander(length, log_uniform(rng, 0.01, 0.15), rng) * 0.6) * np.hanning(length).astype(np.float32)
+    swell = 10 ** (sway(length, log_uniform(rng, 0.01, 0.15), rng) * 0.6) * np.hanning(length).astype(np.float32)
     return _unit(filtered(rng.standard_normal(length, np.float32), colour(rng, 6)) * swell)
 
 
@@ -169,10 +169,10 @@ def sustained(rng: Rng) -> Floats:
     """Ten seconds of a siren, a motor, a rotor, a hiss, a saw, talk or an alarm."""
     length, kind = 10 * RATE, rng.integers(7)
     if kind == 0:
-        bend = wander(length, log_uniform(rng, 0.2, 3), rng) * rng.choice([0, 0.1, 0.5])
+        bend = sway(length, log_uniform(rng, 0.2, 3), rng) * rng.choice([0, 0.1, 0.5])
         return _unit(_voice(log_uniform(rng, 300, 3500) * 2**bend, rng))
     if kind == 1:
-        bend = wander(length, rng.uniform(0.5, 4), rng) * rng.choice([0, 0.03, 0.3])
+        bend = sway(length, rng.uniform(0.5, 4), rng) * rng.choice([0, 0.03, 0.3])
         tone = filtered(_voice(log_uniform(rng, 50, 350) * 2**bend, rng), colour(rng, 10))
         return _unit(_unit(tone) + _unit(noise(length, rng)) * rng.uniform(0, 1.5))
     if kind == 2:
@@ -182,7 +182,7 @@ def sustained(rng: Rng) -> Floats:
         return _unit(_band(length, rng) if rng.random() < 0.6 else noise(length, rng))
     if kind == 4:
         strokes = np.sin(np.pi * log_uniform(rng, 1, 5) * np.arange(length, dtype=np.float32) / RATE) ** 2
-        return _unit(sum(noise(length, rng) * 10 ** (0.4 * wander(length, 2, rng)) for _ in range(2)) * (strokes + 0.1))
+        return _unit(sum(noise(length, rng) * 10 ** (0.4 * sway(length, 2, rng)) for _ in range(2)) * (strokes + 0.1))
     if kind == 5:
         return _unit(scattered([talk(rng) for _ in range(8)], length, 0.1, 2, rng))
     return _unit(repeated(call(rng) if rng.random() < 0.6 else impact(rng), 10, rng))
@@ -193,7 +193,7 @@ def ambience(seconds: float, rng: Rng) -> Floats:
     length = int(seconds * RATE)
     audio = np.resize(_unit(noise(length // 3, rng)), length)
     if rng.random() < 0.6:
-        swell_db = wander(length, log_uniform(rng, 0.5, 6), rng) * rng.uniform(2, 9)
+        swell_db = sway(length, log_uniform(rng, 0.5, 6), rng) * rng.uniform(2, 9)
         audio += np.resize(_unit(noise(length // 4, rng)), length) * 10 ** (swell_db / 20) * rng.uniform(0.3, 1.5)
     if rng.random() < 0.4:
         audio += np.resize(sustained(rng), length) * log_uniform(rng, 0.1, 1.5)
@@ -217,8 +217,8 @@ def songs(rng: Rng) -> list[Floats]:
     for _ in range(rng.integers(3, 12)):
         length = int(rng.uniform(0.3, 3) * RATE)
         step_s = log_uniform(rng, 0.03, 0.25)
-        pitch = np.minimum(centre_hz * 2 ** (rng.normal(0, 0.25) + wander(length, step_s, rng) * 0.4), 7500)
-        notes = np.clip(wander(length, step_s, rng) + rng.uniform(0, 0.6), 0, 1) ** 2
+        pitch = np.minimum(centre_hz * 2 ** (rng.normal(0, 0.25) + sway(length, step_s, rng) * 0.4), 7500)
+        notes = np.clip(sway(length, step_s, rng) + rng.uniform(0, 0.6), 0, 1) ** 2
         phrases.append(_unit(_voice(pitch, rng, most_harmonics=1) * notes * np.hanning(length) ** 0.3))
     return phrases
 

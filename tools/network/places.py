@@ -152,8 +152,8 @@ def _backgrounds(corpus: Corpus, kinds: Kinds, rng: Rng) -> list[Floats]:
             audio = _shuffled([half, half[::-1], *(faster(half, x) for x in rng.normal(0, 0.12, 4))], SECONDS, rng)
             audio += bustle(len(audio), power)
         ticks = audio.reshape(-1, TICK)
-        wander_db = invented.wander(len(ticks), rng.uniform(60, 200) / TICK, rng) * rng.uniform(0, 4)
-        ticks *= 10 ** (wander_db[:, None] / 20)
+        sway_db = invented.sway(len(ticks), rng.uniform(60, 200) / TICK, rng) * rng.uniform(0, 4)
+        ticks *= 10 ** (sway_db[:, None] / 20)
         backgrounds.append(audio)
     return backgrounds
 

@@ -1,7 +1,7 @@
 """What places are mixed from: recordings and invented sounds, each at a random pitch and colour."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -41,7 +41,7 @@ class Corpus:
     lasting: list[Group]
 
     @classmethod
-    def read(cls, folder: Path, without: list[str]) -> "Corpus":
+    def read(cls, folder: Path, without: Collection[str]) -> "Corpus":
         def classes(*patterns: str) -> list[Group]:
             found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
             return [sorted(path.iterdir()) for path in found if path.name not in without]

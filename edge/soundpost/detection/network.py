@@ -53,7 +53,7 @@ def _misfit(weights: Weights) -> str | None:
 
 
 def read_weights(path: Path) -> dict[str, Floats]:
-    """From a file that tools/network/fit.py wrote, for a model to carry."""
+    """From a file that tools/rebuild.py wrote, for a model to carry."""
     try:
         weights = safetensors.numpy.load(path.read_bytes())
     except (safetensors.SafetensorError, KeyError) as error:
