@@ -256,10 +256,10 @@ def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder
             raise _BadKey(node, key, str(error)) from None
     elif _takes(kind, inspect.BoolType):
         value = _FLAGS.get(value.lower(), value)
-    elif isinstance(kind, inspect.LiteralType):
+    elif choices := [word for one in _options(kind) if isinstance(one, inspect.LiteralType) for word in one.values]:
         value = value.lower()
-        if value not in kind.values:
-            raise _BadKey(node, key, f"expected {' or '.join(map(str, kind.values))}")
+        if value not in choices:
+            raise _BadKey(node, key, f"expected {' or '.join(map(str, choices))}")
     try:
         if not is_list and _takes(kind, inspect.IntType, inspect.FloatType):
             value = _number(value, whole=_takes(kind, inspect.IntType))
@@ -291,9 +291,12 @@ def _number(text: str, *, whole: bool) -> float | str:
     return float(text.replace(",", ".")) if re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)", text) else text
 
 
+def _options(kind: inspect.Type) -> tuple[inspect.Type, ...]:
+    return kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+
+
 def _takes(kind: inspect.Type, *wanted: type) -> bool:
-    kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
-    return any(isinstance(one, wanted) for one in kinds)
+    return any(isinstance(one, wanted) for one in _options(kind))
 
 
 def _home(path: str) -> Path:

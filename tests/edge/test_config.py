@@ -143,3 +143,10 @@ def test_numbers_are_read_as_people_type_them_unless_they_could_be_two():
     for text in ("enrol_s: 1.000", "clips:\n  quota_mb: 1,500"):
         with pytest.raises(SoundpostError, match="could be 1"):
             parse_config(text)
+
+
+def test_a_choice_that_may_be_left_out_takes_any_letter_case_and_lists_its_words():
+    config = parse_config("rules: {drifts: All}\nstates: {leak: {standing: Fault}}")
+    assert (config.rules.drifts, config.states["leak"].standing) == ("all", "fault")
+    with pytest.raises(SoundpostError, match="expected all or unusual"):
+        parse_config("rules: {drifts: every}")

@@ -327,7 +327,7 @@ class Connection:
             client.loop_start()
 
     def _hold(self, session: Session) -> int:
-        """Stays until the session ends, and gives the seconds that it lasted."""
+        """Stays until the session ends, and gives the seconds that it lasted, or at least `_STEADY_S`."""
         if not self.taken_over:
             log.info("connected to %s (MQTT %s)", replace(self.broker, host=self._hosts[0]), self.protocol)
         granted_s = self._session_expiry_s if session.granted_s is None else session.granted_s
@@ -344,6 +344,8 @@ class Connection:
             lasted_s += 1
             if lasted_s == _STEADY_S:
                 self._cuts = 0
+            if lasted_s >= _STEADY_S and not session.dates_excused:
+                session.ended.wait()  # Nothing is left to check each second.
             if session.dates_excused and self._clock_synced():
                 session.error = "the clock is now synchronised, so the certificate's dates must be checked"
                 break

@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar, Final, TypeAlias
 
 from msgspec import Meta, Struct
 
-from soundpost.protocol.base import Message, doc
-from soundpost.protocol.fields import Count, Id, PublicKey, Sha256, Signature, Text, Version
-from soundpost.protocol.signed import UNSIGNED, Signed
+from soundpost.protocol.base import doc
+from soundpost.protocol.fields import Count, Id, Sha256, Text, Version
+from soundpost.protocol.signed import SignedMessage
 
 MOST_WHEELS: Final = 100
 MARK_BYTES: Final = 4
@@ -27,7 +27,7 @@ class Wheel(Struct, frozen=True):
         return bytes.fromhex(self.sha256)[:MARK_BYTES]
 
 
-class ReleaseOffer(Message, Signed, frozen=True, kw_only=True):
+class ReleaseOffer(SignedMessage, frozen=True, kw_only=True):
     """The software that this sensor should run: Soundpost's own wheel, and every wheel that it needs."""
 
     DOMAIN: ClassVar = "release"
@@ -38,8 +38,6 @@ class ReleaseOffer(Message, Signed, frozen=True, kw_only=True):
     sha256: Annotated[Sha256, doc("Of that wheel.")]
     needs: Annotated[tuple[Wheel, ...], Meta(max_length=MOST_WHEELS), doc("The lock for this sensor's platform.")]
     allow_older: Annotated[bool, doc("A person has ordered it even if the sensor runs a later release.")] = False
-    key: Annotated[PublicKey, doc("The signer's Ed25519 key.")] = "0" * 64
-    signature: Annotated[Signature, doc("Covers every other key of the message.")] = UNSIGNED
 
     @property
     def wheels(self) -> tuple[Wheel, ...]:

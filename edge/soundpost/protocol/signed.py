@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from soundpost.protocol.base import Message, doc
-from soundpost.protocol.fields import Id, Label, PublicKey, Sha256, Share, Signature, Version
+from soundpost.protocol.fields import Count, Id, Label, PublicKey, Sha256, Share, Signature, Version
 from soundpost.protocol.settings import RemoteRules, States, TaggerOffer
 
 MAX_ACCEPTED_MERGES: Final = 500
@@ -21,7 +21,7 @@ class Signed(Struct, frozen=True, dict=True):
     """Each kind has a `DOMAIN`, which is signed with it, so that a signature for one is worthless on another."""
 
     DOMAIN: ClassVar[str]
-    if TYPE_CHECKING:  # Each kind declares them itself, after its other keys.
+    if TYPE_CHECKING:  # Subclasses declare them, since only one base of a Struct can have fields.
         key: str = ""
         signature: str = ""
 
@@ -35,7 +35,19 @@ class Signed(Struct, frozen=True, dict=True):
         vars(self)["sent"] = content
 
 
-class Offer(Message, Signed, frozen=True, kw_only=True):
+class SignedMessage(Message, Signed, frozen=True, kw_only=True):
+    key: Annotated[PublicKey, doc("The signer's Ed25519 key.")] = "0" * 64
+    signature: Annotated[Signature, doc("Covers every other key of the message.")] = UNSIGNED
+
+
+class SignedOrder(SignedMessage, frozen=True, kw_only=True):
+    """It works once."""
+
+    boot: Annotated[Id, doc("The sensor's present `boot`. An order is void in any other.")]
+    serial: Annotated[Count, doc("Higher than that of every order before it in this boot.")]
+
+
+class Offer(SignedMessage, frozen=True, kw_only=True):
     """The model that this sensor should run."""
 
     DOMAIN: ClassVar = "offer"
@@ -43,8 +55,6 @@ class Offer(Message, Signed, frozen=True, kw_only=True):
     size: Annotated[Version, doc("In bytes.")]
     sha256: Sha256
     trial: Annotated[bool, doc("False if a person ordered it: it is not compared with the old model.")] = True
-    key: Annotated[PublicKey, doc("The signer's Ed25519 key.")] = "0" * 64
-    signature: Annotated[Signature, doc("Covers every other key of the message.")] = UNSIGNED
 
 
 class KeyChange(Signed, frozen=True, kw_only=True):
@@ -58,7 +68,7 @@ class KeyChange(Signed, frozen=True, kw_only=True):
     signature: Annotated[Signature, doc("Covers every other key of the change.")] = UNSIGNED
 
 
-class Settings(Message, Signed, frozen=True, kw_only=True):
+class Settings(SignedMessage, frozen=True, kw_only=True):
     """What the operator sets from afar. A null leaves the sensor's own config in force."""
 
     DOMAIN: ClassVar = "settings"
@@ -75,8 +85,6 @@ class Settings(Message, Signed, frozen=True, kw_only=True):
     key_changes: Annotated[
         tuple[KeyChange, ...], Meta(max_length=MAX_KEY_CHANGES), doc("Every change of trusted keys, oldest first.")
     ] = ()
-    key: Annotated[PublicKey, doc("The signer's Ed25519 key.")] = "0" * 64
-    signature: Annotated[Signature, doc("Covers every other key of the message.")] = UNSIGNED
 
     def received_as(self, content: dict[str, Any]) -> None:
         super().received_as(content)

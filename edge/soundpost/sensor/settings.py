@@ -12,7 +12,7 @@ from soundpost.config import Config
 from soundpost.errors import SoundpostError
 from soundpost.key_files import load_public_key
 from soundpost.protocol.messages import REVISION, Settings
-from soundpost.protocol.settings import RemoteSettings, Rules, Snooze, StateSettings
+from soundpost.protocol.settings import RemoteSettings, Rules, Snooze
 from soundpost.protocol.signed import KeyChange, fingerprint
 from soundpost.protocol.signing import Trust
 from soundpost.sensor.link.faults import Faults
@@ -39,6 +39,8 @@ def configured_trust(config: Config) -> Trust:
 
 
 class ActiveSettings:
+    """`_apply` sets the attributes that others read. A change replaces them, and never alters them in place."""
+
     def __init__(self, config: Config, anchor: Trust, store: Store, faults: Faults) -> None:
         self._config, self._store, self._faults = config, store, faults
         self.on_change: list[Callable[[], None]] = []
@@ -47,56 +49,6 @@ class ActiveSettings:
             log.info("the configured keys have changed, so trust starts again from them")
             self._record = _Record(anchor, anchor, self._record.signed)
         self._apply()
-
-    @property
-    def trust(self) -> Trust:
-        return self._record.trust
-
-    @property
-    def version(self) -> int:
-        return self._record.signed.version if self._record.signed else 0
-
-    @property
-    def sensitivity(self) -> float:
-        return self._in_force.sensitivity
-
-    @property
-    def notify_per_day(self) -> int:
-        return self._in_force.notify_per_day
-
-    @property
-    def rules(self) -> Rules:
-        return self._in_force.rules
-
-    @property
-    def snoozes(self) -> dict[str, Snooze]:
-        return (self.remote.rules and self.remote.rules.snoozes) or {}
-
-    @property
-    def states(self) -> dict[str, StateSettings]:
-        return self._in_force.states
-
-    def state_fields(self) -> dict[str, Any]:
-        """Its part of the `state` message."""
-        rules = self.rules
-        names = rules.always_notify or rules.never_notify or rules.no_clip or rules.notify_after_s
-        return {
-            "rules": rules if names else None,
-            "revision": REVISION,
-            "settings_version": self.version,
-            "settings": self.remote if self._record.signed else None,
-            "sensitivity": self.sensitivity,
-            "trusted_keys": self.trust.keys,
-            "recovery_serial": self.trust.recovery_serial,
-        }
-
-    @property
-    def accepted_merges(self) -> tuple[str, ...]:
-        return self._record.signed.accepted_merges if self._record.signed else ()
-
-    @property
-    def key_changes(self) -> tuple[KeyChange, ...]:
-        return self._record.signed.key_changes if self._record.signed else ()
 
     def receive(self, settings: Settings) -> None:
         before = self._record
@@ -119,25 +71,45 @@ class ActiveSettings:
             self._faults.clear("settings", f"version {settings.version} is in force", after_s=wait_s)
         self._record = _Record(before.anchor, trust, signed)
         if self._record != before:
-            log.info("settings version %d, trusting %s", self.version, ", ".join(map(fingerprint, trust.keys)))
             self._store.save(_KEY, self._record)
             self._apply()
+            log.info("settings version %d, trusting %s", self.version, ", ".join(map(fingerprint, trust.keys)))
             for callback in self.on_change:
                 callback()
 
     def _apply(self) -> None:
-        self.remote = msgspec.convert(msgspec.to_builtins(self._record.signed) or {}, RemoteSettings)
-        self._in_force = _overlaid(self._config, self.remote)
+        config, signed, self.trust = self._config, self._record.signed, self._record.trust
+        remote = self.remote = msgspec.convert(msgspec.to_builtins(signed) or {}, RemoteSettings)
+        self.version = signed.version if signed else 0
+        self.accepted_merges: tuple[str, ...] = signed.accepted_merges if signed else ()
+        self.key_changes: tuple[KeyChange, ...] = signed.key_changes if signed else ()
+        self.sensitivity = config.sensitivity if remote.sensitivity is None else remote.sensitivity
+        self.notify_per_day = config.notify_per_day if remote.notify_per_day is None else remote.notify_per_day
+        rules = self.rules = _rules(config, remote)
+        self.snoozes: dict[str, Snooze] = (remote.rules and remote.rules.snoozes) or {}
+        self.states = config.states | {
+            key: replace(config.states.get(key, one), **_given(one)) for key, one in (remote.states or {}).items()
+        }
+        names_a_sound = rules.always_notify or rules.never_notify or rules.no_clip or rules.notify_after_s
+        self.state_fields: dict[str, Any] = {
+            "rules": rules if names_a_sound else None,
+            "revision": REVISION,
+            "settings_version": self.version,
+            "settings": remote if signed else None,
+            "sensitivity": self.sensitivity,
+            "trusted_keys": self.trust.keys,
+            "recovery_serial": self.trust.recovery_serial,
+        }
+        """Its part of the `state` message."""
 
 
-def _overlaid(config: Config, remote: RemoteSettings) -> Config:
-    given = {key: value for key, value in _given(remote.rules).items() if key != "snoozes"}
-    rules = replace(config.rules, **given)
-    rules = replace(rules, drifts=rules.drifts or ("all" if config.review == "manual" else "unusual"))
-    rules = replace(rules, no_clip=tuple(dict.fromkeys((*config.rules.no_clip, *rules.no_clip))))
-    states = {key: replace(config.states.get(key, one), **_given(one)) for key, one in (remote.states or {}).items()}
-    numbers = {key: value for key, value in _given(remote).items() if key in ("sensitivity", "notify_per_day")}
-    return replace(config, rules=rules, states=config.states | states, **numbers)
+def _rules(config: Config, remote: RemoteSettings) -> Rules:
+    rules = replace(config.rules, **{key: value for key, value in _given(remote.rules).items() if key != "snoozes"})
+    return replace(
+        rules,
+        drifts=rules.drifts or ("all" if config.review == "manual" else "unusual"),
+        no_clip=tuple(dict.fromkeys((*config.rules.no_clip, *rules.no_clip))),  # Nothing remote can lift the config's.
+    )
 
 
 def _given(section: Struct | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from soundpost.errors import SoundpostError
 from soundpost.protocol.messages import Held
-from soundpost.protocol.settings import EVERY_SOUND, Rules, StateSettings
+from soundpost.protocol.settings import EVERY_SOUND, StateSettings
 from soundpost.results import Drift, DriftEnd, EventEnd, EventStart, InForce
 from soundpost.sensor.alerting.budget import DAY_S, Budget, released_budget
 from soundpost.sensor.alerting.calendar import Calendar
@@ -72,6 +72,7 @@ class NotifyPolicy:
                 store.damage.append(str(error))
             store.delete(_RELEASED_BUDGET)
             self.save(0)
+        self._rules = settings.rules
         self._triggers: list[Trigger] = []
         self._checked: object = None
         self._learning = False
@@ -82,18 +83,14 @@ class NotifyPolicy:
     def snoozed(self) -> tuple[str, ...]:
         return self._snoozes.in_force
 
-    @property
-    def _rules(self) -> Rules:
-        return self._settings.rules
-
     def prepare(self, batch: Batch) -> None:
         """Before a batch's alerts: takes up the rules in force, and reports any that cannot match."""
         self._calendar.update(batch.t)
         self._learning = batch.learning
-        rules, states, classes = self._rules, self._settings.states, batch.tagger_names
+        rules, states, classes = self._settings.rules, self._settings.states, batch.tagger_names
         if (facts := (rules, states, self._taught(), batch.tagger, classes)) == self._checked:
             return
-        self._checked, self._triggers = facts, triggers(rules, batch.tagger)
+        self._checked, self._rules, self._triggers = facts, rules, triggers(rules, batch.tagger)
         if batch.tagger.model and not classes:  # It is loading, or is reported as broken.
             return
         known = [*self._taught(), *(state.name for state in states.values() if state.name), *classes]

@@ -137,7 +137,7 @@ class Uplink:
         if self._overflowed:
             self._overflowed = False
             self.faults.report("outbox", "it is full, and drops its oldest and least important; `state` has the count")
-        elif self.online and not self.outbox:
+        elif self.online and not self.outbox and "outbox" in self.faults.active:
             counts = self.drops.counts
             cause = f"it is delivered; {counts.messages} messages and {counts.evidence} episodes were dropped in all"
             self.faults.clear("outbox", cause, after_s=_OUTBOX_RECOVERY_S)

@@ -15,6 +15,7 @@ from soundpost.protocol import messages
 from soundpost.protocol.clips import PART_BYTES, ClipOrder, ClipPart
 from soundpost.protocol.fields import MAX_TEXT
 from soundpost.protocol.orders import Answer, Diagnosis, Order
+from soundpost.protocol.signed import SignedOrder
 from soundpost.protocol.topics import Topic
 from soundpost.sensor.clips.recorder import Recorder
 from soundpost.sensor.link.logbook import Logbook, without_secrets
@@ -79,7 +80,7 @@ class Orders:
             )
         self._uplink.send(Topic.CLIP_PART, messages.encode(part))
 
-    def _admits(self, order: Order | ClipOrder) -> bool:
+    def _admits(self, order: SignedOrder) -> bool:
         """Once, if a trusted key has signed it for this boot. Any other gets no answer, since anyone can send those."""
         with suppress(SoundpostError):
             self._settings.trust.check(order)

@@ -108,7 +108,7 @@ class Status:
             "enrolling": self._enrolling,
             "snoozed": self._alerts.snoozed,
             **self._deliveries.state_fields(),
-            **settings.state_fields(),
+            **settings.state_fields,
         }
 
     def _state(self, news: dict[str, Any]) -> messages.State:
