@@ -247,6 +247,8 @@ def _read(node: yaml.Node, kind: inspect.Type, annotation: Any, key: str, folder
         raise _BadKey(node, key, "expected a list of plain values" if is_list else "expected one plain value")
     if any(map(_is_markup, items)):
         raise _BadKey(node, key, "put a value that starts with ! or & in quotes")
+    if any(re.search(r"[\0\ud800-\udfff]", item.value) for item in items):
+        raise _BadKey(node, key, "a backslash in double quotes starts an escape; use single quotes")
     value: Any = [item.value for item in items] if is_list else node.value
     if isinstance(kind, inspect.VarTupleType) and isinstance(node, yaml.ScalarNode):
         try:  # A comma can be part of a path.
@@ -300,6 +302,8 @@ def _takes(kind: inspect.Type, *wanted: type) -> bool:
 
 
 def _home(path: str) -> Path:
+    if not path:
+        raise ValueError("expected a path; leave the key out for none")
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown user.
 
 

@@ -150,3 +150,12 @@ def test_a_choice_that_may_be_left_out_takes_any_letter_case_and_lists_its_words
     assert (config.rules.drifts, config.states["leak"].standing) == ("all", "fault")
     with pytest.raises(SoundpostError, match="expected all or unusual"):
         parse_config("rules: {drifts: every}")
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [('state_dir: "D:\\01"', "single quotes"), ("model: ''", "leave the key out"), ("trust: ''", "leave the key out")],
+)
+def test_text_that_cannot_be_a_path_is_refused(text, remedy):
+    with pytest.raises(SoundpostError, match=f"line 1.*{remedy}"):
+        parse_config(text)
