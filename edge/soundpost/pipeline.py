@@ -14,6 +14,7 @@ from soundpost.detection.trains import Trains
 from soundpost.drift.monitor import DriftMonitor
 from soundpost.errors import SoundpostError
 from soundpost.features import layout
+from soundpost.features.blocks import rows_of
 from soundpost.features.extractor import FeatureExtractor
 from soundpost.features.rows import is_silent
 from soundpost.model.model import Model
@@ -84,15 +85,18 @@ class Pipeline:
         self._monitor.refresh()
 
     def update(self, samples: Samples) -> list[Result]:
+        return self.update_features(self.extract(samples))
+
+    def extract(self, samples: Samples) -> Features:
+        """The first half of `update`: the features of the whole seconds that these samples complete."""
         self._samples = (self._samples + len(samples)) % layout.RATE
         self._extractor = self._extractor or FeatureExtractor()
-        return self.update_features(self._extractor.features(samples))
+        return self._extractor.features(samples)
 
     def update_features(self, features: Features) -> list[Result]:
         results: list[Result] = []
-        for second, silent in zip(features, is_silent(features).tolist(), strict=True):
+        for second, row, silent in zip(features, rows_of(features), is_silent(features).tolist(), strict=True):
             self.t += 1
-            row = second[: layout.WIDTH].copy()
             results += self._reported(self._detector.mute(row)) if silent else self._hear(second, row)
         return results
 

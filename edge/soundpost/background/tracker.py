@@ -175,10 +175,11 @@ class Tracker:
         explained = max(surprises.tolist()) < 1
         steady = explained and current.usual
         rivals = [known for known in self.bank.states if known.warned or (known.accepted and not steady)]
-        heard = self.bank.recognise(typical(window), list(dict.fromkeys([current, *rivals]))) if rivals else None
-        if not (heard or current).accepted:
+        rivals = [known for known in rivals if known is not current]
+        heard = (self.bank.recognise(typical(window), [current, *rivals]) if rivals else None) or current
+        if not heard.accepted:
             return surprises + np.inf
-        if heard and heard is not current:
+        if heard is not current:
             self.enter(heard, WINDOW // 2 + 1, new_background=not explained)
             return surprises * 0
         if explained:

@@ -15,8 +15,7 @@ from soundpost.background.profile import Quantile, profile_of, spectrum
 from soundpost.detection.events import EventTracker, Novelty, probability
 from soundpost.detection.learning import YOUNG_S
 from soundpost.detection.network import Weights
-from soundpost.detection.scorer import Scorer
-from soundpost.detection.verdict import Verdict
+from soundpost.detection.scorer import Scorer, Verdict
 from soundpost.features import layout
 from soundpost.gmm.paper import CM, PSM
 from soundpost.model.model import Model
@@ -135,7 +134,7 @@ class Detector:
             last.events.settling = settling
             last.verdicts = last.scorer.update(row)
         if self._paper is not None:  # The scorer still runs, as events are described against its background.
-            last.verdicts = [Verdict(row, _SURE if self._paper.update(row) else -_SURE)]
+            last.verdicts = [(row, _SURE if self._paper.update(row) else -_SURE)]
             return self._settle()
         results = self._settle()
         last = self._layers[-1]
@@ -154,7 +153,7 @@ class Detector:
         """A second of digital silence. It is no background to learn, and what follows it is no event."""
         self._flush()
         for layer in self._layers:
-            layer.verdicts.append(Verdict(row, -100.0))
+            layer.verdicts.append((row, -100.0))
         return self._settle()
 
     def skip(self, t: int) -> list[Detection]:
@@ -184,7 +183,7 @@ class Detector:
                 if not depth:
                     level_dbfs = row.item(layout.LEVEL) * _LEVEL_STEP
                     results.append(Second(layer.t, log_odds > 0, probability(log_odds), level_dbfs, row))
-                if inner and any(verdict.log_odds > 0 for verdict in inner):
+                if inner and any(odds > 0 for _, odds in inner):
                     layer.events.share(layer.t)
                 for result in layer.track(row, log_odds):
                     if isinstance(result, EventEnd):

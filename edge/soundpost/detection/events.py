@@ -10,7 +10,7 @@ import numpy as np
 
 from soundpost.arrays import Floats, Rows
 from soundpost.background.profile import Quantile, spectrum
-from soundpost.detection.verdict import CLEAR
+from soundpost.detection.learning import CLEAR
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
 from soundpost.sounds.embedding import embed_seconds, pool

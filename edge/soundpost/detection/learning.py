@@ -3,8 +3,12 @@
 from typing import Final
 
 from soundpost.detection.records import HISTORY_S, RECENT_S
-from soundpost.detection.verdict import CLEAR
 
+CLEAR: Final = 2.0
+"""The log-odds from which a second belongs to an event, and is not learned, so that a new sound stays new.
+
+It is well over 0, since a wrong second costs little and a wrong alert much.
+"""
 GROWN_S: Final = 120
 YOUNG_EVIDENCE: Final = 10.0
 """Until it has GROWN_S seconds, a background keeps out only a sound with this much evidence, which a brief one never

@@ -1,6 +1,6 @@
 """The default method: a network judges each second against the running background, which learns all but events."""
 
-from typing import Final
+from typing import Final, TypeAlias
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from soundpost.detection.known import site_record
 from soundpost.detection.learning import YOUNG_S, Learning
 from soundpost.detection.network import Weights, network_record
 from soundpost.detection.records import HISTORY_S, KERNELS, STATE
-from soundpost.detection.verdict import Verdict
 from soundpost.features import layout
 from soundpost.features.layout import LEVEL, WIDTH
 from soundpost.model.site import Site
 from soundpost.native.library import load
 from soundpost.native.memory import record
+
+Verdict: TypeAlias = tuple[Rows, float]
+"""A second, and its log-odds of foreground against background."""
 
 LOUD_DB: Final = 12.0
 """Whatever the network says, a second is foreground if it is this far over three quarters of the running background,
@@ -84,7 +86,7 @@ class Scorer:
         if self._loud is not None:  # Also across a gap, where the verdict itself has been flushed.
             self.learning.weigh(log_odds, self._loud)
         if self._owed is not None:
-            verdicts = [Verdict(self._owed, max(log_odds, _LOUD_LOG_ODDS) if self._loud else log_odds)]
+            verdicts = [(self._owed, max(log_odds, _LOUD_LOG_ODDS) if self._loud else log_odds)]
         self._owed, self._loud = row, self._is_loud()
         self._catch_up()
         return verdicts
@@ -98,7 +100,7 @@ class Scorer:
         owed, self._owed = self._owed, None
         if owed is None:
             return []
-        return [Verdict(owed, _LOUD_LOG_ODDS if self._loud else float(self._state["log_odds"][0]))]
+        return [(owed, _LOUD_LOG_ODDS if self._loud else float(self._state["log_odds"][0]))]
 
     def _catch_up(self) -> None:
         while (second := self.learning.due()) is not None:
@@ -125,7 +127,7 @@ def log_odds(rows: Rows, site: Site | None, background: Rows | None = None, weig
     if background is not None:
         scorer.rebase(background)
     verdicts = [verdict for row in rows for verdict in scorer.update(row)] + scorer.flush()
-    return np.array([verdict.log_odds for verdict in verdicts])
+    return np.array([odds for _, odds in verdicts])
 
 
 def log_odds_among(rows: Rows) -> Floats:

@@ -79,7 +79,8 @@ class DriftMonitor:
 
     def update(self, surprises: Floats | None, t: int) -> list[Alert]:
         """Call it after the tracker's update, with what that gave. `t` is the time at the row's end."""
-        tracker, alerts = self._tracker, list[Alert]()
+        tracker = self._tracker
+        alerts: list[Alert] = []
         if surprises is not None and (current := tracker.current):
             if current not in self._watches:
                 self._watches[current] = StateWatch(current.trained.calibration if current.trained else Calibration())

@@ -60,4 +60,4 @@ def with_empty_views(rows: Rows) -> Features:
 
 
 def rows_of(features: Features) -> Rows:
-    return np.ascontiguousarray(features[..., : layout.WIDTH])
+    return features[..., : layout.WIDTH].copy()

@@ -9,10 +9,10 @@ from typing import Final
 
 import numpy as np
 
-from soundpost.arrays import Samples
+from soundpost.arrays import Features, Samples
 from soundpost.audio.conditioning import Conditioner
 from soundpost.audio.health import CAUSES
-from soundpost.audio.second import Defect, Piece
+from soundpost.audio.second import Piece
 from soundpost.features.layout import RATE
 from soundpost.model.model import Model
 from soundpost.pipeline import Pipeline
@@ -26,7 +26,7 @@ from soundpost.tagger.settings import TaggerConfig
 _WAIT_S: Final = 1.5
 """Longer than the time between a microphone's blocks, so that waiting for one costs no wake-up."""
 _REPLAY_BATCH_S: Final = 120
-"""A replay at full speed analyses this much at a time, or its stages would keep evicting each other from the cache."""
+"""A replay at full speed is judged this much at a time, or its stages would keep evicting each other from the cache."""
 _MENDED_S: Final = 2.0
 """A loss up to this long is mended as a drop-out is. A gap would cost the rest of its second, and end any event."""
 _FIRST_BLOCK_S: Final = 10.0
@@ -58,7 +58,7 @@ class Batch:
     snapshot: bytes | None = None
     """The pipeline just after these results, so it is saved only once they are."""
     tagged: dict[int, Tagged] = field(default_factory=dict)
-    """By their place in `results`. sensor/tagging.py fills this and the rest."""
+    """By their place in `results`. alerting/tagging.py fills this and the rest."""
     stretches: dict[int, list[Stretch]] = field(default_factory=dict)
     """By the place of the result that had them scored, or one past the last."""
     tagger: TaggerConfig = field(default_factory=TaggerConfig)
@@ -92,8 +92,8 @@ class Analysis:
         self._batch = Batch()
         self._outage: Outage | None = None
         self._last_block: Block | None = None
-        self._waiting: list[Samples] = []
-        self._defect: Defect | None = None
+        self._waiting: list[Features] = []
+        """Of the seconds that the pipeline has yet to judge."""
         self._t = self._heard = self._unsaved_s = self._waited_s = 0.0
         self._has_heard = self._switched = False
         self._drift_active = pipeline.drift_active
@@ -141,13 +141,15 @@ class Analysis:
 
     def _listen(self) -> BaseException | None:
         posted, microphone = time.monotonic(), self._health()[0]
+        batch_s = 1 if self._feed.pace else _REPLAY_BATCH_S
         while True:
             item = self._next()
             with self._lock:
                 self._take(item)
-                due = self._batch.results or self._batch.lost_s or self._switched or time.monotonic() > posted + 0.9
-                ended = isinstance(item, End)
-                batch = self._close_batch(save=ended) if due or ended or self._health()[0] != microphone else None
+                ended, full = isinstance(item, End), len(self._waiting) >= batch_s
+                news = self._batch.results or self._batch.lost_s or self._switched or self._health()[0] != microphone
+                due = ended or full or news or time.monotonic() > posted + 0.9
+                batch = self._close_batch(save=ended) if due else None
             if batch:
                 self._on_batch(batch)  # Waits if the service is behind, so never under the lock.
                 posted, microphone = time.monotonic(), batch.microphone
@@ -165,7 +167,7 @@ class Analysis:
         match item:
             case Block(frames, rate, heard):
                 self._last_block = item
-                self._analyse(self._conditioner.update(frames, rate), may_wait=not self._feed.pace)
+                self._analyse(self._conditioner.update(frames, rate))
                 self._heard = heard - self._conditioner.held_s * self._feed.pace
                 if self._has_heard or self._conditioner.gate.defect:  # Coming back dead is no recovery.
                     self._outage = None
@@ -182,33 +184,30 @@ class Analysis:
                     self._outage, self._has_heard = item, False
             case End():
                 self._analyse(self._conditioner.finish(pad=True))
+                self._judge_waiting()
                 self._batch.results += self._pipeline.finish()
             case None:  # A pipe that pauses has lost nothing, so its audio goes on unbroken.
                 limit_s = self._feed.stall_s
                 if limit_s and self._waited_s >= (limit_s if self._last_block else max(limit_s, _FIRST_BLOCK_S)):
                     self._outage = Outage("stalled", "its stream is open but gives no audio")
 
-    def _analyse(self, pieces: Iterable[Piece | float], *, may_wait: bool = False) -> None:
+    def _analyse(self, pieces: Iterable[Piece | float]) -> None:
         for piece in pieces:
             if isinstance(piece, int | float):
-                self._hear_waiting()
+                self._judge_waiting()
                 self._batch.results += self._pipeline.skip(piece)
                 self._t = self._pipeline.t
             elif len(piece):
-                self._waiting.append(piece)
-        may_wait = may_wait and self._has_heard and self._conditioner.gate.defect == self._defect
-        if not may_wait or sum(map(len, self._waiting)) >= _REPLAY_BATCH_S * RATE:
-            self._hear_waiting()
-        self._defect = self._conditioner.gate.defect
+                self._waiting.extend(self._pipeline.extract(piece))
+                self._batch.audio.append((self._t, piece))
+                self._t += len(piece) / RATE
+                self._unsaved_s += len(piece) / RATE
+                self._has_heard = True
 
-    def _hear_waiting(self) -> None:
-        if waiting := self._waiting:
-            samples, self._waiting = np.concatenate(waiting) if waiting[1:] else waiting[0], []
-            self._batch.results += self._pipeline.update(samples)
-            self._batch.audio.append((self._t, samples))
-            self._t += len(samples) / RATE
-            self._unsaved_s += len(samples) / RATE
-            self._has_heard = True
+    def _judge_waiting(self) -> None:
+        if self._waiting:
+            self._batch.results += self._pipeline.update_features(np.array(self._waiting))
+            self._waiting.clear()
 
     def _health(self) -> tuple[messages.Microphone, str]:
         if self._outage:
@@ -218,6 +217,7 @@ class Analysis:
         return ("ok", "") if self._has_heard else ("starting", "")
 
     def _close_batch(self, *, save: bool) -> Batch:
+        self._judge_waiting()
         batch, self._batch = self._batch, Batch()
         batch.t, batch.heard, batch.model_sha256 = self._t, self._heard, self._model_sha256
         batch.microphone, batch.cause = self._health()

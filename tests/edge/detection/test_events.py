@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from soundpost.detection.events import SETTLING_S, SUMMARY_ROWS, EventTracker, Novelty
-from soundpost.detection.verdict import CLEAR
+from soundpost.detection.learning import CLEAR
 from soundpost.features import layout
 from soundpost.results import EventEnd, EventStart
 

@@ -17,9 +17,9 @@ from soundpost.features.kernels.loudness import audio_of, write_loudness
 from soundpost.features.kernels.pursuit import FOLDED, TOGETHER, choose_atoms, fold, gram_matrix, write_pursuit
 from soundpost.features.kernels.spectrum import BATCH, PAIRS_SIZE, frame_start, power_spectra, take_frames
 from soundpost.features.kernels.views import BATCHES, POWER_SIZE, write_views
-from soundpost.features.layout import BANDS, FRAME, FRAMES
+from soundpost.features.layout import BANDS, FRAME, FRAMES, HOP, RATE
 from soundpost.native.kernel import Int16s, Memory, entry, kernel
-from soundpost.native.lanes import offset, scratch, store, zeros
+from soundpost.native.lanes import offset, prefetch, scratch, store, zeros
 
 _POWERS_SIZE, _BANDS_SIZE, _FOLDED_SIZE = BATCHES * POWER_SIZE, BANDS * FRAMES, TOGETHER * FOLDED
 
@@ -52,6 +52,8 @@ def write_atoms(
     for first in range(0, FRAMES, TOGETHER):
         for frame in range(first, first + TOGETHER):
             middle = offset(audio, frame_start(frame, opening) + (FRAME - WINDOW) // 2)
+            for sample in range(0, HOP, 32):  # The CPU cannot foresee the order in which the next second is read.
+                prefetch(audio, RATE + frame * HOP + sample)
             fold(middle, means[frame], exponents[frame], offset(folded, (frame - first) * FOLDED))
         choose_atoms(folded, gram, offset(chosen, first * PICKS))
     write_pursuit(chosen, row)
