@@ -12,7 +12,7 @@ from soundpost.native.lanes import offset, scratch
 
 
 @entry()
-def spectra_alone(samples: Int16s, seconds: int, rows: Int16s):
+def spectra_alone(samples: Int16s, seconds: int, rows: Int16s) -> None:
     means, exponents = scratch(np.int32, FRAMES), scratch(np.int32, FRAMES)
     for second in range(seconds):
         write_spectral(
@@ -21,7 +21,7 @@ def spectra_alone(samples: Int16s, seconds: int, rows: Int16s):
 
 
 @entry(gram=gram_matrix)
-def pursuit_alone(gram: Int16s, samples: Int16s, seconds: int, rows: Int16s, chosen: Int16s):
+def pursuit_alone(gram: Int16s, samples: Int16s, seconds: int, rows: Int16s, chosen: Int16s) -> None:
     pairs, means, exponents = scratch(np.int32, PAIRS_SIZE), scratch(np.int32, FRAMES), scratch(np.int32, FRAMES)
     for second in range(seconds):
         audio = offset(samples, HOP + second * RATE)

@@ -11,33 +11,32 @@ import llvmlite.binding as llvm
 import msgspec
 import numba
 import numpy as np
-from numba.core import types
+from numba import types
 
 from soundpost.native.compiled import HEADER_BYTES, PREFIX, SOURCES, WIDE_CPU, Compiled, Signature, digest, target_cpu
+from soundpost.native.kernel import OPTIONS
 
-_NUMBERS = {int: types.int64, bool: types.boolean, float: types.float32}
-_LLVM_NAMES = {
-    types.none: "void",
-    types.boolean: "i8",
-    types.int32: "i32",
-    types.int64: "i64",
-    types.float32: "float",
-    types.float64: "double",
+_NUMBERS = {
+    None: (types.none, "void"),
+    bool: (types.boolean, "i8"),
+    int: (types.int64, "i64"),
+    float: (types.float32, "float"),
 }
 
 
-def _numba_type(annotation: Any) -> Any:
+def _types(annotation: Any) -> tuple[Any, str]:
+    """In numba and in LLVM."""
     if annotation in _NUMBERS:
         return _NUMBERS[annotation]
     dtype = np.dtype(get_args(annotation)[1])
     element = numba.from_dtype(dtype)
-    return element if dtype.names else types.CPointer(element)  # type: ignore[no-untyped-call]
+    return element if dtype.names else types.CPointer(element), "ptr"  # type: ignore[no-untyped-call]
 
 
-def _as_c_function(name: str, inner: str, signature: Signature) -> str:
-    """It takes arrays as Python objects, whose data's address follows their header.
+def _taking_arrays(name: str, inner: str, signature: Signature) -> str:
+    """A function that calls `inner` with the address of each numpy array's data, which follows the object's header.
 
-    numba's calling convention puts two pointers, for the result and an exception, before a function's arguments.
+    Asking numpy for it from Python would take longer than many kernels do.
     """
     parameters = [f"{kind} %a{number}" for number, kind in enumerate(signature.parameters)]
     arrays = [number for number, kind in enumerate(signature.parameters) if kind == "ptr"]
@@ -45,33 +44,28 @@ def _as_c_function(name: str, inner: str, signature: Signature) -> str:
         f"%field{n} = getelementptr i8, ptr %a{n}, i64 {HEADER_BYTES}\n%a{n}.data = load ptr, ptr %field{n}"
         for n in arrays
     )
-    arguments = [parameter + ".data" * (number in arrays) for number, parameter in enumerate(parameters)]
+    arguments = ", ".join(parameter + ".data" * (number in arrays) for number, parameter in enumerate(parameters))
     result = signature.result
-    ending = "ret void" if result == "void" else f"%value = load {result}, ptr %result\nret {result} %value"
-    return f"""
-        define {result} @{PREFIX}{name}({", ".join(parameters)}) {{
-            %result = alloca i64
-            %error = alloca ptr
-            {loads}
-            call i32 @"{inner}"({", ".join(["ptr %result", "ptr %error", *arguments])})
-            {ending}
-        }}"""
+    call = f'call {result} @"{inner}"({arguments})'
+    ending = f"{call}\nret void" if result == "void" else f"%value = {call}\nret {result} %value"
+    return f"define {result} @{PREFIX}{name}({', '.join(parameters)}) {{\n{loads}\n{ending}\n}}"
 
 
 def _translated(name: str, entry: Any) -> tuple[llvm.ModuleRef, Signature]:
-    annotations = [parameter.annotation for parameter in inspect.signature(entry.py_func).parameters.values()]
-    arguments = tuple(map(_numba_type, annotations))
-    entry.compile(arguments)
-    result = entry.overloads[arguments]
+    annotations = inspect.get_annotations(entry)
+    result, result_name = _types(annotations.pop("return"))
+    arguments, names = zip(*map(_types, annotations.values()), strict=True)
+    compiled = numba.cfunc(result(*arguments), **OPTIONS)(entry)
     signature = Signature(
-        parameters=[_LLVM_NAMES.get(argument, "ptr") for argument in arguments],
-        dtypes=[None if kind in _NUMBERS else np.dtype(get_args(kind)[1]).str for kind in annotations],
-        result=_LLVM_NAMES[types.unliteral(result.signature.return_type)],  # type: ignore[no-untyped-call]
+        parameters=list(names),
+        dtypes=[None if kind in _NUMBERS else np.dtype(get_args(kind)[1]).str for kind in annotations.values()],
+        result=result_name,
         tables=[np.ascontiguousarray(make()).data.cast("B") for make in entry.tables.values()],
     )
     # numba aligns a table to its element only, and then half of all vector loads would straddle two cache lines.
-    text = re.sub(r"(?m)^(@\.const\.array.*, align )\d+$", r"\g<1>64", result.library.get_llvm_str())
-    module = llvm.parse_assembly(text + _as_c_function(name, result.fndesc.mangled_name, signature))
+    text = re.sub(r"(?m)^(@\.const\.array.*, align )\d+$", r"\g<1>64", compiled.inspect_llvm())
+    text = text.replace("{ noinline }", "{ alwaysinline }")  # So LLVM sees that the code for exceptions is never run.
+    module = llvm.parse_assembly(text + _taking_arrays(name, compiled.native_name, signature))
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != PREFIX + name:
             value.linkage = llvm.Linkage.internal

@@ -14,29 +14,34 @@ Memory = Any
 Int16s = Annotated[Memory, np.int16]
 Float32s = Annotated[Memory, np.float32]
 
-_BARE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_REORDER = {"reassoc", "contract", "nsz", "arcp"}
-"""Lets LLVM vectorise sums of floats. Infinities and NaN keep their meaning, and integers are not affected."""
+OPTIONS: dict[str, Any] = {
+    "forceinline": True,
+    # Lets LLVM vectorise sums of floats. Infinities and NaN keep their meaning, and integers are not affected.
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    # Exceptions and reference counts would need numba at run time. So a `range` also needs a constant step.
+    "error_model": "numpy",
+    "_nrt": False,
+}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
-    """Compiles without anything that needs the Python runtime: no exceptions, reference counts or wrappers."""
-    return cast(Function, njit(error_model="numpy", forceinline=True, fastmath=_REORDER, **_BARE)(function))
+    """A function that only other kernels call."""
+    return cast(Function, njit(**OPTIONS, **_NO_WRAPPERS)(function))
 
 
 def entry(**tables: Callable[[], NDArray[Any]]) -> Callable[[Function], Function]:
     """A kernel that Python calls, through `library.load`.
 
     Each parameter is annotated as `int`, `bool`, `float` (32 bits) or `Annotated[Memory, dtype]`. With a structured
-    dtype the kernel gets one record, and otherwise a pointer. It returns a number or nothing.
+    dtype the kernel gets one record, and otherwise a pointer. It returns an `int`, a `float` or nothing.
 
     `tables` make the values of the first parameters, which callers then leave out. They are made when the kernel is
     compiled and stored beside it, for arrays over the 1 MB that numba takes as a constant.
     """
 
     def mark(function: Function) -> Function:
-        compiled: Any = kernel(function)
-        compiled.tables = tables
-        return cast(Function, compiled)
+        vars(function)["tables"] = tables
+        return function
 
     return mark

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from soundpost.native.compiled import WIDE_CPU, target_cpu
@@ -86,7 +86,7 @@ def _address(context, builder, kind, target, memory, at):
 
 def _call(builder, name, result, *arguments, fastmath=()):
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, fastmath=fastmath)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=signature), arguments, fastmath=fastmath)
 
 
 @_primitive
@@ -96,7 +96,8 @@ def scratch(_, dtype, size):
         return None
 
     def emit(context, builder, signature, values):
-        memory = cgutils.alloca_once(builder, context.get_value_type(dtype.dtype), size=size.literal_value)
+        with builder.goto_entry_block():  # Within a loop, each pass would take more of the stack.
+            memory = builder.alloca(context.get_value_type(dtype.dtype), size.literal_value)
         memory.align = 64
         return memory
 
@@ -237,7 +238,7 @@ def add_products(_, sums, pairs, memory, at):
 def bit_length(_, number):
     def emit(context, builder, signature, values):
         word = ir.IntType(64)
-        return builder.sub(word(64), builder.ctlz(values[0], cgutils.false_bit))
+        return builder.sub(word(64), builder.ctlz(values[0], ir.IntType(1)(0)))
 
     return types.int64(types.int64), emit
 

@@ -23,10 +23,8 @@ _C_TYPES = {
     "void": None,
     "ptr": ctypes.py_object,
     "i8": ctypes.c_bool,
-    "i32": ctypes.c_int32,
     "i64": ctypes.c_int64,
     "float": ctypes.c_float,
-    "double": ctypes.c_double,
 }
 _MEMORY_FOR_A_COMPILER = 768 * 2**20
 _SETTINGS = {"NUMBA_OPT": "0"}
@@ -34,7 +32,10 @@ _SETTINGS = {"NUMBA_OPT": "0"}
 
 
 class CompiledFunction:
-    """It takes numbers and C-contiguous arrays. It checks their types, but cannot know their lengths."""
+    """It takes numbers and C-contiguous arrays. It checks their types.
+
+    It cannot know their lengths, so each kernel has one Python function that checks its input and makes its output.
+    """
 
     def __init__(self, long: Callable[..., Any], brief: Callable[..., Any], dtypes: list[np.dtype[Any] | None]) -> None:
         self._long, self._dtypes = long, dtypes

@@ -40,24 +40,25 @@ def amplify(
 ) -> None:
     """A chunk, less each channel's running mean. `offsets` has those in Q31, and at its end whether it has any yet."""
     sums, less = scratch(np.int64, _RUN), scratch(np.float32, _RUN)
-    run, count = _RUN // channels * channels, size * channels
+    frames, count = _RUN // channels, size * channels
+    run, runs = frames * channels, -(-size // frames)
     for n in range(run):
         sums[n] = 0
-    for start in range(0, count, run):
-        part = offset(values, start)
-        for n in range(min(run, count - start)):
+    for done in range(runs):
+        part = offset(values, done * run)
+        for n in range(min(run, count - done * run)):
             sums[n] += _fixed(part[n])
     for channel in range(channels):
         summed = 0
-        for n in range(channel, run, channels):
-            summed += sums[n]
+        for frame in range(frames):
+            summed += sums[frame * channels + channel]
         mean = summed // size << 8
         offsets[channel] += (mean - offsets[channel]) // (64 if offsets[MOST_CHANNELS] else 1)
-        for n in range(channel, run, channels):
-            less[n] = offsets[channel] / 2**31
-    for start in range(0, count, run):
-        part, out = offset(values, start), offset(louder, start)
-        for n in range(min(run, count - start)):
+        for frame in range(frames):
+            less[frame * channels + channel] = offsets[channel] / 2**31
+    for done in range(runs):
+        part, out = offset(values, done * run), offset(louder, done * run)
+        for n in range(min(run, count - done * run)):
             out[n] = (part[n] - less[n]) * factor
     offsets[MOST_CHANNELS] = True
 

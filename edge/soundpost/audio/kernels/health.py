@@ -59,7 +59,8 @@ def channel_mark(samples: Memory, size: int) -> int:
 @kernel
 def flat_mark(mono: Memory, size: int) -> int:
     frame = size // _FRAMES
-    for start in range(0, size - frame + 1, frame):
+    for n in range(size // frame):
+        start = n * frame
         if abs(mono[start] - mono[start + frame // 2]) <= FLAT_SWING:  # Seldom so, and far cheaper to see.
             low, high = extremes(offset(mono, start), frame, 16)
             if high - low <= FLAT_SWING:
