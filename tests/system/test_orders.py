@@ -27,8 +27,8 @@ def site(tmp_path):
 def test_the_log_tells_of_a_crash_before_the_restart_and_holds_no_secret(site):
     crash = f"""
 import soundpost.pipeline as p
-def update(self, samples): raise ValueError("{PASSWORD} opens rtsp://admin:letmein@camera/live?token=sesame")
-p.Pipeline.update = update
+def update(self, features): raise ValueError("{PASSWORD} opens rtsp://admin:letmein@camera/live?token=sesame")
+p.Pipeline.update_features = update
 """
     sensor = site.sensor(prelude=crash)
     sensor.feed(quiet(20)[:32_000])

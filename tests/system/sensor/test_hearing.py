@@ -26,12 +26,12 @@ from tests.support.waiting import wait_until
 MIC = {"device": "mic"}
 IN_UPDATE = """
 import os, time, soundpost.pipeline as p, soundpost.sensor.service as service
-update = p.Pipeline.update
-def planted(self, samples):
+update = p.Pipeline.update_features
+def planted(self, features):
     if self.t >= 3:
         {}
-    return update(self, samples)
-p.Pipeline.update = planted
+    return update(self, features)
+p.Pipeline.update_features = planted
 """
 
 

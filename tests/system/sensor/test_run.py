@@ -106,9 +106,9 @@ def test_enrolment_goes_on_over_a_restart_and_happens_once(listener, start):
 
 def test_signed_rules_and_sensitivity_take_effect(tmp_path, listener, trainer, start):
     named = (
-        "import dataclasses, soundpost.pipeline as p; update = p.Pipeline.update\n"
-        "p.Pipeline.update = lambda self, samples: [\n"
-        "    dataclasses.replace(r, label='Whistle') if hasattr(r, 'label') else r for r in update(self, samples)]"
+        "import dataclasses, soundpost.pipeline as p; update = p.Pipeline.update_features\n"
+        "p.Pipeline.update_features = lambda self, features: [\n"
+        "    dataclasses.replace(r, label='Whistle') if hasattr(r, 'label') else r for r in update(self, features)]"
     )
     sensor = start(prelude=named, notify_per_day=0, clips={"enabled": True})
     rounds = [

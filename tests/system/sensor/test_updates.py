@@ -23,17 +23,17 @@ from tests.support.waiting import wait_until
 
 WITH_POISON = """
 import os, soundpost.pipeline as p
-init, switch, update = p.Pipeline.__init__, p.Pipeline.switch, p.Pipeline.update
+init, switch, update = p.Pipeline.__init__, p.Pipeline.switch, p.Pipeline.update_features
 def noting(method):
     def noted(self, model, **options):
         self.poisoned = bool(model) and model.lineage[0].note == "poison"
         method(self, model, **options)
     return noted
-def planted(self, samples):
+def planted(self, features):
     if self.poisoned:
         {}
-    return update(self, samples)
-p.Pipeline.__init__, p.Pipeline.switch, p.Pipeline.update = noting(init), noting(switch), planted
+    return update(self, features)
+p.Pipeline.__init__, p.Pipeline.switch, p.Pipeline.update_features = noting(init), noting(switch), planted
 """
 
 
