@@ -7,7 +7,7 @@ much louder still gets its own event.
 
 from collections import deque
 from dataclasses import dataclass, field, replace
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -33,11 +33,19 @@ _A_WEIGHTS = 10 ** (layout.BAND_WEIGHTING_DB / 10)
 Event = EventStart | EventEnd
 
 
+class _Click(NamedTuple):
+    vector: Floats
+    levels_db: Floats
+
+    @classmethod
+    def of(cls, event: Event) -> "_Click":
+        return cls(pool(embed_seconds(event.rows, event.background_db)), layout.loudest_bands_db(event.rows))
+
+
 @dataclass(slots=True, eq=False)
 class _Train:
     clicks: int = 0
-    heard: deque[tuple[Floats, Floats]] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
-    """The vector and the band levels of its latest clicks."""
+    heard: deque[_Click] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     until: float = 0.0
     """When it is over, unless another click comes."""
     sounding: set[float] = field(default_factory=set)
@@ -46,13 +54,10 @@ class _Train:
     """Of the event that stays open."""
     end: EventEnd | None = None
 
-    def takes(self, event: Event) -> bool:
+    def takes(self, click: _Click) -> bool:
         vectors, levels = map(np.array, zip(*self.heard, strict=True))
-        over = np.sort(layout.loudest_bands_db(event.rows) - levels.max(axis=0))[-3:].mean()
-        return bool(over <= LOUDER_DB and np.median(np.linalg.norm(vectors - _vector(event), axis=1)) <= ALIKE)
-
-    def remember(self, event: Event) -> None:
-        self.heard.append((_vector(event), layout.loudest_bands_db(event.rows)))
+        over = np.sort(click.levels_db - levels.max(axis=0))[-3:].mean()
+        return bool(over <= LOUDER_DB and np.median(np.linalg.norm(vectors - click.vector, axis=1)) <= ALIKE)
 
 
 class Trains:
@@ -76,12 +81,13 @@ class Trains:
     def _start(self, event: EventStart) -> list[Event]:
         if event.label or not _is_click(event):
             return [event]
-        train = next((one for one in sorted(self.trains, key=lambda one: -one.clicks) if one.takes(event)), None)
+        click = _Click.of(event)
+        train = next((one for one in sorted(self.trains, key=lambda one: -one.clicks) if one.takes(click)), None)
         if train is None:
             self.trains.append(train := _Train())
         train.clicks += 1
         train.sounding.add(event.start)
-        train.remember(event)
+        train.heard.append(click)
         if train.start is not None:
             self._folded[event.start] = event, train.start
             return []
@@ -95,10 +101,10 @@ class Trains:
             return [event]
         train.sounding.remove(event.start)
         train.until = event.end + min(PAUSE_S * train.clicks, MOST_PAUSE_S)
-        folded = self._folded.pop(event.start, None)
-        if folded and (event.label or not train.takes(event)):  # Another sound followed on the click.
+        folded, click = self._folded.pop(event.start, None), _Click.of(event)
+        if folded and (event.label or not train.takes(click)):  # Another sound followed on the click.
             return [replace(folded[0], excess_db=event.excess_db, label=event.label, rows=event.rows), event]
-        train.remember(event)
+        train.heard.append(click)
         if event.start != train.start and not folded:
             return [event]
         assert train.start is not None
@@ -114,7 +120,3 @@ def _is_click(event: EventStart) -> bool:
         for part in (layout.PEAK, layout.POWER)
     )
     return bool(peak > mean * 10 ** (CLICK_DB / 10))
-
-
-def _vector(event: Event) -> Floats:
-    return pool(embed_seconds(event.rows, event.background_db))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from soundpost.detection.trains import _Click
 from soundpost.features.layout import RATE
 from soundpost.pipeline import Pipeline
 from soundpost.results import EventEnd, EventStart
@@ -51,5 +52,5 @@ def test_a_sound_that_follows_on_a_click_is_not_lost_with_it():
 
 def test_a_train_does_not_follow_a_chain_of_ever_less_alike_clicks(monkeypatch):
     """Each lies 1 from the one before, which is alike, and so 2 or more from all the others."""
-    monkeypatch.setattr("soundpost.detection.trains._vector", lambda event: np.array([event.start / 14]))
+    monkeypatch.setattr(_Click, "of", lambda event: _Click(np.array([event.start / 14]), np.zeros(32)))
     assert len(only(EventStart, replay(clicking(), None))) == len(CLICKS_S)
