@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from soundpost.arrays import Floats
 from soundpost.audio.floats import within_full_scale
-from soundpost.audio.input import MAX_CHANNELS, AudioInput, block_frames
+from soundpost.audio.input import AudioInput, block_frames
+from soundpost.audio.kernels.layout import MOST_CHANNELS
 from soundpost.background.norm import in_db
 from soundpost.batch.detections import Detected, DetectedDrift, DetectedEvent, DetectedSecond, describe
 from soundpost.batch.jobs import Workers
@@ -233,7 +234,7 @@ def _frames(samples: ArrayLike, channels: int | None = None) -> NDArray[Any]:
     if frames.dtype.kind != "f" and frames.dtype not in (np.int16, np.int32):
         raise SoundpostError(f"samples must be floats, int16 or int32, not {frames.dtype}")
     shaped = frames[:, None] if frames.ndim == 1 else frames
-    if shaped.ndim != 2 or not 1 <= shaped.shape[1] <= MAX_CHANNELS or channels not in (None, shaped.shape[1]):
+    if shaped.ndim != 2 or not 1 <= shaped.shape[1] <= MOST_CHANNELS or channels not in (None, shaped.shape[1]):
         wanted = {None: "(n,) or (n, channels)", 1: "(n,) or (n, 1)"}.get(channels, f"(n, {channels})")
         raise SoundpostError(f"samples must have the shape {wanted}, not {frames.shape}")
     return shaped

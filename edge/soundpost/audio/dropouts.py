@@ -47,7 +47,7 @@ class DropoutFiller:
             first, ends_flat = (0, False) if flat is None else (int(flat.argmin()), flat[-1])
             if flat is not None and flat[: FRAMES // 2].all() and (flat.all() or not ends_flat):  # It has hardly begun.
                 return 1
-            spoiled = load(MODULE)["judge_start"](samples, first, _FADE_DB[self._faded_in_s])
+            spoiled = load(MODULE)["judge_start"](samples.reshape(RATE), first, _FADE_DB[self._faded_in_s])
             if spoiled == FADES_IN:  # A background learned from that would make the real one an event.
                 self._faded_in_s += 1
                 return 1

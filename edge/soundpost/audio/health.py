@@ -2,9 +2,11 @@
 
 from typing import Final
 
+import numpy as np
+
 from soundpost.arrays import Samples
 from soundpost.audio.clipping import Clipping
-from soundpost.audio.kernels.layout import CHUNKS_PER_S, CLIPPING, DEAD, FLAT, STUCK
+from soundpost.audio.kernels.layout import CHUNKS_PER_S, CLIPPING, DEAD, FLAT, SHORTEST_CHUNK, STUCK
 from soundpost.audio.mixing import Frames, Mixer
 from soundpost.audio.second import AudioSecond, Defect, Piece
 from soundpost.audio.silence import Silences
@@ -22,6 +24,8 @@ _RECOVERY_S, _RELAPSE_RECOVERY_S, _SETTLED_S = 2, 60, 120
 
 def find_defect(chunk: Frames) -> Defect | None:
     """Of a fraction of a second, taken by itself. One live channel is enough."""
+    if len(chunk) < SHORTEST_CHUNK:  # Such as one packet of a camera.
+        chunk = np.resize(chunk, (SHORTEST_CHUNK, chunk.shape[1]))
     _, (mark,) = Mixer(len(chunk) * CHUNKS_PER_S).update(chunk)
     return _DEFECTS.get(mark & ~FLAT)
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from soundpost.arrays import Samples
 from soundpost.audio.convert import Converter
+from soundpost.audio.kernels.layout import MOST_CHANNELS
 from soundpost.errors import SoundpostError
 
 LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
-MAX_CHANNELS = 256
 BLOCK_VALUES = 1 << 17
 """About as many as a block holds over all its channels."""
 MEDIA_EXTRA = "the [media] extra. In Soundpost's source folder, run: pip install '.[media]'"
@@ -53,8 +53,8 @@ class AudioInput:
             raise SoundpostError(
                 f"{self.name}: its sample rate of {self.rate:,} Hz is outside {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz"
             )
-        if not 1 <= self.channels <= MAX_CHANNELS:
-            raise SoundpostError(f"{self.name}: it has {self.channels:,} channels, and the limit is {MAX_CHANNELS}")
+        if not 1 <= self.channels <= MOST_CHANNELS:
+            raise SoundpostError(f"{self.name}: it has {self.channels:,} channels, and the limit is {MOST_CHANNELS}")
 
     def checked(self) -> Iterator[NDArray[Any]]:
         """The stored blocks, with floats as finite float32."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundpost.arrays import Floats, Samples
-from soundpost.audio.kernels.layout import CHUNKS_PER_S, MIXER, MODULE, MOST_CHANNELS
+from soundpost.audio.kernels.layout import CHUNKS_PER_S, MIXER, MODULE, MOST_CHANNELS, SHORTEST_CHUNK
 from soundpost.errors import SoundpostError
 from soundpost.native.library import load
 from soundpost.native.memory import aligned_zeros
@@ -63,6 +63,8 @@ class Mixer:
 
     def __init__(self, rate: int, gain: Gain | None = None) -> None:
         self.chunk_size = rate // CHUNKS_PER_S
+        if self.chunk_size < SHORTEST_CHUNK:
+            raise ValueError(f"a chunk needs {SHORTEST_CHUNK} frames, not {self.chunk_size}")
         self._gain = gain or Gain()
         self._state: tuple[NDArray[np.void], Samples] | None = None
         self._rest: list[Frames] = []

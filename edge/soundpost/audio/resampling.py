@@ -51,21 +51,11 @@ class _Decimator:
         self._held = np.empty(0, np.int16)
 
     def update(self, pieces: list[Samples]) -> Samples:
-        """Only the seam between what is held and the last piece is copied."""
-        *before, mono = self._held, *pieces
-        held, step = sum(map(len, before)), TOGETHER * self._period
-        steps = max(held + len(mono) - self._width, 0) // step
-        seam_steps = min(-(-held // step), steps)
-        start = seam_steps * step - held
-        seam = np.concatenate([*before, mono[: start + self._width] if seam_steps < steps else mono])
-        samples = np.empty(steps * TOGETHER * _PERIOD, np.int16)
-        self._decimate(seam, seam_steps * TOGETHER, samples)
-        if seam_steps == steps:
-            self._held = seam[steps * step :]
-            return samples
-        mono = np.ascontiguousarray(mono)
-        self._decimate(mono[start:], (steps - seam_steps) * TOGETHER, samples[seam_steps * TOGETHER * _PERIOD :])
-        self._held = mono[steps * step - held :].copy()
+        mono = np.concatenate([self._held, *pieces])
+        periods = max(len(mono) - self._width, 0) // (TOGETHER * self._period) * TOGETHER
+        samples = np.empty(periods * _PERIOD, np.int16)
+        self._decimate(mono, periods, samples)
+        self._held = mono[periods * self._period :].copy()
         return samples
 
     def finish(self, tail: Samples) -> Samples:

@@ -83,6 +83,8 @@ def excess_db(rows: Rows, background_db: Floats) -> Floats:
 def pool(seconds: Embedded) -> Floats:
     """An event's vector. The more a second stands out, the more it counts."""
     *events, count = seconds.excess_db.shape
+    if seconds.vectors.shape != (*events, count, DIMENSIONS):
+        raise ValueError(f"vectors of shape {seconds.vectors.shape} do not go with {count} seconds")
     pooled = np.empty((*events, DIMENSIONS), np.float32)
     load(MODULE)["pool"](*map(_floats, seconds), pooled.size // DIMENSIONS, count, pooled)
     return pooled

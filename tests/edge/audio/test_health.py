@@ -4,6 +4,7 @@ from scipy.signal import lfilter
 
 from soundpost.audio.conditioning import Conditioner
 from soundpost.audio.devices import NoMicrophone, WrongMicrophone, choose
+from soundpost.audio.health import find_defect
 from soundpost.audio.mixing import quantised
 from soundpost.features.extractor import extract
 from soundpost.features.layout import PEAK, decode
@@ -220,3 +221,10 @@ def test_a_drop_out_does_not_make_the_call_before_it_echo_on():
     levels = np.diff(samples.reshape(-1, RATE), axis=1).std(axis=1)
     assert gap_s == 0
     assert np.flatnonzero(levels > 2 * levels[0]).tolist() == [10]
+
+
+@pytest.mark.parametrize("frames", [8, 49, 160, 799, 800])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_chunk_as_short_as_one_packet_is_judged(frames, channels):
+    assert find_defect(np.tile(room(1)[:frames], channels)) is None
+    assert find_defect(np.zeros((frames, channels), np.float32)) == "dead"

@@ -8,6 +8,8 @@ MODULE: Final = "soundpost.audio.kernels.entries"
 
 CHUNKS_PER_S: Final = 4
 """Channels are weighed, and their health is judged, this often."""
+SHORTEST_CHUNK: Final = 800
+"""The kernels read 16 samples at a time from each fiftieth of one."""
 MOST_CHANNELS: Final = 256
 
 # A chunk's marks. It has at most one of the first three.
