@@ -155,3 +155,9 @@ def test_a_user_with_no_name_can_set_up_a_broker_as_in_a_container(tmp_path, mon
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
     mosquitto.set_up(tmp_path, hosts=["localhost"], bind="127.0.0.1")
     assert "\nuser root\n" in (tmp_path / "broker/mosquitto.conf").read_text()
+
+
+def test_removing_a_consumer_by_its_short_name_gives_its_whole_one(tmp_path):
+    mosquitto.set_up(tmp_path, hosts=["localhost"], bind="127.0.0.1")
+    outcome = soundpost("broker", "remove", "home-assistant", "--data-dir", tmp_path)
+    assert (outcome.status, "did you mean consumer.home-assistant?" in outcome.err) == (1, True)

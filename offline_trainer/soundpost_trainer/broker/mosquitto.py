@@ -154,7 +154,8 @@ def add_consumer(data_dir: Path, name: str) -> Access:
 def remove(data_dir: Path, user: str) -> None:
     with _editing(data_dir) as setup:
         if user == TRAINER or setup.accounts.pop(user, None) is None:
-            raise SoundpostError(f"the broker has no sensor or consumer named {user[:80]!r}")
+            hint = f": did you mean {CONSUMER}.{user}?" if f"{CONSUMER}.{user}" in setup.accounts else ""
+            raise SoundpostError(f"the broker has no sensor or consumer named {user[:80]!r}{hint}")
 
 
 def revoke(data_dir: Path, sensor: str) -> None:

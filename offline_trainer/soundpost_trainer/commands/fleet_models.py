@@ -62,8 +62,8 @@ def _judge(
     case = verdicts.case_of(registry, sensor, _chosen(registry, sensor, change))
     if others := [str(one.id) for one in verdicts.alike(registry, case.change) if one != case.change]:
         say(f"This also holds for the changes with the same sound: {first_of(others, 5)}.")
-    if case.word == "fault" and case.change.kind == "merge" and not keeps_fault:
-        say(printable(f"This erases the known fault{f' “{case.name}”' if case.name else ''}."))
+    if case.erasure and not keeps_fault:
+        say(printable(case.erasure))
         confirm("Go on?", yes=yes or not sys.stdin.isatty())
     before = versions.head(registry, sensor)
     word(registry, sensor, case.change.id)

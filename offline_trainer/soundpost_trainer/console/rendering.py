@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import jinja2
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
+from markupsafe import Markup, escape
 
 from soundpost.batch.wording import counted
 from soundpost.protocol.fields import MAX_COUNT
@@ -24,6 +25,12 @@ _OWN_PAGE: Final = re.compile(
     r"/(?:sensors/|review|models|software|log(?:\?|$)|\?(?!token=))[\w./?=&%+~*-]{0,1000}", re.ASCII
 )
 
+
+def _with_code(text: str) -> Markup:
+    """Messages are written for a terminal too, with commands and config keys in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -34,7 +41,8 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {"wording": wording, "words": review_wording, "pictures": pictures}
 _templates.globals |= {"clips": clips, "confirmed": confirmed}
-_templates.filters |= {"counted": counted, "sentence": wording.sentence, "db": wording.decibels}
+_templates.filters |= {"counted": counted, "db": wording.decibels, "code": _with_code}
+_templates.filters["sentence"] = lambda text: _with_code(wording.sentence(text))
 
 
 async def _registry(request: Request) -> Registry:

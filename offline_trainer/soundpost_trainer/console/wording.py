@@ -231,11 +231,14 @@ def running(sensor: Sensor) -> str:
     state = sensor.state
     if state is None:
         return "–"
-    if state.model_version is None:
-        if state.enrolling and 0 < state.enrol_left_s <= state.enrol_s:
-            return f"Enrolling, {100 * (state.enrol_s - state.enrol_left_s) // state.enrol_s}%"
-        return "Enrolling" if state.enrolling else "None"
-    return f"v{state.model_version}" if state.model_version else "Local"
+    model = None if state.model_version is None else f"v{state.model_version}" if state.model_version else "Local"
+    if not state.enrolling:
+        return model or "None"
+    # A model that holds only taught sounds runs while the sensor still learns its place.
+    text = f"{model}, enrolling" if model else "Enrolling"
+    if 0 < state.enrol_left_s <= state.enrol_s:
+        return f"{text}, {100 * (state.enrol_s - state.enrol_left_s) // state.enrol_s}%"
+    return text
 
 
 def capitalised(text: str) -> str:

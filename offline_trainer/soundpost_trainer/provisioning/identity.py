@@ -127,7 +127,7 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
         )
         if broker.username and broker.password is None and not broker.cert_file:
             raise SoundpostError(
-                f"the user {broker.username} has no password: give --password-file, which can be /dev/stdin, "
+                f"the user {broker.username} has no password: give --password-file, which can be - for stdin, "
                 "or an empty file if the broker wants none"
             )
         return broker, fleet.prefix or DEFAULT_PREFIX

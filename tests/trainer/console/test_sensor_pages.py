@@ -177,3 +177,19 @@ def test_the_fleet_tells_a_known_fault_from_a_fault_of_the_sensor(registry, oper
         "barn": ("/sensors/barn/changes/1", "collecting evidence"),
     }.items():
         assert all(word in rows[name] for word in words), rows[name]
+
+
+def test_a_sensor_with_only_taught_sounds_still_shows_its_enrolment(registry, operator):
+    Actor(registry, "pond").catches_up(enrolling=True, enrol_s=1_000, enrol_left_s=750)
+    assert "v1, enrolling, 25%" in operator.get("/").text
+
+
+def test_backticks_in_a_message_become_code_and_its_markup_does_not(registry, operator):
+    tell(registry, Actor(registry, "pond").health("rules", False, "`always_notify` names <b>"))
+    for path in ("/", "/sensors/pond"):
+        assert "<code>always_notify</code> names &lt;b&gt;" in operator.get(path).text
+
+
+def test_an_events_page_says_why_it_did_not_notify(registry, operator):
+    Actor(registry, "pond").hears("knock", held="snooze")
+    assert "Snoozed" in operator.get("/sensors/pond/events/knock-0").text

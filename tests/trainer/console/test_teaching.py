@@ -159,7 +159,7 @@ def test_rules_follow_a_renaming_and_its_undoing_and_an_ignore_tells_of_its_rule
     assert rules() == (("hatch", "dog"), {"hatch": 5})
     operator.submit("/sensors/pond/teach/2/undo")
     assert (rules(), heard_as(registry, "knock")) == ((("gate", "dog"), {"gate": 5}), Match("gate"))
-    assert "always_notify names “gate”" in lesson(operator, ids(registry)[0], "ignore", "gate")
+    assert "<code>always_notify</code> names “gate”" in lesson(operator, ids(registry)[0], "ignore", "gate")
 
 
 @pytest.mark.parametrize(("decision", "name"), [("name", "hatch"), ("not", None)])

@@ -41,7 +41,7 @@ def _card(registry: Registry, group: teaching.SoundGroup, known: Sounds | None) 
 
 def _outcome(lesson: Change) -> Flash:
     told, conflict = review_wording.outcome(lesson), lesson.details.get("conflict")
-    return Flash(f"{told.text} Mind that {conflict.replace('`', '')}.", ok=False) if conflict else told
+    return Flash(f"{told.text} Mind that {conflict}.", ok=False) if conflict else told
 
 
 def _others(registry: Registry, name: str) -> list[str]:

@@ -34,6 +34,13 @@ class Case(NamedTuple):
         """Accepting it would overrule the gate."""
         return self.change.status == "held" and not all(finding.passed for finding in self.change.findings)
 
+    @property
+    def erasure(self) -> str | None:
+        """The warning before any verdict but `fault`, if its sound is a known fault."""
+        if self.word != "fault" or self.change.kind != "merge":
+            return None
+        return f"This erases the known fault{f' “{self.name}”' if self.name else ''}."
+
 
 def cases(registry: Registry, sensor: str) -> list[Case]:
     """Newest first."""
