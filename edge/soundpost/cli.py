@@ -30,6 +30,8 @@ def main() -> None:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # A failed write names no file.
             sys.exit("error: the disk is full: free some space, and run this again")
         sys.exit(f"error: {error}")
+    except UnicodeEncodeError as error:
+        sys.exit(f"error: a name that you gave is not valid {error.encoding} text: type it again, or rename the file")
     except Exception as error:
         import sqlite3  # Most commands never need its megabyte.
 

@@ -27,7 +27,7 @@ DataDir = Annotated[Path, typer.Option(**_DATA_DIR, file_okay=False)]
 Trainer = Annotated[Registry, typer.Option("--data-dir", **_DATA_DIR, parser=lambda folder: Registry(Path(folder)))]
 """The same option for a folder that must exist, as its open registry."""
 LARGEST = 2**53
-"""For any number that goes to SQLite."""
+"""The most that any option takes, since SQLite and floats cannot hold every Python number."""
 SensorName = Annotated[str, typer.Argument(metavar="SENSOR")]
 TaggerLabels = Annotated[
     Path | None, typer.Option("--labels", metavar="FILE", help="A tagger's class names, if it holds none itself.")
@@ -82,10 +82,14 @@ def read_offered_file(path: Path, labels: Path | None = None, rate_hz: int | Non
 
 
 def heard_states(registry: Registry, sensor: Sensor) -> list[Background]:
-    """The states of the background that it has reported, under the names that they now have."""
+    """The states of the background that it has reported, with the names and verdicts that it has confirmed since."""
     heard = [Background(one.id, one.name, one.standing) for one in bands.states(registry, sensor.name)]
     now = sensor.state and sensor.state.background
-    return list({one.id: one for one in (*heard, now) if one and one.id != bands.WHOLE}.values())
+    states = {one.id: one for one in (*heard, now) if one and one.id != bands.WHOLE}
+    for key, given in ((sensor.state and sensor.state.settings and sensor.state.settings.states) or {}).items():
+        if one := states.get(key):
+            states[key] = Background(key, given.name or one.name, given.standing or one.standing)
+    return list(states.values())
 
 
 def matching(registry: Registry, patterns: Iterable[str] | None, site: str | None = None) -> list[str]:

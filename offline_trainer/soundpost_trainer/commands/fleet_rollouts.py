@@ -118,4 +118,4 @@ def _progress(rollout: Rollout) -> str:
 @app.command()
 def cancel(number: Annotated[int, typer.Argument(metavar="ROLLOUT", min=1, max=LARGEST)], registry: Trainer) -> None:
     """End a rollout. Sensors that have taken it keep it, and the others keep their own."""
-    print(printable(_progress(rollouts.cancel(registry, number))))
+    print(printable(f"Rollout {number} is cancelled: {_progress(rollouts.cancel(registry, number))}"))

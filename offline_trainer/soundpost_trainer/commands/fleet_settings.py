@@ -144,7 +144,8 @@ def _set_state(
     if standing:
         from soundpost_trainer.fleet.changes import review  # Slow to import.
 
-        for state in states:
+        # A name from the sensor's own config stands for the states that it has reported under that name.
+        for state in [one.id for one in heard_states(registry, sensor) if one.name in states] or states:
             review.judge_state(registry, sensor.name, state, standing)
 
 

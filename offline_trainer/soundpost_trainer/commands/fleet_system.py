@@ -12,6 +12,7 @@ from soundpost.commands.findings import print_findings
 from soundpost.errors import SoundpostError
 from soundpost.protocol.orders import MOST_LINES, Action
 from soundpost_trainer.commands.fleet_options import (
+    LARGEST,
     Json,
     PatternsOrSite,
     SensorName,
@@ -28,7 +29,9 @@ from soundpost_trainer.fleet.registry.database import Registry
 
 app = new_app()
 
-Wait = Annotated[int, typer.Option("--wait", metavar="SECONDS", min=0, help="How long to wait for the answer.")]
+Wait = Annotated[
+    int, typer.Option("--wait", metavar="SECONDS", min=0, max=LARGEST, help="How long to wait for the answer.")
+]
 _POLL_S = 0.05
 _LISTED = 20
 

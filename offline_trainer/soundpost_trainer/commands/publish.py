@@ -14,7 +14,6 @@ from soundpost_trainer.commands.fleet_options import (
     TaggerLabels,
     TaggerRate,
     mention_if_idle,
-    mention_if_waiting,
     open_or_create,
     print_offer,
     read_offered_file,
@@ -50,7 +49,6 @@ def publish(
     if is_tagger(data):
         tagger = taggers.publish(registry, sensor, data, name=file.name)
         print(f"{sensor}: tagger {tagger.version} (sha256 {tagger.sha256})")
-        mention_if_waiting(registry, sensor)
         mention_if_idle(registry)
         return
     before = versions.head(registry, sensor)

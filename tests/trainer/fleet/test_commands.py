@@ -231,3 +231,35 @@ def test_the_log_lists_only_what_changed_and_calls_it_pending_until_the_sensor_c
 def test_a_limit_that_sqlite_cannot_hold_is_refused(fleet, words):
     fleet("add", "pond")
     assert "--limit" in fleet(*words, "--limit", 2**64, status=2)
+
+
+@pytest.mark.parametrize("words", [("set", "pond", "--scene"), ("snooze", "pond", "--for", "1h", "--sound")])
+def test_a_word_that_is_not_text_is_refused(fleet, words):
+    fleet("add", "pond")
+    assert "not valid utf-8" in fleet(*words, "caf\udce9", status=1)
+
+
+def test_a_verdict_goes_to_the_state_that_the_sensors_config_names_and_never_spoils_its_settings(registry, pond, fleet):
+    tell(registry, pond.state(background=Background("s7", "pump on", "unknown")))
+    fleet("set", "pond", "--state", "pump on", "--standing", "normal")
+    assert "needs a state's id" in fleet("set", "pond", "--state", "pump off", "--standing", "normal", status=1)
+    assert (pond.standings, pond.sent.accepted_merges) == ({"s7": "normal"}, ("s7",))
+
+
+def test_show_gives_a_verdict_once_the_sensor_has_confirmed_it(registry, pond, fleet):
+    heard = Background("s7", None, "unknown")
+    tell(registry, pond.state(background=heard))
+    fleet("set", "pond", "--state", "s7", "--name", "leak", "--standing", "fault")
+    assert "s7     -     unknown" in fleet("show", "pond")
+    tell(registry, pond.state(background=heard, settings=settings.remote(registry, sensors.get(registry, "pond"))))
+    assert "s7     leak  fault" in fleet("show", "pond")
+
+
+def test_the_log_tells_of_a_snooze_in_words(fleet):
+    fleet("add", "pond")
+    fleet("snooze", "pond", "--for", "90m", "--sound", "saw")
+    fleet("snooze", "pond", "--off")
+    assert [line["text"] for line in lines(fleet("log", "--json"))[1:]] == [
+        "snoozed saw for 1:30:00",
+        "ended its snoozes",
+    ]

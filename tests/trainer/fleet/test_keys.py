@@ -41,6 +41,15 @@ def test_a_card_of_any_age_follows_the_rotations_and_learns_the_recovery_key(reg
     assert len(list(registry.data_dir.glob("*.key"))) == 1
 
 
+def test_a_trainer_from_a_backup_older_than_the_recovery_key_can_still_rotate(registry, tmp_path):
+    backup.back_up(registry, tmp_path / "backup.zip")
+    keys.make_recovery_key(registry, tmp_path / "recovery.key")
+    trust = obeys(card(registry), registry)
+    restored = backup.restore(tmp_path / "backup.zip", tmp_path / "restored")
+    new = keys.rotate(restored)
+    assert obeys(trust, restored).keys == (new,)
+
+
 def test_the_recovery_key_replaces_a_lost_key(registry, tmp_path):
     old, file = card(registry), tmp_path / "recovery.key"
     keys.make_recovery_key(registry, file)

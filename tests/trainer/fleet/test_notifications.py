@@ -313,7 +313,9 @@ def test_a_first_model_that_needs_consent_and_a_failed_update_are_told(registry,
     tell(registry, *pond.evidence("first", heard(300, seed=1)[0], None, kind="enrolment", review="manual"))
     post.after()
     assert webhook.received[0]["message"].endswith(f"{ADDRESS}/sensors/pond/changes/1")
-    tell(registry, pond.report(parts.publish(registry, "pond", dumps(Model()), name="a"), "refused", "too big"))
+    version = parts.publish(registry, "pond", dumps(Model()), name="a")
+    tell(registry, pond.report(version, "refused", "old: version 2 has already been tried"))
+    tell(registry, pond.report(version, "refused", "too big"))
     post.after(1)
     assert titles(webhook) == [
         "pond: its first model awaits your word",

@@ -34,7 +34,7 @@ class Card(Voice):
             if sent := settings.to_send(registry, sensors.add(registry, "pond"), keys.key_changes(registry)):
                 payload = messages.encode(keys.signing_key(registry).sign(sent))
                 self.settings.receive(messages.decode(Topic.SETTINGS, payload, sensor="pond"))
-            tell(registry, self.state(**self.settings.state_fields()))
+            tell(registry, self.state(**self.settings.state_fields))
         self.faults.report.assert_not_called()
         return self.settings
 
@@ -118,7 +118,7 @@ def test_a_thiefs_settings_do_not_outlive_a_recovery(registry, card, tmp_path):
     card.talk(registry)
     card.settings.receive(keys.signing_key(registry).sign(messages.Settings(sensor="pond", version=99, sensitivity=0)))
     keys.recover(registry, tmp_path / "recovery.key")
-    tell(registry, card.state(**card.settings.state_fields()))
+    tell(registry, card.state(**card.settings.state_fields))
     assert card.talk(registry).sensitivity == 0.7
 
 

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from soundpost.batch.wording import first_of
+from soundpost.batch.wording import first_of, printable
 from soundpost.errors import SoundpostError
 from soundpost_trainer.broker import mosquitto
 from soundpost_trainer.fleet.registry import keys, notices, settings
@@ -53,7 +53,7 @@ def back_up(registry: Registry, path: Path) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     with suppress(sqlite3.OperationalError):  # A full disk is a good reason to back up to another.
-        registry.record_action("backup", None, f"backed up to {path}")
+        registry.record_action("backup", None, printable(f"backed up to {path}"))
 
 
 def restore(path: Path, data_dir: Path) -> Registry:
@@ -74,7 +74,7 @@ def restore(path: Path, data_dir: Path) -> Registry:
         _call_off_what_was_under_way(registry)
         notices.after_restore(registry)
         registry.set_fact("restored", time.time())
-        registry.record_action("restore", None, f"restored from {path}")
+        registry.record_action("restore", None, printable(f"restored from {path}"))
         registry.close()
         removed, restored = mosquitto.after_restore(partial, path.parent)
         for member in sorted(partial.iterdir(), key=lambda member: member.name == FILE_NAME):

@@ -113,7 +113,8 @@ def _install(registry: Registry, key: SigningKey) -> None:
 
 def _announce(registry: Registry, trusted: SigningKey, signers: list[SigningKey]) -> None:
     fleet, chain = sensors.listed(registry), key_changes(registry)
-    serial = chain[-1].serial if chain else 0
+    # A backup may be from before the recovery key was announced, which has used the next number up.
+    serial = (chain[-1].serial if chain else 0) + bool(registry.fact("restored"))
     # A trainer that is new must count past a former one's recovery. An absurd claim is one sensor's problem only.
     claims = (sensor.state.recovery_serial for sensor in fleet if sensor.state)
     serial = max([serial, *(claim for claim in claims if claim < serial + 1_000_000)])

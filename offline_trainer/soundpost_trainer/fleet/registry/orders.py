@@ -54,7 +54,10 @@ def give(registry: Registry, name: str, action: Action, *, lines: int = 100) -> 
         if state.host is None:
             raise SoundpostError(f"{name} runs a release that takes no orders: upgrade it once by hand")
         if registry.fact("key") not in state.trusted_keys:
-            raise SoundpostError(f"{name} obeys no order from this hub: give it trainer.pub with `trust` or --trust")
+            raise SoundpostError(
+                f"{name} obeys no order from this hub: give it trainer.pub with `trust` or --trust. "
+                "After a key change, wait until `soundpost fleet keys show` says that it has followed"
+            )
         job = latest(registry, name, action)
         if job and job.status == "pending" and job.lines == lines:
             registry.update("orders", {"id": job.id}, created=time.time())

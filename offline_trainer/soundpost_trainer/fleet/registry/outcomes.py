@@ -12,6 +12,11 @@ def wording(subject: str, status: str, reason: str) -> str:
     return f"{subject} {status.replace('_', ' ')}{reason and f': {reason}'}"
 
 
+def is_only_too_low(status: str, reason: str) -> bool:
+    """The sensor has tried a higher number, as after a restore. Nothing is wrong with the model."""
+    return status == "refused" and reason.startswith("old")
+
+
 def note(registry: Registry, sensor: str, subject: str, status: str, reason: str) -> None:
     history.note(registry, sensor, "model", wording(subject, status, reason), status=status)
 

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from soundpost.errors import SoundpostError
+from soundpost.protocol.fields import Id
 from soundpost.protocol.messages import State
 from soundpost.protocol.settings import RemoteRules, RemoteSettings, StateSettings, TaggerOffer
 from soundpost.protocol.signed import MAX_ACCEPTED_MERGES, KeyChange, Settings
@@ -35,8 +36,8 @@ class Choices(TypedDict, total=False):
     manual_review: bool
 
 
-def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
-    """Sets those given, and leaves the others."""
+def change(registry: Registry, name: str, log_text: str = "", /, **choices: Unpack[Choices]) -> Sensor:
+    """Sets those given, and leaves the others. With no `log_text`, the Log lists each key that has changed."""
     if not 0 <= (choices.get("sensitivity") or 0) <= 1:
         raise SoundpostError(f"the sensitivity must be from 0 to 1, not {choices['sensitivity']}")
     with registry.writing():
@@ -50,7 +51,7 @@ def change(registry: Registry, name: str, **choices: Unpack[Choices]) -> Sensor:
         if choices.get("states", {}) is None:  # A config holds no verdicts, so there is none to hand them back to.
             tree["states"] = _verdicts_only(sensor.settings) or None
         _store(registry, sensor, _checked(tree))
-        return log_since(registry, sensor)
+        return log_since(registry, sensor, log_text)
 
 
 def _verdicts_only(own: OperatorSettings) -> dict[str, Any]:
@@ -60,11 +61,11 @@ def _verdicts_only(own: OperatorSettings) -> dict[str, Any]:
     }
 
 
-def log_since(registry: Registry, before: Sensor) -> Sensor:
+def log_since(registry: Registry, before: Sensor, text: str = "") -> Sensor:
     """Logs how the sensor's settings now differ from these, if at all, and gives it as it now is."""
     sensor = sensors.get(registry, before.name)
     if changed := differences(before.settings, sensor.settings):
-        log(registry, sensor.name, "set", "; ".join(changed))
+        log(registry, sensor.name, "set", text or "; ".join(changed))
     return sensor
 
 
@@ -115,8 +116,13 @@ def edit_states(registry: Registry, name: str, ids: Iterable[str], /, **fields: 
 
 
 def accept_merges(registry: Registry, name: str, sounds: Iterable[str]) -> None:
+    """Tells the sensor that these need no more review."""
     sensor = sensors.get(registry, name)
-    _store(registry, sensor, _accepting(sensor.settings, sounds))
+    try:  # One that is no id would make the sensor refuse these settings, and all later ones.
+        ids = msgspec.convert(list(sounds), list[Id])
+    except msgspec.ValidationError as error:
+        raise SoundpostError(f"a verdict needs a state's id; `soundpost fleet show {name}` lists them") from error
+    _store(registry, sensor, _accepting(sensor.settings, ids))
 
 
 def _accepting(own: OperatorSettings, sounds: Iterable[str]) -> OperatorSettings:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from soundpost.batch.wording import hms
 from soundpost.errors import SoundpostError
 from soundpost.protocol.settings import EVERY_SOUND, LONGEST_SNOOZE_S, RemoteRules, Snooze
 from soundpost_trainer.fleet.registry import sensors, settings
@@ -15,14 +16,16 @@ def snooze(registry: Registry, name: str, for_s: int, sound: str | None = None) 
     until = datetime.now(UTC) + timedelta(seconds=for_s)
     with registry.writing():
         snoozes = _others(registry, name, sound or EVERY_SOUND) | {sound or EVERY_SOUND: Snooze(for_s, until)}
-        settings.change(registry, name, rules=RemoteRules(snoozes=snoozes))
+        text = f"snoozed {sound or 'it'} for {hms(for_s)}"
+        settings.change(registry, name, text, rules=RemoteRules(snoozes=snoozes))
     return until
 
 
 def wake(registry: Registry, name: str, sound: str | None = None) -> None:
     """Ends one sound's snooze, or all of the sensor's."""
     with registry.writing():
-        settings.change(registry, name, rules=RemoteRules(snoozes=_others(registry, name, sound) if sound else {}))
+        rules = RemoteRules(snoozes=_others(registry, name, sound) if sound else {})
+        settings.change(registry, name, f"ended the snooze of {sound}" if sound else "ended its snoozes", rules=rules)
 
 
 def _others(registry: Registry, name: str, sound: str) -> dict[str, Snooze]:

@@ -271,8 +271,8 @@ def take_report(registry: Registry, sensor: str, number: int, sha256: str, statu
     version = find(registry, sensor, number)
     if version is None or version.sha256 != sha256:
         return
-    if status == "refused" and reason.startswith("old"):
-        return  # Its number was refused, not the model: see `renumber_if_passed`.
+    if outcomes.is_only_too_low(status, reason):
+        return  # See `renumber_if_passed`.
     is_news = version.status in _FOLLOWS[status]
     is_latest = number >= (sensors.get(registry, sensor).head or 0)
     if is_latest and (is_news or (status == "refused" and version.status == "confirmed")):

@@ -48,7 +48,7 @@ def take(registry: Registry, message: FromSensor, moment: Moment, *, fetched: bo
             else:
                 kind = "deaf sensor" if message.component == "microphone" else "sensor fault"
                 add(kind, fault, detail, subject=fault)
-        case Report(status="refused" | "rolled_back"):
+        case Report(status="refused" | "rolled_back") if not outcomes.is_only_too_low(message.status, message.reason):
             detail = f": {outcomes.wording(f'version {message.version} was', message.status, message.reason)}"
             add("model", "an update failed", detail, page="/models")
 
