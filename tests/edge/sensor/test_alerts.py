@@ -196,6 +196,12 @@ def test_a_taught_drift_notifies_once_it_has_lasted_as_its_rule_asks(tmp_path):
     assert sent[1].duration_s == 120
 
 
+def test_an_end_keeps_the_rule_that_its_start_matched_although_the_whole_event_gets_no_name(tmp_path):
+    sensor = Sensor(tmp_path, rules=Rules(always_notify=("dog",)))
+    sent = sensor.take(event_start(0, label="dog", **SOUNDS["tone"]), event_end(0, 5, label=None, **SOUNDS["tone"]))
+    assert [(one.label, one.matched, one.notify) for one in sent] == [("dog", ("dog",), True), (None, ("dog",), True)]
+
+
 def test_a_taught_sound_whose_name_comes_late_is_held_by_its_rule_and_others_are_not(tmp_path):
     sensor = Sensor(tmp_path, rules=Rules(never_notify=("dog",)))
     start = sensor.event(end_label="dog")

@@ -195,7 +195,7 @@ class Alerts:
             event.end - start.start_s,
             **_measures(event),
             **_named(event.label, tags),
-            matched=self._policy.matched(names_of(event.label, tags)),
+            matched=tuple(dict.fromkeys((*start.matched, *self._policy.matched(names_of(event.label, tags))))),
             score=round(float(event.score), 3),
             peak_dbfs=_decibels(event.peak_dbfs),
             rows=pack_rows(event.rows),

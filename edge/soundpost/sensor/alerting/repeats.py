@@ -58,30 +58,32 @@ class NamedSounds:
     ) -> dict[Trigger, Span | None]:
         """Each trigger that is met, and if it notifies now, the audio to tell of. `new` audio starts an event."""
         met: dict[Trigger, Span | None] = {}
-        start, end = heard.start, heard.end
         for trigger in triggers:
             if not matches(trigger.sounds, names):
                 continue
             span = self._spans.get(trigger)
-            if span is None or start - span.end > _pause_s(trigger):
-                span = self._spans[trigger] = Span(start, end)
-            span.end = max(span.end, end)
-            if self.has_lasted(trigger):
-                going_on_s = 0 if new and not trigger.after_s else _pause_s(trigger) + 1
-                quiet_s = max(rules.quiet_s, going_on_s)
-                told = self._told.get(trigger.name)
-                whole = trigger.after_s and (told is None or told.start < span.start)  # Else it is a reminder.
-                news = self._tell(trigger.name, heard, quiet_s, rules, 0 if trigger.after_s else excess_db)
-                met[trigger] = Span(span.start if whole else start, end) if news else None
+            if span is None or heard.start - span.end > _pause_s(trigger):
+                span = self._spans[trigger] = Span(heard.start, heard.end)
+            span.end = max(span.end, heard.end)
+            if not self.has_lasted(trigger):
+                continue
+            # Even with a `quiet_s` of 0, a sound that goes on is not news each second.
+            least_quiet_s = 0 if new and not trigger.after_s else _pause_s(trigger) + 1
+            told = self._told.get(trigger.name)
+            is_reminder = told is not None and told.start >= span.start
+            since = span.start if trigger.after_s and not is_reminder else heard.start
+            loudness_db = 0 if trigger.after_s else excess_db
+            news = self._tell(trigger.name, heard, max(rules.quiet_s, least_quiet_s), rules.remind_s, loudness_db)
+            met[trigger] = Span(since, heard.end) if news else None
         return met
 
     def has_lasted(self, trigger: Trigger) -> bool:
         span = self._spans.get(trigger)
         return span is not None and span.end - span.start >= trigger.after_s
 
-    def _tell(self, name: str, heard: Span, quiet_s: float, rules: Rules, excess_db: float) -> bool:
-        """A far siren is an alarm too, and must not stand for the smoke alarm in the room."""
-        news = _is_news(self._told.get(name), heard.start, quiet_s, rules.remind_s)
+    def _tell(self, name: str, heard: Span, quiet_s: float, remind_s: float, excess_db: float) -> bool:
+        """Whether it is news. Loudness counts, or a far siren would make the smoke alarm in the room a repeat."""
+        news = _is_news(self._told.get(name), heard.start, quiet_s, remind_s)
         if news := news or excess_db >= self._loudest_db[name] + LOUDER_DB:
             self._told[name], self._loudest_db[name] = Span(heard.start, heard.end), excess_db
         self._told[name].end = max(self._told[name].end, heard.end)
