@@ -115,7 +115,8 @@ class Camera:
                 if not isinstance(piece, float):
                     yield np.nan_to_num(piece, posinf=0, neginf=0), lost_s
                     lost_s = 0.0
-                # A longer loss would have stalled it, so its clock was set. At a wrong rate its clock means nothing.
+                # A longer gap is a jump of the camera's clock, since real silence that long would have timed out.
+                # And a camera that states the wrong rate has timestamps that mean nothing.
                 elif piece <= self._stall_s and self.rate == stated:
                     lost_s += piece
 

@@ -5,11 +5,13 @@ from typing import Final
 
 _RATES: Final = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 64_000, 88_200, 96_000)
 _TOLERANCE: Final = 0.02
-"""The nearest two of those rates are 8% apart."""
+"""How well a rate must fit, as a share. The nearest two of those rates are 8% apart."""
 _ROUGH_TOLERANCE, _FAR = 0.1, 1.3
 """On a link too unsteady for that, a rough fit will do for a rate that is far from the expected one."""
 _CONFIRM_S, _OVERRULE_S, _GIVE_UP_S = 3.0, 9.0, 20.0
+"""How long it measures before it accepts the expected rate, takes another, or makes do with a rough fit."""
 _MOST_AUDIO_S: Final = 90
+"""The caller holds the audio back meanwhile, so a server that sends its whole buffer must not fill the memory."""
 
 
 class RateMeter:

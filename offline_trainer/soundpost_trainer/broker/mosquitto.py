@@ -124,7 +124,7 @@ def set_up(
         _note_addresses(setup)
 
 
-def relocate(data_dir: Path) -> None:
+def rewrite_files(data_dir: Path) -> None:
     """Writes Mosquitto's files again, for a folder that was moved, restored or made by an older Soundpost."""
     if is_set_up(data_dir):
         with _editing(data_dir):
@@ -156,13 +156,6 @@ def remove(data_dir: Path, user: str) -> None:
         if user == TRAINER or setup.accounts.pop(user, None) is None:
             hint = f": did you mean {CONSUMER}.{user}?" if f"{CONSUMER}.{user}" in setup.accounts else ""
             raise SoundpostError(f"the broker has no sensor or consumer named {user[:80]!r}{hint}")
-
-
-def revoke(data_dir: Path, sensor: str) -> None:
-    """Deletes a sensor's account, if there is a broker here and it has one."""
-    if is_set_up(data_dir):
-        with _editing(data_dir) as setup:
-            setup.accounts.pop(check_name(sensor), None)
 
 
 def access(data_dir: Path, user: str) -> Access | None:

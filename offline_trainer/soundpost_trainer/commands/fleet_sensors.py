@@ -270,7 +270,8 @@ def retire(sensor: SensorName, registry: Trainer, yes: Yes = False) -> None:
     if not (has_account or retirement.was_known(registry, sensor)):
         sensors.get(registry, sensor)
     confirm(f"Remove {sensor} for good, with its history and models?", yes=yes)
-    mosquitto.revoke(data_dir, sensor)
+    if has_account:
+        mosquitto.remove(data_dir, sensor)
     retirement.retire(registry, sensor)
     print(f"Retired {sensor}")
     if not mosquitto.is_set_up(data_dir):

@@ -14,7 +14,7 @@ from soundpost.errors import SoundpostError
 from soundpost.mqtt.connection import Broker, read_password
 from soundpost_trainer.commands.fleet_options import open_or_create, say
 from soundpost_trainer.provisioning import batch, card, profiles
-from soundpost_trainer.provisioning.identity import Fleet, Order
+from soundpost_trainer.provisioning.identity import FleetOptions, SensorOptions
 from soundpost_trainer.provisioning.job import Job, name_on
 from soundpost_trainer.provisioning.plan import FOLDER
 
@@ -107,7 +107,7 @@ def provision(
     if mirror and not is_offline:
         raise SoundpostError("--debian-mirror is for --offline")
     upgrades = {} if remote_upgrades is None else {"remote_upgrades": remote_upgrades}
-    order = Order(
+    asked = SensorOptions(
         name=name or "",
         microphone=microphone,
         camera=camera,
@@ -124,8 +124,10 @@ def provision(
         key_file=key_file,
     )
     if name and not (password_file or cert_file):
-        order = replace(order, password=_ask_password(url, username))
-    fleet = Fleet(data_dir=data_dir, url=url, prefix=prefix, ca_file=ca_file, trust=trust, recovery_key=recovery_key)
+        asked = replace(asked, password=_ask_password(url, username))
+    fleet = FleetOptions(
+        data_dir=data_dir, url=url, prefix=prefix, ca_file=ca_file, trust=trust, recovery_key=recovery_key
+    )
     job = Job(
         fleet=fleet,
         suite=suite,
@@ -138,13 +140,13 @@ def provision(
         open_registry=open_or_create,
     )
     if batch_file:
-        _provision_all(job, boot, batch.read(batch_file, order, say), dry_run=dry_run)
+        _provision_all(job, boot, batch.read(batch_file, asked, say), dry_run=dry_run)
     elif boot is None:
         raise SoundpostError("give BOOT_FOLDER: the card's small partition, named bootfs")
-    elif name is None and (url or order != Order(name="")):
+    elif name is None and (url or asked != SensorOptions(name="")):
         raise SoundpostError("give the sensor a --name")
     else:
-        _provision(job, boot, None if name is None else order, dry_run=dry_run)
+        _provision(job, boot, None if name is None else asked, dry_run=dry_run)
 
 
 def _password_in(path: Path) -> str:
@@ -173,10 +175,10 @@ def _settings(config: Path | None, settings: list[str]) -> profiles.Keys:
     return keys
 
 
-def _provision(job: Job, boot: Path, order: Order | None, *, dry_run: bool) -> None:
-    sensor = job.complete(order, boot) if order else None
+def _provision(job: Job, boot: Path, asked: SensorOptions | None, *, dry_run: bool) -> None:
+    sensor = job.complete(asked, boot) if asked else None
     plan = job.plan(boot, sensor) if dry_run else job.run(boot, sensor)
-    what = order.name if order else "the software"
+    what = asked.name if asked else "the software"
     if not plan:
         print(f"{what}: {boot} is up to date")
     elif dry_run:
@@ -210,32 +212,32 @@ def _provision(job: Job, boot: Path, order: Order | None, *, dry_run: bool) -> N
         say(f"Eject the card. It installs itself in the Pi{needs}, and leaves soundpost.log on this partition.")
 
 
-def _provision_all(job: Job, boot: Path | None, orders: list[Order], *, dry_run: bool) -> None:
+def _provision_all(job: Job, boot: Path | None, listed: list[SensorOptions], *, dry_run: bool) -> None:
     # A mistake in the last row must not wait until the last card.
-    for order in orders:
+    for asked in listed:
         try:
-            sensor = job.complete(order, order.boot)
+            sensor = job.complete(asked, asked.boot)
             job.config_files(sensor)
-            if not (order.boot or boot):
+            if not (asked.boot or boot):
                 raise SoundpostError("give BOOT_FOLDER, or a folder in the `boot` column")
-            if order.boot:
-                job.plan(order.boot, sensor)
+            if asked.boot:
+                job.plan(asked.boot, sensor)
         except SoundpostError as error:
-            raise SoundpostError(f"{order.name}: {error}") from None
-    for number, order in enumerate(orders):
-        folder = order.boot or boot
+            raise SoundpostError(f"{asked.name}: {error}") from None
+    for number, asked in enumerate(listed):
+        folder = asked.boot or boot
         assert folder
-        if job.bundle and not order.boot:
-            folder /= order.name
-        if order.boot or job.bundle or dry_run or _wait_for_card(job, folder, orders, number):
-            _provision(job, folder, order, dry_run=dry_run)
+        if job.bundle and not asked.boot:
+            folder /= asked.name
+        if asked.boot or job.bundle or dry_run or _wait_for_card(job, folder, listed, number):
+            _provision(job, folder, asked, dry_run=dry_run)
 
 
-def _wait_for_card(job: Job, boot: Path, orders: list[Order], number: int) -> bool:
+def _wait_for_card(job: Job, boot: Path, listed: list[SensorOptions], number: int) -> bool:
     """False if the user skips this sensor."""
-    name = orders[number].name
+    name = listed[number].name
     while True:
-        say(f"[{number + 1}/{len(orders)}] Put in the card for {name} and press Enter, or type s to skip it.")
+        say(f"[{number + 1}/{len(listed)}] Put in the card for {name} and press Enter, or type s to skip it.")
         if not (answer := sys.stdin.readline()):
             raise SoundpostError(f"stopped before {name}. Run it again, and skip the cards that are done")
         if answer.strip().lower() in ("s", "skip"):

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import asdict
 
 from soundpost.protocol.messages import State
-from soundpost_trainer.console.rendering import Fleet
+from soundpost_trainer.console.rendering import Trainer
 from soundpost_trainer.console.wording import ATTENTION
 from soundpost_trainer.fleet.registry import bands, hours, machines, notices, sensors, tallies
 from soundpost_trainer.fleet.registry.database import Registry
@@ -112,6 +112,6 @@ def _label(key: str, value: str) -> str:
 
 
 @router.get("/metrics")
-def metrics(request: Request, registry: Fleet) -> Response:
+def metrics(request: Request, registry: Trainer) -> Response:
     text = exposition(registry, connected=not request.app.state.outage())
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")

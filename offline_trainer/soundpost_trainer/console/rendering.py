@@ -51,14 +51,15 @@ async def _registry(request: Request) -> Registry:
     return registry.acting_as(login.name) if login else registry
 
 
-Fleet = Annotated[Registry, Depends(_registry)]
+Trainer = Annotated[Registry, Depends(_registry)]
+"""The registry, which logs each change under the name of the login."""
 
 
-def _summary(registry: Fleet, name: str) -> SensorSummary:
+def _summary(registry: Trainer, name: str) -> SensorSummary:
     return sensors.summaries(registry, name)[0]
 
 
-Named = Annotated[SensorSummary, Depends(_summary)]
+PathSensor = Annotated[SensorSummary, Depends(_summary)]
 """The sensor in the path."""
 Number = Annotated[int, Path(ge=1, le=MAX_COUNT)]
 PageNumber = Annotated[int, Query(ge=1)]

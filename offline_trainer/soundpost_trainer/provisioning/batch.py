@@ -12,7 +12,7 @@ from soundpost.mqtt.connection import read_password
 from soundpost.protocol.topics import check_name
 from soundpost.tables import find_table, is_units, read_text
 from soundpost_trainer.provisioning import profiles
-from soundpost_trainer.provisioning.identity import Order
+from soundpost_trainer.provisioning.identity import SensorOptions
 
 _MAX_BYTES: Final = 1 << 20
 _PATHS: Final = ("model", "tagger", "tagger_labels", "boot", "password_file", "cert_file", "key_file", "camera_ca_file")
@@ -26,7 +26,7 @@ _SYNONYMS: Final = {
 }
 
 
-def read(path: Path, defaults: Order, warn: Callable[[str], None]) -> list[Order]:
+def read(path: Path, defaults: SensorOptions, warn: Callable[[str], None]) -> list[SensorOptions]:
     """Relative paths count from the file's folder."""
     table = find_table(read_text(path, most_bytes=_MAX_BYTES), path, lambda cells, _: "name" in map(_heading, cells))
     if table is None:
@@ -35,7 +35,7 @@ def read(path: Path, defaults: Order, warn: Callable[[str], None]) -> list[Order
     columns = _columns(path, heading.cells, warn)
     if rows and is_units(rows[0].cells) and not re.fullmatch(r"\w+", _name_in(columns, rows[0].cells)):
         del rows[0]
-    orders: list[Order] = []
+    listed: list[SensorOptions] = []
     lines: dict[tuple[str, Any], int] = {}
     for line, _, cells in rows:
         if cells[0].startswith("#") and not _has_name(columns, cells):
@@ -45,16 +45,16 @@ def read(path: Path, defaults: Order, warn: Callable[[str], None]) -> list[Order
             if any(cell.strip() for cell in cells[len(columns) :]):
                 raise SoundpostError(f"it has more cells than the heading; put quotes around one with a {delimiter!r}")
             values = {column: cell for column, cell in zip(columns, cells, strict=False) if column and cell.strip()}
-            order = _order(values, defaults, path.parent)
-            for kind, value in (("name", order.name.lower()), ("boot folder", order.boot and order.boot.resolve())):
+            asked = _options(values, defaults, path.parent)
+            for kind, value in (("name", asked.name.lower()), ("boot folder", asked.boot and asked.boot.resolve())):
                 if value and lines.setdefault((kind, value), line) != line:
                     raise SoundpostError(f"line {lines[kind, value]} has the same {kind}")
         except SoundpostError as error:
             raise SoundpostError(f"{path}, line {line}: {error}") from None
-        orders.append(order)
-    if not orders:
+        listed.append(asked)
+    if not listed:
         raise SoundpostError(f"{path} lists no sensors")
-    return orders
+    return listed
 
 
 def _name_in(columns: list[str | None], cells: list[str]) -> str:
@@ -88,7 +88,7 @@ def _columns(path: Path, heading: list[str], warn: Callable[[str], None]) -> lis
     return columns
 
 
-def _order(cells: dict[str, str], defaults: Order, folder: Path) -> Order:
+def _options(cells: dict[str, str], defaults: SensorOptions, folder: Path) -> SensorOptions:
     if "name" not in cells:
         raise SoundpostError("it has no name")
     fields: dict[str, Any] = {"settings": dict(defaults.settings)}
@@ -104,9 +104,9 @@ def _order(cells: dict[str, str], defaults: Order, folder: Path) -> Order:
         fields["password"] = read_password(fields.pop("password_file"))
     if "camera" in fields:
         fields.setdefault("microphone", None)
-    order = replace(defaults, **fields)
-    check_name(order.name)
-    if order.microphone:
-        profiles.profile("microphone", order.microphone)
-    profiles.presets(order.preset or "")
-    return order
+    asked = replace(defaults, **fields)
+    check_name(asked.name)
+    if asked.microphone:
+        profiles.profile("microphone", asked.microphone)
+    profiles.presets(asked.preset or "")
+    return asked

@@ -26,7 +26,7 @@ _LOCAL_NAMES: Final = ("localhost", "localhost.localdomain", "ip6-localhost", "i
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class SensorOptions:
     """One sensor, as the user asked for it. What is left out stays as on its last card."""
 
     name: str
@@ -55,7 +55,7 @@ class Order:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fleet:
+class FleetOptions:
     """What all its sensors share. With no `url`, the broker is the one set up in `data_dir`."""
 
     data_dir: Path | None = None
@@ -71,16 +71,16 @@ class Fleet:
 
 
 def config_files(
-    order: Order, setup: Setup, fleet: Fleet, new_password: str | None, *, beside_broker: bool
+    asked: SensorOptions, setup: Setup, fleet: FleetOptions, new_password: str | None, *, beside_broker: bool
 ) -> dict[str, bytes]:
     """The content of /etc/soundpost. It changes nothing: a password or key that is yet to be made is a placeholder.
 
     `beside_broker` says that the sensor may run on the broker's own machine.
     """
-    name = check_name(order.name)
-    broker, prefix = _account(order, fleet)
+    name = check_name(asked.name)
+    broker, prefix = _account(asked, fleet)
     if not beside_broker:
-        _refuse_loopback(broker.host, is_own=uses_own_broker(order, fleet))
+        _refuse_loopback(broker.host, is_own=uses_own_broker(asked, fleet))
     broker = replace(broker, password=new_password or broker.password)
     # A folder for each name, so that a card can be provisioned again as another sensor.
     config: profiles.Keys = {"id": name, "state_dir": f"/var/lib/soundpost/{name}"}
@@ -94,7 +94,7 @@ def config_files(
         "broker.key_file": ("client.key", (private := broker.key_file or broker.cert_file) and private.read_bytes()),
         "trust": (keys.PUBLIC_FILE, _trainer_key(fleet)),
         "recovery_keys": (keys.RECOVERY_FILE, _public_key(fleet.recovery_key, fleet.data_dir, keys.RECOVERY_FILE)),
-        "model": ("first.model", order.read_model()),
+        "model": ("first.model", asked.read_model()),
     }
     files = dict(setup.files.values())
     for key, (file_name, data) in attached.items():
@@ -106,24 +106,24 @@ def config_files(
     return {"sensor.yaml": profiles.render(config), **files}
 
 
-def uses_own_broker(order: Order, fleet: Fleet) -> bool:
+def uses_own_broker(asked: SensorOptions, fleet: FleetOptions) -> bool:
     if fleet.url is None:
         return True
-    given = Broker.from_url(fleet.url, username=order.username)
-    if given.username or order.cert_file or not fleet.data_dir:
+    given = Broker.from_url(fleet.url, username=asked.username)
+    if given.username or asked.cert_file or not fleet.data_dir:
         return False
     return mosquitto.trainer_access(fleet.data_dir, given) is not None
 
 
-def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
-    if fleet.url and not uses_own_broker(order, fleet):
+def _account(asked: SensorOptions, fleet: FleetOptions) -> tuple[Broker, str]:
+    if fleet.url and not uses_own_broker(asked, fleet):
         broker = Broker.from_url(
             fleet.url,
-            username=order.username,
-            password=order.password,
+            username=asked.username,
+            password=asked.password,
             ca_file=fleet.ca_file,
-            cert_file=order.cert_file,
-            key_file=order.key_file,
+            cert_file=asked.cert_file,
+            key_file=asked.key_file,
         )
         if broker.username and broker.password is None and not broker.cert_file:
             raise SoundpostError(
@@ -136,7 +136,7 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
             "the sensor needs a broker. Start one with `soundpost hub --data-dir DIR` "
             "and give the same --data-dir, or name yours with --broker URL"
         )
-    if order.username or order.password or order.cert_file or order.key_file or fleet.ca_file:
+    if asked.username or asked.password or asked.cert_file or asked.key_file or fleet.ca_file:
         raise SoundpostError("credentials and certificates are for a broker of your own: give its --broker URL too")
     own = mosquitto.trainer_access(
         fleet.data_dir, Broker.from_url(fleet.url) if fleet.url else mosquitto.address(fleet.data_dir)
@@ -144,10 +144,10 @@ def _account(order: Order, fleet: Fleet) -> tuple[Broker, str]:
     assert own
     if fleet.prefix not in (None, own.prefix):
         raise SoundpostError(f"the broker in {fleet.data_dir} lets sensors use only the prefix {own.prefix}")
-    access = mosquitto.access(fleet.data_dir, order.name)
+    access = mosquitto.access(fleet.data_dir, asked.name)
     password = access.broker.password if access else _NOT_MADE_YET
     addresses = mosquitto.address(fleet.data_dir).addresses
-    return replace(own.broker, username=order.name, password=password, addresses=addresses), own.prefix
+    return replace(own.broker, username=asked.name, password=password, addresses=addresses), own.prefix
 
 
 def _refuse_loopback(host: str, *, is_own: bool) -> None:
@@ -179,7 +179,7 @@ def certificates(path: Path) -> bytes:
         raise SoundpostError(f"{path} holds no certificate in PEM form") from error
 
 
-def _trainer_key(fleet: Fleet) -> bytes | None:
+def _trainer_key(fleet: FleetOptions) -> bytes | None:
     if not fleet.has_trainer:
         return None
     return _public_key(fleet.trust, fleet.data_dir, keys.PUBLIC_FILE) or _NOT_MADE_YET.encode()

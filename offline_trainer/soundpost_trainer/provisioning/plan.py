@@ -74,7 +74,7 @@ class CardChanges:
         for name in self.removals:
             path = self.boot / name
             path.unlink()
-            # The installer takes a `debian` or `config` folder for a sign.
+            # Empty folders go too: to the installer, `debian/` means an offline card and `config/` a sensor.
             for folder in path.parents:
                 if folder == self.boot / FOLDER or any(folder.iterdir()):
                     break

@@ -6,11 +6,11 @@ import pytest
 from soundpost.config import load_config
 from soundpost.errors import SoundpostError
 from soundpost_trainer.provisioning import batch
-from soundpost_trainer.provisioning.identity import Order
+from soundpost_trainer.provisioning.identity import SensorOptions
 from tests.support import cards
 from tests.support.commands import soundpost
 
-DEFAULTS = Order(name="", microphone="usb", preset="outdoors")
+DEFAULTS = SensorOptions(name="", microphone="usb", preset="outdoors")
 
 
 def read(tmp_path, text):

@@ -101,7 +101,7 @@ def test_a_restore_does_not_let_in_a_card_that_was_cut_off_after_the_backup(tmp_
         mosquitto.add_sensor(data_dir, name)
     backup.back_up(Registry(data_dir), tmp_path / "backup")
     make("second")
-    mosquitto.revoke(data_dir, "stolen")
+    mosquitto.remove(data_dir, "stolen")
     backup.restore(tmp_path / "backup", restored := tmp_path / "restored")
     assert [name for name in ("pump", "stolen", "kept") if mosquitto.access(restored, name)] == ["kept"]
     assert "stolen" not in (restored / "broker/passwords").read_text()

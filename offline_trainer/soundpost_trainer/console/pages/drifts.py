@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, Request, Response
 from soundpost.batch.wording import counted
 from soundpost_trainer.console import charts, review_wording, timeline, trends
 from soundpost_trainer.console.pages.review import Decision, Seen, decide
-from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, Site, back, paged, render
+from soundpost_trainer.console.rendering import Number, PageNumber, PathSensor, Site, Trainer, back, paged, render
 from soundpost_trainer.console.timeline import Period
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import lessons, overdue, queue, review, verdicts
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/sensors/{name}")
 
 
 @router.get("/drifts")
-def drifts(request: Request, registry: Fleet, summary: Named, page: PageNumber = 1) -> Response:
+def drifts(request: Request, registry: Trainer, summary: PathSensor, page: PageNumber = 1) -> Response:
     found = verdicts.cases(registry, summary.sensor.name)
     listed = [case for case in found if case.pending or case.change.kind not in lessons.KINDS]
     shown = paged(sorted(listed, key=lambda case: not case.pending), page, 50)
@@ -28,13 +28,13 @@ def drifts(request: Request, registry: Fleet, summary: Named, page: PageNumber =
 
 
 @router.post("/accept-all")
-def accept_all(request: Request, registry: Fleet, summary: Named) -> Response:
+def accept_all(request: Request, registry: Trainer, summary: PathSensor) -> Response:
     accepted = review.accept_applied(registry, summary.sensor.name)
     return back(request, Flash(f"Accepted {counted(accepted, 'change')}."))
 
 
 @router.get("/changes/{number}")
-def change(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
+def change(request: Request, registry: Trainer, summary: PathSensor, number: Number) -> Response:
     sensor, seen = summary.sensor, time.time()
     case = verdicts.case_of(registry, sensor.name, number)
     change, details = case.change, case.change.details
@@ -77,8 +77,8 @@ def _period_of(sensor: Sensor, change: Change) -> Period | None:
 @router.post("/changes/{number}")
 def give_word(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     number: Number,
     decision: Annotated[Decision, Form()],
     fault_name: Annotated[str, Form()] = "",
@@ -99,8 +99,8 @@ def give_word(
 @router.post("/name-state")
 def name_state(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     state: Annotated[str, Form()],
     state_name: Annotated[str, Form()] = "",
     same: Annotated[bool, Form()] = False,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from soundpost_trainer.console.rendering import Fleet, Paged, PageNumber, Site, paged, render
+from soundpost_trainer.console.rendering import Paged, PageNumber, Site, Trainer, paged, render
 from soundpost_trainer.fleet.registry import changes, confirmed, history, notices, sensors
 from soundpost_trainer.fleet.registry.records import Attention
 
@@ -17,7 +17,7 @@ _A_PAGE = 100
 @router.get("/")
 def fleet(
     request: Request,
-    registry: Fleet,
+    registry: Trainer,
     show: Attention | None = None,
     find: Annotated[str, Query(max_length=200)] = "",
     site: Site = "",
@@ -42,7 +42,7 @@ def fleet(
 
 
 @router.get("/log")
-def log(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
+def log(request: Request, registry: Trainer, page: PageNumber = 1) -> Response:
     places = paged(range(registry.value("SELECT count(*) FROM actions")), page, _A_PAGE)
     shown = history.actions(registry, limit=_A_PAGE, skip=(places.number - 1) * _A_PAGE)[::-1]
     rows = list(zip(shown, confirmed.of_actions(registry, shown), strict=True))

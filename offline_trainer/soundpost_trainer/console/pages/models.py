@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, back, paged, render
+from soundpost_trainer.console.rendering import Number, PageNumber, PathSensor, Trainer, back, paged, render
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import rollouts
 from soundpost_trainer.fleet.registry import changes, sensors, taggers, versions
@@ -33,7 +33,7 @@ def _is_behind(summary: SensorSummary) -> bool:
 
 
 @router.get("/models")
-def fleet_models(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
+def fleet_models(request: Request, registry: Trainer, page: PageNumber = 1) -> Response:
     summaries = sorted(
         sensors.summaries(registry), key=lambda s: (not s.sensor.failure, not _is_behind(s), s.sensor.name)
     )
@@ -49,12 +49,12 @@ def fleet_models(request: Request, registry: Fleet, page: PageNumber = 1) -> Res
 
 
 @router.post("/rollouts/{number}/cancel")
-def cancel(request: Request, registry: Fleet, number: Number) -> Response:
+def cancel(request: Request, registry: Trainer, number: Number) -> Response:
     return back(request, Flash(f"Rollout {rollouts.cancel(registry, number).id} is cancelled."))
 
 
 @router.get("/sensors/{name}/models")
-def sensor_models(request: Request, registry: Fleet, summary: Named, page: PageNumber = 1) -> Response:
+def sensor_models(request: Request, registry: Trainer, summary: PathSensor, page: PageNumber = 1) -> Response:
     name = summary.sensor.name
     return render(
         request,
@@ -69,7 +69,7 @@ def sensor_models(request: Request, registry: Fleet, summary: Named, page: PageN
 
 
 @router.post("/sensors/{name}/models/{number}/roll-back")
-def roll_back(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
+def roll_back(request: Request, registry: Trainer, summary: PathSensor, number: Number) -> Response:
     name = summary.sensor.name
     offered = versions.roll_back(registry, name, number).version
     return back(request, Flash(f"Rolled back. {name} is offered the model of version {number}, as version {offered}."))

@@ -9,7 +9,7 @@ from soundpost.batch.wording import counted
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_COUNT
 from soundpost_trainer.console import review_wording
-from soundpost_trainer.console.rendering import Fleet, PageNumber, Site, back, paged, render
+from soundpost_trainer.console.rendering import PageNumber, Site, Trainer, back, paged, render
 from soundpost_trainer.console.wording import Flash, refusal
 from soundpost_trainer.fleet.changes import queue, review, verdicts
 from soundpost_trainer.fleet.registry import clips, sensors
@@ -24,7 +24,7 @@ _A_PAGE = 30
 
 
 @router.get("/review")
-def listed(request: Request, registry: Fleet, site: Site = "", page: PageNumber = 1) -> Response:
+def listed(request: Request, registry: Trainer, site: Site = "", page: PageNumber = 1) -> Response:
     seen, places = time.time(), queue.places(registry, site=site or None)
     shown = paged(places, page, _A_PAGE)
     entries = queue.entries(registry, shown.rows)
@@ -64,7 +64,7 @@ def decide(
 @router.post("/review")
 def decide_some(
     request: Request,
-    registry: Fleet,
+    registry: Trainer,
     decision: Annotated[Literal["accept", "fault", "refuse"], Form()],
     ticked: Annotated[list[int], Form(default_factory=list, max_length=_A_PAGE)],
     seen: Seen = None,

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from soundpost.errors import SoundpostError
 from soundpost.protocol.fields import MAX_LABEL, unpack_rows
 from soundpost_trainer.console import export, timeline
-from soundpost_trainer.console.rendering import Fleet, Named, PageNumber, back, paged, render
+from soundpost_trainer.console.rendering import PageNumber, PathSensor, Trainer, back, paged, render
 from soundpost_trainer.console.timeline import Period, SpanName
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import teaching
@@ -31,8 +31,8 @@ Shown = Annotated[Period, Depends(_period)]
 @router.get("")
 def sensor(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     period: Shown,
     label: Annotated[str, Query(max_length=MAX_LABEL + 1)] = "",
     notify: bool = False,
@@ -62,7 +62,7 @@ def sensor(
 
 
 @router.get("/events/{event_id}")
-def event(request: Request, registry: Fleet, summary: Named, event_id: str) -> Response:
+def event(request: Request, registry: Trainer, summary: PathSensor, event_id: str) -> Response:
     found = events.get(registry, summary.sensor.name, event_id)
     stored = registry.run("SELECT rows, feature_version FROM event_features WHERE event = ?", found.id).fetchone()
     return render(
@@ -85,18 +85,18 @@ def drift_change(registry: Registry, sensor: str, episode: str) -> int:
 
 
 @router.get("/episodes/{episode}")
-def episode(registry: Fleet, summary: Named, episode: str) -> Response:
+def episode(registry: Trainer, summary: PathSensor, episode: str) -> Response:
     """The address that a notification gives."""
     name = summary.sensor.name
     return RedirectResponse(f"/sensors/{name}/changes/{drift_change(registry, name, episode)}", 303)
 
 
 @router.get("/history.csv")
-def download(registry: Fleet, summary: Named, period: Shown) -> Response:
+def download(registry: Trainer, summary: PathSensor, period: Shown) -> Response:
     return export.history_csv(registry, summary.sensor.name, since=period.since, until=period.until)
 
 
 @router.post("/dismiss")
-def dismiss(request: Request, registry: Fleet, summary: Named) -> Response:
+def dismiss(request: Request, registry: Trainer, summary: PathSensor) -> Response:
     sensors.dismiss_failure(registry, summary.sensor.name)
     return back(request, Flash("The failed update is dismissed."))

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from soundpost_trainer.console import access
-from soundpost_trainer.console.rendering import Fleet
+from soundpost_trainer.console.rendering import Trainer
 
 router = APIRouter()
 
@@ -15,7 +15,7 @@ def logged_in_already() -> Response:
 
 
 @router.post("/logout")
-def log_out(request: Request, registry: Fleet) -> Response:
+def log_out(request: Request, registry: Trainer) -> Response:
     access.log_out(registry, request.state.session)
     response = RedirectResponse("/login", 303)
     request.app.state.guard.set_cookie(response, "")

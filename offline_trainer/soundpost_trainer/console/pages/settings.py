@@ -12,7 +12,7 @@ from soundpost.errors import SoundpostError
 from soundpost.lists import split_list
 from soundpost_trainer import times
 from soundpost_trainer.console import forms, wording
-from soundpost_trainer.console.rendering import Fleet, Named, back, render
+from soundpost_trainer.console.rendering import PathSensor, Trainer, back, render
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.registry import confirmed, sensors, settings, snoozes
 from soundpost_trainer.fleet.registry.database import Registry
@@ -62,7 +62,7 @@ def _stored(sensor: Sensor) -> dict[str, str]:
 
 
 @router.get("/settings")
-def form(request: Request, registry: Fleet, summary: Named) -> Response:
+def form(request: Request, registry: Trainer, summary: PathSensor) -> Response:
     return _page(request, registry, summary, None)
 
 
@@ -79,7 +79,7 @@ def _page(request: Request, registry: Registry, summary: SensorSummary, refused:
 
 
 @router.post("/settings")
-def save(request: Request, registry: Fleet, summary: Named, posted: forms.Posted) -> Response:
+def save(request: Request, registry: Trainer, summary: PathSensor, posted: forms.Posted) -> Response:
     try:
         with registry.writing():
             before = sensors.get(registry, summary.sensor.name)
@@ -104,7 +104,9 @@ def _change(registry: Registry, name: str, edited: dict[str, str]) -> Sensor:
 
 
 @router.post("/snooze")
-def snooze(request: Request, registry: Fleet, summary: Named, hours: Annotated[int, Form(ge=0, le=168)]) -> Response:
+def snooze(
+    request: Request, registry: Trainer, summary: PathSensor, hours: Annotated[int, Form(ge=0, le=168)]
+) -> Response:
     """With 0 hours, it ends every snooze."""
     name = summary.sensor.name
     if not hours:

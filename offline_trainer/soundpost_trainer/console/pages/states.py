@@ -8,7 +8,7 @@ from soundpost.errors import SoundpostError
 from soundpost_trainer import times
 from soundpost_trainer.console import export, forms, trends
 from soundpost_trainer.console.pages.settings import saved
-from soundpost_trainer.console.rendering import Fleet, Named, back, render
+from soundpost_trainer.console.rendering import PathSensor, Trainer, back, render
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import review
 from soundpost_trainer.fleet.registry import bands, hours, machines, sensors, settings
@@ -22,13 +22,13 @@ _LIMITS: Final = {"longest": "longest_s", "away": "away_s"}
 
 
 @router.get("/states")
-def states(request: Request, registry: Fleet, summary: Named) -> Response:
+def states(request: Request, registry: Trainer, summary: PathSensor) -> Response:
     found, present = trends.of_machines(registry, summary.sensor), hours.present(registry, summary.sensor)
     return render(request, "states.html", summary=summary, machines=found, present=present)
 
 
 @router.get("/hours.csv")
-def download(registry: Fleet, summary: Named, by: hours.Period = "day") -> Response:
+def download(registry: Trainer, summary: PathSensor, by: hours.Period = "day") -> Response:
     return export.hours_csv(registry, summary.sensor, by)
 
 
@@ -40,7 +40,9 @@ def _stored(sensor: Sensor, state: bands.HeardState) -> dict[str, str]:
 
 
 @router.get("/states/{state_id}")
-def state(request: Request, registry: Fleet, summary: Named, state_id: str, by: hours.Period = "day") -> Response:
+def state(
+    request: Request, registry: Trainer, summary: PathSensor, state_id: str, by: hours.Period = "day"
+) -> Response:
     return _page(request, registry, summary, bands.state(registry, summary.sensor.name, state_id), by)
 
 
@@ -68,7 +70,9 @@ def _page(
 
 
 @router.post("/states/{state_id}")
-def set_machine(request: Request, registry: Fleet, summary: Named, state_id: str, posted: forms.Posted) -> Response:
+def set_machine(
+    request: Request, registry: Trainer, summary: PathSensor, state_id: str, posted: forms.Posted
+) -> Response:
     """The name and limits of every state that has this one's name."""
     found = _single(registry, summary.sensor.name, state_id)
     try:
@@ -101,8 +105,8 @@ def _change(
 @router.post("/states/{state_id}/word")
 def set_state(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     state_id: str,
     word: Annotated[Literal["normal", "fault", "unknown", "apart"], Form()],
 ) -> Response:
@@ -125,7 +129,7 @@ def _single(registry: Registry, sensor: str, state_id: str) -> bands.HeardState:
 
 
 @router.post("/states/{state_id}/healthy")
-def renew(request: Request, registry: Fleet, summary: Named, state_id: str) -> Response:
+def renew(request: Request, registry: Trainer, summary: PathSensor, state_id: str) -> Response:
     sensor = summary.sensor
     found = bands.state(registry, sensor.name, state_id)
     bands.renew_healthy(registry, sensor.name, found.id, machines.fellows(sensor, found.id))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from soundpost.batch.wording import counted
 from soundpost_trainer.console.pages.models import recent_rollouts, rollouts_at
-from soundpost_trainer.console.rendering import Fleet, Named, PageNumber, back, paged, render
+from soundpost_trainer.console.rendering import PageNumber, PathSensor, Trainer, back, paged, render
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import rollouts, upgrading
 from soundpost_trainer.fleet.registry import orders, sensors, upgrades
@@ -18,7 +18,7 @@ _LOG_LINES = 300
 
 
 @router.get("/sensors/{name}/system")
-def system(request: Request, registry: Fleet, summary: Named) -> Response:
+def system(request: Request, registry: Trainer, summary: PathSensor) -> Response:
     name = summary.sensor.name
     return render(
         request,
@@ -35,14 +35,14 @@ def system(request: Request, registry: Fleet, summary: Named) -> Response:
 
 @router.post("/sensors/{name}/orders/{action}")
 def order(
-    request: Request, registry: Fleet, summary: Named, action: Literal["logs", "doctor", "restart", "enrol"]
+    request: Request, registry: Trainer, summary: PathSensor, action: Literal["logs", "doctor", "restart", "enrol"]
 ) -> Response:
     orders.give(registry, summary.sensor.name, action, lines=_LOG_LINES)
     return back(request)
 
 
 @router.get("/software")
-def software(request: Request, registry: Fleet, page: PageNumber = 1) -> Response:
+def software(request: Request, registry: Trainer, page: PageNumber = 1) -> Response:
     fleet = registry.all(Sensor, "SELECT * FROM sensors ORDER BY name")
     busy = {member.sensor for one in rollouts.listed(registry, running=True) for member in one.members}
     plan = upgrading.plan(registry, fleet)
@@ -61,7 +61,7 @@ def software(request: Request, registry: Fleet, page: PageNumber = 1) -> Respons
 
 
 @router.post("/software")
-def upgrade(request: Request, registry: Fleet, names: Annotated[str, Form()]) -> Response:
+def upgrade(request: Request, registry: Trainer, names: Annotated[str, Form()]) -> Response:
     """`names` are those for which the page gave the cost."""
     plan = upgrading.plan(registry, [sensors.get(registry, name) for name in names.split()])
     begun, count = upgrading.begin(registry, plan), counted(len(plan.lacking), "sensor")

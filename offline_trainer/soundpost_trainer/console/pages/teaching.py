@@ -8,7 +8,7 @@ from soundpost.batch.wording import counted
 from soundpost.sounds.examples import Sounds
 from soundpost.sounds.matcher import Match
 from soundpost_trainer.console import charts, review_wording
-from soundpost_trainer.console.rendering import Fleet, Named, Number, PageNumber, back, paged, render
+from soundpost_trainer.console.rendering import Number, PageNumber, PathSensor, Trainer, back, paged, render
 from soundpost_trainer.console.wording import Flash
 from soundpost_trainer.fleet.changes import lessons, parts, review, rollouts, teaching, verdicts
 from soundpost_trainer.fleet.registry import clips, events
@@ -50,7 +50,7 @@ def _others(registry: Registry, name: str) -> list[str]:
 
 @router.get("/teach")
 def groups(
-    request: Request, registry: Fleet, summary: Named, page: PageNumber = 1, earlier: PageNumber = 1
+    request: Request, registry: Trainer, summary: PathSensor, page: PageNumber = 1, earlier: PageNumber = 1
 ) -> Response:
     name = summary.sensor.name
     shown, known = paged(teaching.groups(registry, name), page, 12), teaching.known(registry, name)
@@ -71,8 +71,8 @@ def groups(
 @router.post("/teach")
 def teach(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     decision: Annotated[Literal["name", "ignore"], Form()],
     ids: Ids,
     label: Text = "",
@@ -84,8 +84,8 @@ def teach(
 @router.post("/events/{event_id}/name")
 def correct(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     event_id: str,
     decision: Annotated[Literal["name", "not"], Form()],
     label: Text = "",
@@ -95,7 +95,7 @@ def correct(
 
 
 @router.post("/teach/share")
-def share(request: Request, registry: Fleet, summary: Named, sound: Text, to: Text = "") -> Response:
+def share(request: Request, registry: Trainer, summary: PathSensor, sound: Text, to: Text = "") -> Response:
     """With no sensor given, to all the others."""
     name = summary.sensor.name
     data, others = parts.one_sound(registry, name, sound), [to] if to else _others(registry, name)
@@ -111,8 +111,8 @@ def share(request: Request, registry: Fleet, summary: Named, sound: Text, to: Te
 @router.post("/teach/sound")
 def change_sound(
     request: Request,
-    registry: Fleet,
-    summary: Named,
+    registry: Trainer,
+    summary: PathSensor,
     decision: Annotated[Literal["rename", "unteach", "unignore"], Form()],
     sound: Text,
     label: Text = "",
@@ -124,5 +124,5 @@ def change_sound(
 
 
 @router.post("/teach/{number}/undo")
-def undo(request: Request, registry: Fleet, summary: Named, number: Number) -> Response:
+def undo(request: Request, registry: Trainer, summary: PathSensor, number: Number) -> Response:
     return back(request, review_wording.outcome(review.refuse(registry, summary.sensor.name, number)))

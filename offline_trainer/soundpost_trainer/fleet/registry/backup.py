@@ -81,7 +81,7 @@ def restore(path: Path, data_dir: Path) -> Registry:
             member.replace(data_dir / member.name)
     finally:
         shutil.rmtree(partial)
-    mosquitto.relocate(data_dir)
+    mosquitto.rewrite_files(data_dir)
     if removed:
         log.warning(
             "These were cut off after the backup, and still are until provisioned again: %s", first_of(removed, 50)
