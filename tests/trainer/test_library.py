@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from soundpost import KD3, Listener, Norm, OnlineMixture, SoundpostError, extract
-from soundpost_trainer import CMGMM, EMLambda, Tally
+from soundpost_trainer import CMGMM, EMLambda, Tally, train
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = np.arange(60) % 2
@@ -50,6 +50,11 @@ def updated(*vectors):
         (lambda: Tally().update([(1, np.nan, "dog")], Y, []), "must not end before"),
         (lambda: Tally().update([], Y, [(-3, 2)]), "start at 0 s or later"),
         (lambda: EMLambda().fit(X, Y, sample_weight=Y), "sample_weight must not"),
+        (lambda: Tally().update([], Y, [(1, 2), (3,)]), "array of numbers"),
+        (lambda: CMGMM(new_share="half"), "array of numbers"),
+        (lambda: EMLambda(unlabelled_weight=None), "the settings"),
+        (lambda: train(sounds=["a", "b"]), "one path each"),
+        (lambda: train("yard", network="missing"), "No such file"),
         (lambda: extract(np.zeros((2, 16_000))), "shape"),
         (lambda: Listener().update(X[:, 0] * 3_000), "full scale at 1"),
     ],
@@ -62,3 +67,7 @@ def test_a_bad_argument_is_named_with_its_remedy(call, remedy):
 def test_a_listener_that_is_given_16_bit_audio_as_int32_says_that_it_hears_nothing():
     with pytest.warns(UserWarning, match="must be int16"):
         Listener().update(np.random.default_rng(0).integers(-3_000, 3_000, 20 * 16_000, np.int32))
+
+
+def test_a_first_fit_keeps_to_the_most_components():
+    assert CMGMM(most_components=2).fit(np.tile(X, (9, 1))).mixture_.size == 2

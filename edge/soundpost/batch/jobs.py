@@ -23,7 +23,7 @@ _task: Callable[[Any], Iterable[Any]]
 @dataclass(frozen=True)
 class Workers:
     jobs: int = 1
-    """Processes on this machine. 0 is one for each core."""
+    """Processes on this machine. 0 is one for each core, and so is -1, as in scikit-learn."""
     cluster: str | None = None
     """A Dask scheduler's address."""
 
@@ -33,7 +33,7 @@ class Workers:
 
     @property
     def cores(self) -> int:
-        return self.jobs or os.cpu_count() or 1
+        return self.jobs if self.jobs > 0 else os.cpu_count() or 1
 
     def _processes(self, items: int) -> int:
         return min(self.cores, items)

@@ -32,6 +32,7 @@ class CMGMM:
         most_components: int = 48,
         variance_floor: float = VARIANCE_FLOOR,
     ) -> None:
+        checked([new_share, new_components, most_components, variance_floor], "the settings", 4)
         if not (0 < new_share < 1 and variance_floor > 0):
             raise SoundpostError("new_share must be between 0 and 1, and variance_floor over 0")
         if min(new_components, most_components) < 1:
@@ -81,7 +82,7 @@ class CMGMM:
         return self.mixture_.log_likelihood(checked(x, "x", None, self.mixture_.dimensions))
 
     def _fitted(self, rows: Floats) -> Mixture:
-        size = int(np.clip(len(rows) // ROWS_A_COMPONENT, 1, self.new_components))
+        size = int(np.clip(len(rows) // ROWS_A_COMPONENT, 1, min(self.new_components, self.most_components)))
         return fit(rows, size, variance_floor=self.variance_floor, rng=np.random.default_rng(0))
 
 

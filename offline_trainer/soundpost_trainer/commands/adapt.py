@@ -42,6 +42,7 @@ def adapt(
     progress, pipeline, workers = Progress(), Pipeline(model), options.workers_for(files, jobs)
     sources = find_sources(files, progress)
     drifts = merged = heard_s = 0
+    where: dict[str, str] = {}  # Of each drift, by its episode. Its evidence may come after later drifts.
     with progress.over(len(sources)):
         pieces = tracked(workers.chain(read_rows, sources), progress)
         for item in Timeline(pipeline, seconds=False).follow(_by_second(pieces)):
@@ -50,14 +51,17 @@ def adapt(
                 heard_s += item.part.seconds
             elif isinstance(item.result, Drift):
                 drifts += item.result.kind in ("change", "recurring")  # The others have no sound to merge.
-                at = hms(item.result.t - item.part.first)
-                progress.result(f"{printable(item.part.source.name)}: drift at {at}: {item.result.change}")
+                at = f"{printable(item.part.source.name)}: drift at {hms(item.result.t - item.part.first)}"
+                where[item.result.episode] = at
+                progress.result(f"{at}: {item.result.change}")
                 if accepted := _accept(model, item.result, progress):
                     model, merged = accepted, merged + 1
                     pipeline.switch(model)
-            elif isinstance(item.result, Evidence) and (candidate := _merge(model, item.result, progress)):
-                model, merged = candidate, merged + 1
-                pipeline.switch(model)
+            elif isinstance(item.result, Evidence):
+                progress.result(f"{where[item.result.episode]}: its evidence is complete")
+                if candidate := _merge(model, item.result, progress):
+                    model, merged = candidate, merged + 1
+                    pipeline.switch(model)
     if progress.errors and not heard_s:
         raise SoundpostError(f"no audio could be read, so {output} was not written")
     save(model, output)

@@ -76,6 +76,7 @@ def is_label(cells: Cells) -> bool:
 
 
 def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) -> Columns:
+    """Raises ValueError where the columns could mean two things."""
     headings, units_s = zip(*map(_heading, header), strict=True)
     places = _timed_places(header)
     values = [{cell for cell in _column(rows, n) if cell.casefold() not in NO_VALUE} for n in range(len(header))]
@@ -85,38 +86,38 @@ def by_heading(header: Cells, rows: list[Cells], warn: Callable[[str], None]) ->
     if "file" not in places:
         places.pop("file_offset", None)
     places |= _places(_NAMES, [heading if cells else "" for heading, cells in zip(headings, values, strict=True)])
-    is_kaleidoscope = "infile" in headings
-    free = {
-        header[n][:40]: n
-        for n in range(len(header))
-        if values[n] and n not in {*places.values(), *files} and not (header[n] and _NEVER_NAMES.fullmatch(headings[n]))
-    }
-    is_named = bool({"name", "automatic_name"} & places.keys())
-    found = (find_verdicts(n, text, headings[n], values[n], is_named=is_named, warn=warn) for text, n in free.items())
-    verdicts = tuple(filter(None, found))
-    free = {text: n for text, n in free.items() if all(one.place != n for one in verdicts)}
-    if "name" in places and any(set(map(str.casefold, values[places["name"]])) == kind for kind in _PRESENCE):
-        raise ValueError(
-            f"{header[places['name']]!r} seems to say whether a sound is there, rather than name it. "
-            "If so, head that column `present`. If not, write names in it"
-        )
-    worded = [heading for heading, n in free.items() if any(map(_is_word, values[n]))]
-    worded = list(filter(None, worded)) or worded
-    if "name" in places:
-        if worded and headings[places["name"]] in _VAGUE_NAMES.split():
-            warn(f"{_TAKEN} {header[places['name']]!r}, and not those under {worded[0]!r}")
-    elif "automatic_name" not in places and not is_kaleidoscope:
-        _check_unnamed({heading: values[n] for heading, n in free.items()}, worded, warn)
-        places |= {"name": free[worded[0]]} if worded else {}
-    timed = {"start", "end", "duration", "file_offset"} & places.keys()
+    is_named, is_kaleidoscope = bool({"name", "automatic_name"} & places.keys()), "infile" in headings
+
+    # Of the columns that are left, some may say whether a row's sound is there, and another may hold the names.
+    verdicts, spare = [], {}
+    for n, cells in enumerate(values):
+        if cells and n not in {*places.values(), *files} and not (header[n] and _NEVER_NAMES.fullmatch(headings[n])):
+            if found := find_verdicts(n, header[n][:40], headings[n], cells, is_named=is_named, warn=warn):
+                verdicts.append(found)
+            else:
+                spare[header[n][:40]] = n
+    worded = [heading for heading, n in spare.items() if any(map(_is_word, values[n]))]
+    worded = list(filter(None, worded)) or worded  # One with a heading outranks those with none.
+    if (name := places.get("name")) is not None:
+        if set(map(str.casefold, values[name])) in _PRESENCE:
+            raise ValueError(
+                f"{header[name]!r} seems to say whether a sound is there, rather than name it. "
+                "If so, head that column `present`. If not, write names in it"
+            )
+        if worded and headings[name] in _VAGUE_NAMES.split():
+            warn(f"{_TAKEN} {header[name]!r}, and not those under {worded[0]!r}")
+    elif not (is_named or is_kaleidoscope):
+        _check_unnamed({heading: values[n] for heading, n in spare.items()}, worded, warn)
+        places |= {"name": spare[worded[0]]} if worded else {}
+
+    units = {key: units_s[places[key]] for key in {"start", "end", "duration", "file_offset"} & places.keys()}
     may_run_on = bool({"beginfile", "beginpath"} & set(headings)) and "file_offset" not in places
-    units = {key: units_s[places[key]] for key in timed}
-    return Columns(places, units, len(header), is_kaleidoscope, may_run_on, verdicts)
+    return Columns(places, units, len(header), is_kaleidoscope, may_run_on, tuple(verdicts))
 
 
-def _check_unnamed(free: dict[str, set[str]], worded: list[str], warn: Callable[[str], None]) -> None:
+def _check_unnamed(spare: dict[str, set[str]], worded: list[str], warn: Callable[[str], None]) -> None:
     """Of a table in which no heading says where the names are. It may have one column of words."""
-    for heading, cells in free.items():
+    for heading, cells in spare.items():
         marks = set(map(str.casefold, cells))
         if heading and worded in ([], [heading]) and len(marks) > 1 and any(marks <= kind for kind in _PRESENCE):
             raise ValueError(
@@ -127,7 +128,7 @@ def _check_unnamed(free: dict[str, set[str]], worded: list[str], warn: Callable[
         raise ValueError(f"the names could be those under {choice}. Change that heading to `label`")
     if worded:
         warn(f"{_TAKEN} {worded[0]!r}")
-    elif numbered := [heading for heading, cells in free.items() if heading[1:] and all(map(str.isdigit, cells))]:
+    elif numbered := [heading for heading, cells in spare.items() if heading[1:] and all(map(str.isdigit, cells))]:
         warn(f"its events have no names. If the numbers under {numbered[0]!r} are names, head that column `label`")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -58,8 +58,8 @@ class Tally:
 
         Alerts may nest and overlap.
         """
-        said = checked(foreground, "foreground", None) > 0 if np.size(foreground) else np.zeros(0, bool)
-        spans = checked(alerts, "alerts", None, 2) if np.size(alerts) else np.zeros((0, 2))
+        said = checked(foreground, "foreground", None) > 0 if _holds_any(foreground) else np.zeros(0, bool)
+        spans = checked(alerts, "alerts", None, 2) if _holds_any(alerts) else np.zeros((0, 2))
         try:
             events = sorted({Label(float(start), float(end), str(name or "")) for start, end, name in labels})
         except (TypeError, ValueError):
@@ -89,3 +89,7 @@ class Tally:
         for start, end in alerts[~matched]:
             known = kinds[int(start) : math.ceil(end)] == BACKGROUND
             self.false_alerts += bool(2 * known.sum() >= len(known))
+
+
+def _holds_any(values: ArrayLike) -> bool:
+    return not isinstance(values, Sized) or len(values) > 0

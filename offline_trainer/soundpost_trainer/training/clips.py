@@ -1,12 +1,14 @@
 """From a folder with one subfolder of clips for each sound, to taught sounds that any sensor can use."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from soundpost.arrays import Floats
+from soundpost.audio.convert import FULL_SCALE
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Source
 from soundpost.batch.wording import counted, printable
@@ -106,10 +108,9 @@ def _check_counts(folder: Path, counts: dict[str, int], noun: str) -> None:
 
 def _beds(sources: Sequence[Source], rng: Rng) -> Iterator[Bed]:
     for source in sources:
-        try:
-            yield Bed.of(_read(source)[0][: 30 * RATE], rng)
-        except SoundpostError:
-            continue  # It is reported when it is played.
+        with suppress(SoundpostError):  # It is reported when it is played.
+            if _is_audible(audio := _read(source)[0][: 30 * RATE]):
+                yield Bed.of(audio, rng)
 
 
 def _play_all(
@@ -120,12 +121,15 @@ def _play_all(
     for source in sources:
         try:
             audio, warnings = _read(source)
-            sound = isolated(audio)
         except SoundpostError as error:
             progress.error(str(error))
         else:
-            # Only excerpts are kept, or many long recordings would fill the memory.
-            clips.append((source, [excerpt(sound, rng).copy() for _ in range(MOST_CLIPS // len(sources) + 1)]))
+            if _is_audible(audio):
+                # Only excerpts are kept, or many long recordings would fill the memory.
+                sound = isolated(audio)
+                clips.append((source, [excerpt(sound, rng).copy() for _ in range(MOST_CLIPS // len(sources) + 1)]))
+            else:
+                warnings.append("it is silent, so it is left out")
             for warning in warnings:
                 progress.warn(f"{source.name}: {warning}")
         progress.next_file()
@@ -146,6 +150,8 @@ def _read(source: Source) -> tuple[Floats, list[str]]:
                 audio.warnings.append(f"only its first {LONGEST_CLIP_S // 60} minutes are used")
                 break
     samples = np.concatenate(blocks).astype(np.float32)
-    if not (len(samples) and samples.std() >= 1):
-        raise SoundpostError(f"{source.name}: it is silent")
-    return (samples - samples.mean()) / 32_768, audio.warnings
+    return (samples - samples.mean() if len(samples) else samples) / FULL_SCALE, audio.warnings
+
+
+def _is_audible(audio: Floats) -> bool:
+    return bool(len(audio) and audio.std() >= 1 / FULL_SCALE)

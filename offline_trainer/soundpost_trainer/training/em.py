@@ -24,6 +24,7 @@ class EMLambda:
     """
 
     def __init__(self, *, unlabelled_weight: float = 0.5, variance_floor: float = VARIANCE_FLOOR) -> None:
+        checked([unlabelled_weight, variance_floor], "the settings", 2)
         if not 0 <= unlabelled_weight <= 1:
             raise SoundpostError(f"λ must be from 0 to 1, not {unlabelled_weight}")
         if not variance_floor > 0:

@@ -56,10 +56,14 @@ def train(
     """
     progress = QuietProgress()
     files = {"sounds": sounds, "scenes": scenes, "tagger": tagger, "network": network}
-    given = {key: Path(path) for key, path in files.items() if path is not None}
     try:
-        model = train_model(as_paths(recordings), as_paths(labels), unlabelled_weight, Workers(jobs), progress, **given)
-    except SoundpostError as error:
+        given = {key: Path(path) for key, path in files.items() if path is not None}
+        paths, tables = as_paths(recordings), as_paths(labels)
+    except TypeError:
+        raise SoundpostError("`recordings` and `labels` take paths, and the other files one path each") from None
+    try:
+        model = train_model(paths, tables, unlabelled_weight, Workers(jobs), progress, **given)
+    except (SoundpostError, OSError) as error:
         raise SoundpostError("\n".join([*progress.causes, str(error)])) from None
     for cause in progress.causes:
         warnings.warn(cause, stacklevel=2)

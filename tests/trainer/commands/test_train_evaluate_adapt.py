@@ -115,7 +115,7 @@ def test_evaluate_against_wrong_labels_shows_it(site, model, tmp_path):
 def test_adapt_merges_a_drift_so_that_it_is_no_longer_one(leak, model, tmp_path):
     done = soundpost("adapt", model, leak, "-o", tmp_path / "merged")
     assert done.status == 0
-    assert "1.wav: drift at" in done.out
+    assert done.out.count("1.wav: drift at") == 2, "the gate's checks say which drift they are of"
     assert "Merged 1 of 1 drift" in done.out
     assert len(load(tmp_path / "merged").lineage) == 2
     for path, drifts in {model: 1, tmp_path / "merged": 0}.items():

@@ -46,6 +46,10 @@ def test_a_row_that_says_its_sound_is_not_there_is_no_label(read, heading, there
     assert (starts, "1 of its rows are left out" in warned) == ({None: [1, 5]}, True)
 
 
+def test_each_of_two_columns_with_one_heading_counts(read):
+    assert read("start,end,label,correct,correct\n1,2,dog,yes,yes\n3,4,dog,no,yes\n")[0] == {None: [1]}
+
+
 def test_a_verdict_that_is_unclear_is_named(read):
     for there, unclear in ("yes", "maybe"), ("", "maybe"), ("1", "-1"), ("", "-1.0"), ("+", "-"):
         with pytest.raises(SoundpostError, match=f"line 3: '{unclear}' under 'correct'"):

@@ -122,3 +122,12 @@ def test_mistakes_in_the_folder_are_named(tmp_path):
     assert "in a subfolder" in soundpost("train", "--sounds", folder / "saw", "-o", output).err
     assert not output.exists()
     assert f"train --sounds {folder}" in soundpost("train", folder, "-o", output).err
+
+
+@pytest.mark.filterwarnings("error")
+def test_digital_silence_among_what_gets_no_name_is_no_error(tmp_path):
+    folder = write_clips(tmp_path / "clips", saw=["engine"] * 5, noise=["knock"], silence=["knock"])
+    soundfile.write(folder / "silence/00.wav", np.zeros(RATE), RATE)
+    soundfile.write(folder / "noise/late.wav", np.r_[np.zeros(31 * RATE), [0.1, -0.1] * RATE], RATE)
+    done = soundpost("train", "--sounds", folder, "-o", tmp_path / "m")
+    assert (done.status, "00.wav: it is silent" in done.err) == (0, True)
