@@ -26,6 +26,7 @@ from soundpost_trainer.commands.fleet_options import (
     open_or_create,
     print_listing,
     say,
+    state_id,
 )
 from soundpost_trainer.fleet.registry import notices, sensors, snoozes
 from soundpost_trainer.fleet.registry.choices import CHOOSABLE, parse_hours, parse_kinds, spelled
@@ -173,7 +174,7 @@ def snooze(
     lines = []
     with registry.writing():  # All of the sensors, or none.
         for name in matching(registry, patterns):
-            which = sound and _state_or_name(registry, name, sound.strip())
+            which = sound and state_id(heard_states(registry, sensors.get(registry, name)), sound.strip())
             subject = f"{name}: {which} is" if which else f"{name} is"
             if length is None:
                 snoozes.wake(registry, name, which)
@@ -185,10 +186,3 @@ def snooze(
         print(printable(f"{line}, once the sensor has taken the settings"))
         mention_if_waiting(registry, name)
     mention_if_idle(registry)
-
-
-def _state_or_name(registry: Registry, sensor: str, sound: str) -> str:
-    """The console shows only the first four characters of a state's id."""
-    heard = heard_states(registry, sensors.get(registry, sensor))
-    ids = [one.id for one in heard if len(sound) >= 4 and one.id.startswith(sound)]
-    return ids[0] if len(ids) == 1 else sound

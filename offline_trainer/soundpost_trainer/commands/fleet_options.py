@@ -92,6 +92,15 @@ def heard_states(registry: Registry, sensor: Sensor) -> list[Background]:
     return list(states.values())
 
 
+def state_id(heard: Sequence[Background], typed: str) -> str:
+    """Completes the start of a state's id, of which the console shows four characters. Anything else stays as typed."""
+    if len(typed) < 4 or any(typed in (one.id, one.name) for one in heard):
+        return typed
+    if len(ids := [one.id for one in heard if one.id.startswith(typed)]) > 1:
+        raise SoundpostError(printable(f"{typed!r} could be any of the states {', '.join(ids)}"))
+    return ids[0] if ids else typed
+
+
 def matching(registry: Registry, patterns: Iterable[str] | None, site: str | None = None) -> list[str]:
     """The sensors with these names or patterns, in the order given. With a site, only those that are there."""
     if not (patterns or site is not None):

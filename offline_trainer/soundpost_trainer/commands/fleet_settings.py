@@ -20,6 +20,7 @@ from soundpost_trainer.commands.fleet_options import (
     mention_if_idle,
     mention_if_waiting,
     say,
+    state_id,
 )
 from soundpost_trainer.fleet.registry import confirmed, machines, sensors, settings, taggers
 from soundpost_trainer.fleet.registry.database import Registry
@@ -27,7 +28,6 @@ from soundpost_trainer.fleet.registry.records import Sensor
 
 app = new_app()
 
-_SHORTEST_ID = 4
 _FROM_CONFIG: dict[str, Any] = dict.fromkeys(("sensitivity", "notify_per_day", "rules", "states", "scene"))
 
 
@@ -131,10 +131,12 @@ def _set_state(
     limits_s: dict[str, int | None],
     standing: Standing | None,
 ) -> None:
-    """A name stands for every state that has it."""
-    _mention_if_unheard(registry, sensor, typed)
-    key = _key(registry, sensor, typed)
-    states = machines.called(sensor, typed) or [key]
+    """`typed` is a state's id, the start of one, or a name, which stands for every state that has it."""
+    heard = heard_states(registry, sensor)
+    states = machines.called(sensor, typed) or [state_id(heard, typed)]
+    if not any({one.id, one.name} & set(states) for one in heard):  # A slip, or a state that is still to come.
+        known = printable(", ".join(f"{one.id} ({one.name})" if one.name else one.id for one in heard)) or "none"
+        say(f"{sensor.name} has reported no state {typed!r}, so this has no effect yet. It has reported: {known}.")
     if name is not None and (others := machines.set_name(registry, sensor.name, states, name)):
         say(
             printable(f"{sensor.name}: “{name}” also names {', '.join(others)}, so they share limits, hours and trend.")
@@ -145,28 +147,5 @@ def _set_state(
         from soundpost_trainer.fleet.changes import review  # Slow to import.
 
         # A name from the sensor's own config stands for the states that it has reported under that name.
-        for state in [one.id for one in heard_states(registry, sensor) if one.name in states] or states:
+        for state in [one.id for one in heard if one.name in states] or states:
             review.judge_state(registry, sensor.name, state, standing)
-
-
-def _mention_if_unheard(registry: Registry, sensor: Sensor, state: str) -> None:
-    """It may be a slip, or a state that is still to come."""
-    heard = heard_states(registry, sensor)
-    if not any(_key(registry, sensor, state) in (one.id, one.name) for one in heard):
-        known = printable(", ".join(f"{one.id} ({one.name})" if one.name else one.id for one in heard)) or "none"
-        say(f"{sensor.name} has reported no state {state!r}, so this has no effect yet. It has reported: {known}.")
-
-
-def _key(registry: Registry, sensor: Sensor, state: str) -> str:
-    """A state is found by its id, its name, or the start of its id, which is what the console shows."""
-    earlier, heard = sensor.settings.states or {}, heard_states(registry, sensor)
-    if state in earlier:
-        return state
-    if named := machines.called(sensor, state):
-        return named[0]
-    if len(state) < _SHORTEST_ID or any(state in (one.id, one.name) for one in heard):
-        return state
-    ids = [one.id for one in heard if one.id.startswith(state)]
-    if len(ids) > 1:
-        raise SoundpostError(printable(f"{state!r} could be any of {sensor.name}'s states {', '.join(ids)}"))
-    return ids[0] if ids else state

@@ -1,4 +1,4 @@
-"""The operator's word on a change: this is the new normal, this is a fault, or take it back.
+"""The operator's verdict on a change: this is the new normal, this is a fault, or take it back.
 
 `seen` guards a page that has gone stale: see `verdicts.check_undecided_since`. A merge takes seconds, and a verdict
 does not need it, so without `wait` it is left to `serve`.

@@ -19,7 +19,7 @@ class Case(NamedTuple):
 
     change: Change
     word: Standing | None
-    """None if it is undecided. `unknown` is a person's "neither"."""
+    """The verdict, or None if it is undecided. `unknown` is a person's "neither"."""
     is_given: bool
     """A person said so. Otherwise the model has had the sound under this standing from the start."""
     name: str | None
@@ -67,7 +67,7 @@ def _case(change: Change, sensor: Sensor, born: Mapping[str, Standing]) -> Case:
 
 
 def alike(registry: Registry, change: Change) -> list[Change]:
-    """The changes that a word on this one is also a word on, newest first, with this one."""
+    """This change and the others that a verdict on it decides, newest first."""
     sql = "SELECT * FROM changes WHERE sensor = ? AND (id = ? OR (kind = ? AND sound = ?)) ORDER BY id DESC"
     found = registry.all(Change, sql, change.sensor, change.id, change.kind, change.sound)
     if change.kind == "limit":  # Each stop is judged once: yesterday's fault stays one when today's is accepted.

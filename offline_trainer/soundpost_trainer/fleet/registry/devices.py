@@ -40,10 +40,11 @@ class Devices(Struct):
     speaking: str | None = None
     """The id of the one that was heard last."""
     changed: float = 0.0
-    """When the one before it was last there."""
+    """When the device before that one was last connected."""
     left: float | None = None
     """When it went offline, if it has not been heard since."""
     clashed: float = 0.0
+    """When two were last found to be running at once."""
     indistinct: bool = False
     """The two that clashed give the same device id, or none."""
 

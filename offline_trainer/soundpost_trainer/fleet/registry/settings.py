@@ -169,7 +169,7 @@ def _store(registry: Registry, sensor: Sensor, own: OperatorSettings) -> None:
     if sum(bool(one.longest_s or one.away_s) for _, one in states) > SENT_STATES:
         raise SoundpostError(f"a sensor can have limits on {SENT_STATES} states at most")
     for state, one in states[limits.STATES_WITH_SETTINGS :]:
-        text = f"the word on the long-unheard state {one.name or state} is dropped, so it alerts if it comes back"
+        text = f"the verdict on the long-unheard state {one.name or state} is dropped, so it alerts if it comes back"
         history.note(registry, sensor.name, "status", text)
         own = replace(own, states={key: kept for key, kept in (own.states or {}).items() if key != state})
     new = replace(sensor, settings=own)
@@ -182,7 +182,10 @@ def _store(registry: Registry, sensor: Sensor, own: OperatorSettings) -> None:
 
 
 def _by_need(registry: Registry, name: str, own: OperatorSettings) -> list[tuple[str, StateSettings]]:
-    """First the states of its model and those with limits, which give no drift to recall them by. Then the latest."""
+    """Those that the sensor needs most come first: its model's states, those with limits, and then the latest.
+
+    Any other raises a drift when it comes back, which `recall` answers.
+    """
     states = list((own.states or {}).items())[::-1]
     if len(states) <= SENT_STATES:
         return states
