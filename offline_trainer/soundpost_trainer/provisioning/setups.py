@@ -1,6 +1,7 @@
 """How a sensor is set up. The trainer remembers it, so that a later card changes only what the user asks for."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -88,7 +89,7 @@ class Setup:
 
     def __str__(self) -> str:
         source = f"camera {urls.public_name(self.camera)}" if self.camera else f"microphone {self.microphone}"
-        settings = (key for key in self.settings if key != "camera.url")
+        settings = (f"{key}={json.dumps(value)}" for key, value in self.settings.items() if key != "camera.url")
         return ", ".join([f"preset {self.preset}", source, *["a tagger"] * self.has_tagger, *settings])
 
 

@@ -66,6 +66,7 @@ def test_only_a_new_sensor_takes_remote_upgrades_unasked(data_dir, make):
     assert not make("shy", "--no-remote-upgrades")[0].remote_upgrades
     config, said = make("shy")
     assert (config.remote_upgrades, "can run code" in said) == (False, False)
+    assert "remote_upgrades=false" in make("shy", "--preset", "indoors")[1]
 
 
 def test_metered_is_laid_over_the_kind_of_place(make):
