@@ -14,13 +14,16 @@ from soundpost.background.norm import WINDOW, Norm, in_db, typical
 from soundpost.background.states import SAMPLE_S, TrainedState, name_for
 from soundpost.background.switching import SURE_S, SwitchFilter
 from soundpost.features import layout
-from soundpost.features.blocks import BLOCK_S, blocks_of
+from soundpost.features.blocks import BLOCK_S, QUIET_RANKS, blocks_of
 
 KEPT: Final = 30
 """Blocks of the two latest states, for the detector's background. Any other keeps those that it has yet to learn."""
 HELD_BACK: Final = 12
 """A block is learned only once this many more have come with no drift, or a fault's first minutes would be learned.
 A young state, which must learn quickly, waits for as few as a window."""
+MOST_EVENT_S: Final = BLOCK_S - QUIET_RANKS.stop
+"""With more seconds of events, a block's steady levels are an event's, and it is not learned. One long event would
+otherwise widen a young norm so far that the same sound could later stay with no drift."""
 FIRST_BLOCKS: Final = 3
 """With no model, the first state is made of these."""
 RAMP_S: Final = 3
@@ -120,7 +123,7 @@ class Tracker:
             heard, known.held_back = known.heard[-known.held_back], known.held_back - 1
             if self.enrolment:
                 self.enrolment.add(known.id, heard.block, rows_of(heard.seconds))
-            if self.bank.learn(known, heard.block):
+            if sum(second.event for second in heard.seconds) <= MOST_EVENT_S and self.bank.learn(known, heard.block):
                 self.reconsider()
 
     def background(self) -> Rows:
