@@ -51,16 +51,16 @@ class Progress:
         self._files += 1
         self.within_file(0)
 
-    def result(self, line: str, *, flush: bool = True) -> None:
+    def result(self, line: str) -> None:
         """Prints to stdout, clear of the bar."""
         if self._bar is not None and sys.stdout.isatty():
             self._bar.write(line, sys.stdout)
         else:
-            print(line, flush=flush)
+            print(line, flush=True)
 
-    def results(self, lines: Iterable[str], *, flush: bool = True) -> None:
+    def results(self, lines: Iterable[str]) -> None:
         for line in lines:
-            self.result(line, flush=flush)
+            self.result(line)
 
     def note(self, line: str) -> None:
         if self._bar is not None:
@@ -91,7 +91,7 @@ class QuietProgress(Progress):
         self.causes: list[str] = []
         """Of the errors."""
 
-    def result(self, line: str, *, flush: bool = True) -> None:
+    def result(self, line: str) -> None:
         pass
 
     def note(self, line: str) -> None:

@@ -2,7 +2,6 @@
 
 import atexit
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import cache
 
 import numpy as np
@@ -25,15 +24,6 @@ def _process(config: TaggerConfig) -> TaggerProcess:
     process = TaggerProcess(config)
     atexit.register(process.close)
     return process
-
-
-def tagger_fingerprint(config: TaggerConfig | None) -> str:
-    """Empty with no tagger."""
-    if config is None:
-        return ""
-    with closing(TaggerProcess(config)) as process:  # Workers that are forked later must not share one.
-        process.start()
-        return process.fingerprint
 
 
 class StreamTagger:

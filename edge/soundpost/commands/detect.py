@@ -1,5 +1,6 @@
 """`soundpost detect`"""
 
+from collections.abc import Iterable
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,13 +10,13 @@ import typer
 
 from soundpost.batch.clock import frigate_camera
 from soundpost.batch.destination import Destination
-from soundpost.batch.detections import DetectedDrift, DetectedSecond
+from soundpost.batch.detections import DetectedDrift
 from soundpost.batch.overview import Overview
 from soundpost.batch.progress import Progress
 from soundpost.batch.reading import Closed, Source, find_sources
 from soundpost.batch.recorders import as_streams
-from soundpost.batch.reports import PRINTERS, Format
-from soundpost.batch.search import Finished, Search
+from soundpost.batch.reports import REPORTS, Format, Items
+from soundpost.batch.search import Finished, Item, Search
 from soundpost.batch.wording import counted
 from soundpost.commands import batch_options as options
 from soundpost.commands import new_app
@@ -103,31 +104,33 @@ def detect(
     if overview and len(streams) > _MOST_PLOTTED_STREAMS:
         raise SoundpostError(f"{plot} can show {_MOST_PLOTTED_STREAMS} recorders, and there are {len(streams)}")
     plot_format = plot_files.suffix if plot_files and not overview else None
-    tagging = _working_tagger(tagger, tagger_labels, tagger_rate, tagger_mode, progress)
-    if loaded and loaded.sounds and loaded.sounds.heads:
-        from soundpost.batch.tagging import tagger_fingerprint
-
-        if note := loaded.sounds.without_tagger(tagger_fingerprint(tagging)):
-            progress.warn(note)
+    tagging, fingerprint = _working_tagger(tagger, tagger_labels, tagger_rate, tagger_mode, progress)
+    if loaded and loaded.sounds and (note := loaded.sounds.without_tagger(fingerprint)):
+        progress.warn(note)
     search = Search(loaded, method, sensitivity, seconds, bool(labels), plot_format, overview, tagging)
 
-    report, overviews, drifts = PRINTERS[form or ("json" if as_json else "table")](), [], 0
-    told: set[object] = set()
-    progress.results(report.begin())
-    with closing(search.run(streams, workers, progress)) as items:
+    overviews: list[Overview] = []
+    drifts, told = 0, set[object]()
+
+    def found(items: Iterable[Item]) -> Items:
+        """What is to be printed. The rest is saved or reported on the way."""
+        nonlocal drifts
         for item in items:
             if isinstance(item, Finished):
                 if not _repeats_error(item.closed, told):
                     item.closed.report(progress)
-                progress.results(report.end_file(item.closed))
+                yield item.closed
                 _save(label_files, item.closed.source, item.labels, progress)
                 _save(plot_files, item.closed.source, item.plot, progress)
             elif isinstance(item, Overview):
-                overviews += [item] if item.length_s else []
+                overviews.extend([item] if item.length_s else [])
             else:
                 drifts += isinstance(item, DetectedDrift)
-                progress.results(report.add(item), flush=not isinstance(item, DetectedSecond))
-    progress.results(report.end())
+                yield item
+
+    with closing(search.run(streams, workers, progress)) as items:
+        for line in REPORTS[form or ("json" if as_json else "table")](found(items)):
+            progress.result(line)
     if events_only and drifts:
         progress.note(f"The table leaves out {counted(drifts, 'drift')}. Without --format, drifts are listed too.")
     if plot_files and overviews:
@@ -139,24 +142,25 @@ def detect(
 
 def _working_tagger(
     model: Path | None, labels: Path | None, rate_hz: int | None, mode: Literal["events", "always"], progress: Progress
-) -> "TaggerConfig | None":
-    """A broken one is reported, and detection goes on without it."""
+) -> "tuple[TaggerConfig | None, str]":
+    """With its fingerprint. A broken one is reported, and detection goes on without it."""
     if model is None:
         if labels or rate_hz or mode != "events":
             raise SoundpostError("--tagger-labels, --tagger-rate and --tagger-mode need --tagger")
-        return None
-    from soundpost.tagger.process import try_tagger
+        return None, ""
+    from soundpost.tagger.process import TaggerProcess
     from soundpost.tagger.settings import TaggerConfig
     from soundpost.tagger.yamnet import tagger_path
 
     try:
         model, labels = tagger_path(model).absolute(), labels and labels.absolute()
         config = TaggerConfig(model=model, labels=labels, rate_hz=rate_hz, mode=mode)
-        try_tagger(config)
+        with closing(TaggerProcess(config)) as process:  # Workers that are forked later must not share one.
+            process.start()
+            return config, process.fingerprint
     except SoundpostError as error:
         progress.error(f"{error}. Events get no tags")
-        return None
-    return config
+        return None, ""
 
 
 def _repeats_error(closed: Closed, told: set[object]) -> bool:

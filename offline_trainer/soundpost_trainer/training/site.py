@@ -48,16 +48,6 @@ class _Heard(NamedTuple):
     visits: int = 1
 
 
-class _Seconds(NamedTuple):
-    """Those of all states."""
-
-    rows: Rows
-    states: np.ndarray[tuple[int, ...], np.dtype[np.intp]]
-    labelled: Flags
-    log_odds: Floats
-    """The detector's, for those that are not labelled."""
-
-
 def train_site(recordings: Iterable[Recording], *, unlabelled_weight: float = 0.5) -> Site:
     """Finds the states, then P_fg and P_bg by EM-λ with that weight as λ. It reads `recordings` several times."""
     em = EMLambda(unlabelled_weight=unlabelled_weight)
@@ -80,27 +70,32 @@ def enrol(evidence: Evidence) -> Model:
 
 
 def _site_of(heard: Sequence[_Heard], foreground: Rows, em: EMLambda) -> Site:
-    seconds, unlabelled_weight = _judge(heard), em.unlabelled_weight
-    calm = seconds.labelled | (seconds.log_odds <= 0)
+    rows = np.vstack([_NO_ROWS, *(one.rows for one in heard)])
+    labelled = np.concatenate([np.zeros(0, bool), *(one.labelled for one in heard)])
+    states = np.repeat(np.arange(len(heard)), [len(one.rows) for one in heard])
+    log_odds, unlabelled_weight = np.zeros(len(rows)), em.unlabelled_weight
+    for state in range(len(heard)):
+        own = (states == state) & ~labelled
+        log_odds[own] = event_log_odds(rows[own])
+    calm = labelled | (log_odds <= 0)
     if calm.sum() < LEAST_BACKGROUND_S:
         raise SoundpostError(
             f"too little audio to train on: {calm.sum()} s of background that is not silent, "
             f"where at least {LEAST_BACKGROUND_S} s are needed and ten minutes are better"
         )
     # The detector's labels count λ beside a person's, and in full where there are too few of those.
-    guess_weight = unlabelled_weight if seconds.labelled.sum() >= LEAST_BACKGROUND_S else 1.0
-    events, quiet = seconds.log_odds > SURE, seconds.log_odds < -SURE
-    if (seconds.labelled | quiet).sum() < LEAST_BACKGROUND_S:
-        quiet = calm & ~seconds.labelled
-    unsure = ~(seconds.labelled | events | quiet) & (unlabelled_weight > 0)
+    guess_weight = unlabelled_weight if labelled.sum() >= LEAST_BACKGROUND_S else 1.0
+    events, quiet = log_odds > SURE, log_odds < -SURE
+    if (labelled | quiet).sum() < LEAST_BACKGROUND_S:
+        quiet = calm & ~labelled
+    unsure = ~(labelled | events | quiet) & (unlabelled_weight > 0)
     events, quiet = events & (guess_weight > 0), quiet & (guess_weight > 0)
-    rows = seconds.rows
-    normalisation = Normalisation.of(np.vstack([foreground, rows[seconds.labelled | events | quiet]]))
+    normalisation = Normalisation.of(np.vstack([foreground, rows[labelled | events | quiet]]))
     x = normalisation.vectors(rows)
     x_foreground = normalisation.vectors(foreground)
     if len(foreground) + events.sum() < LEAST_FOREGROUND_S:
         x_foreground = np.vstack([x_foreground, _outliers(x[calm])])
-    used = seconds.labelled | events | quiet | unsure
+    used = labelled | events | quiet | unsure
     labels = np.r_[np.ones(len(x_foreground)), np.select([events, unsure], [1, -1])[used]]
     weights = np.r_[np.ones(len(x_foreground)), np.where(events | quiet, guess_weight, 1)[used]]
     classes = em.fit(np.vstack([x_foreground, x[used]]), labels, weights).classes_
@@ -108,8 +103,8 @@ def _site_of(heard: Sequence[_Heard], foreground: Rows, em: EMLambda) -> Site:
     return Site(
         normalisation,
         classes,
-        tuple(_state(one, rows[own]) for n, one in enumerate(heard) if (own := calm & (seconds.states == n)).any()),
-        thin(rows[seconds.labelled | quiet | (unsure & is_background)], KEPT_BACKGROUND),
+        tuple(_state(one, rows[own]) for n, one in enumerate(heard) if (own := calm & (states == n)).any()),
+        thin(rows[labelled | quiet | (unsure & is_background)], KEPT_BACKGROUND),
         thin(foreground, KEPT_FOREGROUND),
         thin(rows[events | (unsure & ~is_background)], KEPT_FOUND),
     )
@@ -148,17 +143,6 @@ def _gather(recordings: Iterable[Recording]) -> list[_Heard]:
             blocks, rows, labelled = map(np.concatenate, zip(*own, strict=True))
             heard.append(_Heard(blocks, rows, labelled, None, durations, visits))
     return heard
-
-
-def _judge(heard: Sequence[_Heard]) -> _Seconds:
-    rows = np.vstack([_NO_ROWS, *(one.rows for one in heard)])
-    labelled = np.concatenate([np.zeros(0, bool), *(one.labelled for one in heard)])
-    states = np.repeat(np.arange(len(heard)), [len(one.rows) for one in heard])
-    seconds = _Seconds(rows, states, labelled, np.zeros(len(rows)))
-    for state in range(len(heard)):
-        own = (states == state) & ~seconds.labelled
-        seconds.log_odds[own] = event_log_odds(rows[own])
-    return seconds
 
 
 def _labelled_foreground(recordings: Iterable[Recording]) -> Rows:

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from soundpost.batch.detections import Tag, describe
 from soundpost.batch.overview import Overview
 from soundpost.batch.reading import Closed, Opened, Source
-from soundpost.batch.reports import CsvTable, RavenTable
+from soundpost.batch.reports import csv_table, raven_table
 from soundpost.batch.rows import ThreadedExtractor
 from soundpost.batch.timeline import FileResult, Part, Timeline
 from soundpost.features import layout
@@ -61,12 +61,12 @@ def test_train_reads_each_table_back(card, tmp_path, form):
     assert [recording.labels for recording in recordings] == [[(20, 22, "")]] * 2
 
 
-@pytest.mark.parametrize(("report", "delimiter"), [(CsvTable, ","), (RavenTable, "\t")])
+@pytest.mark.parametrize(("report", "delimiter"), [(csv_table, ","), (raven_table, "\t")])
 def test_names_stay_text_in_a_spreadsheet_and_a_tag_stands_in_for_a_label(tmp_path, report, delimiter):
-    source, report = Source("=1+1.wav", Path("/=1+1.wav")), report()
+    source = Source("=1+1.wav", Path("/=1+1.wav"))
     event = describe(FileResult(Part(source, 0), ended(1, 2)), (Tag("Animal", 1), Tag("Chicken, rooster", 0.9)))
     events = [event, replace(event, start=3, end=4, label='@SUM(1), "x"')]
-    lines = [*report.begin(), *(line for one in events for line in report.add(one)), *report.end_file(Closed(source))]
+    lines = list(report([*events, Closed(source)]))
     assert not any(cell.startswith(("=", "@")) for row in csv.reader(lines, delimiter=delimiter) for cell in row)
     (tmp_path / "a").write_text("\n".join(lines))
     ((file, labels),) = read_labels(tmp_path / "a").items()
