@@ -16,6 +16,9 @@ from soundpost.background.states import MOST_STATES, TrainedState, recognise, un
 from soundpost.features.blocks import LEVELS
 from soundpost.results import Standing
 
+FITTED_BLOCKS: Final = 24
+"""Until it has this many blocks, a place's first norm is fitted to all of them afresh. The first ones may hold the
+noise of whoever installed the sensor, and only a fit can tell that they are outliers."""
 MOST_BATCH: Final = 60
 """A norm learns from this many blocks at a time, or from a quarter as many as it has had if that is less."""
 NEW_SOUND_BLOCKS: Final = 42
@@ -133,11 +136,14 @@ class Bank:
     def learn(self, known: KnownState, block: Blocks) -> bool:
         """Whether its norm has changed."""
         known.batch.append(block)
-        if len(known.batch) < min(max(known.norm.count // 4, WINDOW), MOST_BATCH):
+        norm, settles_at = known.own_norm, SETTLED if known.usual else NEW_SOUND_BLOCKS
+        afresh = known.usual and norm.young and norm.count < FITTED_BLOCKS
+        if len(known.batch) < (norm.count + WINDOW if afresh else min(max(norm.count // 4, WINDOW), MOST_BATCH)):
             return False
-        settles_at = SETTLED if known.usual else NEW_SOUND_BLOCKS
-        self.refit(known, known.own_norm.updated(in_db(known.batch), settles_at=settles_at))
-        known.batch = []
+        blocks = in_db(known.batch)
+        self.refit(known, Norm.fit(blocks, young=True) if afresh else norm.updated(blocks, settles_at=settles_at))
+        if known.norm.count >= FITTED_BLOCKS or not afresh:
+            known.batch = []
         return True
 
     def refit(self, known: KnownState, own_norm: Norm) -> None:

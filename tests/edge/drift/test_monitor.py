@@ -51,10 +51,10 @@ def test_a_hum_is_one_drift_with_its_onset_words_and_evidence(model):
     assert min(recalls(results, labels, from_s=410)) > 0.9
 
 
-@pytest.mark.parametrize("visit_s", [20, 40, 50])
-def test_a_sound_that_was_an_event_while_the_norm_was_young_is_a_drift_when_it_stays(visit_s):
+@pytest.mark.parametrize(("start", "visit_s"), [(0, 20), (10, 30), (200, 40), (200, 50)])
+def test_a_sound_that_visited_while_the_norm_was_young_is_a_drift_when_it_stays(start, visit_s):
     rows = heard(900, seed=1, hum_from_s=600)[0].copy()
-    rows[200 : 200 + visit_s] = rows[800 : 800 + visit_s]
+    rows[start : start + visit_s] = rows[800 : 800 + visit_s]
     (drift,) = only(Drift, replay(rows))
     assert 600 < drift.t <= 700
     assert re.match(r"\+1[678] dB at 3\.6-7 kHz", drift.change)
