@@ -88,7 +88,8 @@ def examine_running(
     yield from _run(_of_the_card(), config)
     if status.tagger_names and "tagger" not in faults:
         yield Diagnosis("tagger", "ok", f"it runs, and has {len(status.tagger_names)} classes")
-    yield from _rules(replace(config, rules=settings.rules, states=settings.states), status.tagger_names)
+    if "rules" not in faults:
+        yield from _rules(replace(config, rules=settings.rules, states=settings.states), status.tagger_names)
     yield Diagnosis("keys", "ok", f"trusts {', '.join(map(fingerprint, settings.trust.keys))}")
     yield Diagnosis("broker", "ok", "it passed this order on")
     measured = list(diagnose(status.host.latest))

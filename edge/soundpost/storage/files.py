@@ -1,6 +1,7 @@
 """Writes that survive a power cut."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,8 +14,12 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o644) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename and str(path)  # The user has never heard of the partial file.
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
     sync_folder(path.parent)
 
 
