@@ -25,9 +25,9 @@ The second is for a pause of one second, which most often lies within one sound.
 _COMPARED_S = 2
 """A sound's first second may hold only a scrap of it."""
 SUMMARY_ROWS: Final = 8
-SURE: Final = 1.0
+ALERT_EVIDENCE: Final = 1.0
 """A second counts towards an alert by how far it exceeds CLEAR, and this much in all raises one."""
-DOUBT: Final = 0.5
+PAUSE_COST: Final = 0.5
 """What each second of a pause takes away again, so that scattered faint seconds never add up to an alert."""
 SETTLING_S: Final = 8
 """The longest that an alert waits to see whether the place is only switching to another state."""
@@ -57,7 +57,7 @@ class _Event:
     def add(self, second: ScoredSecond, *, shared: bool) -> None:
         self.end = second.t + 1
         self.evidence += 0 if second.ignored else second.log_odds - CLEAR
-        self.sure |= self.evidence >= SURE
+        self.sure |= self.evidence >= ALERT_EVIDENCE
         self.top_log_odds = max(self.top_log_odds, second.log_odds)
         if not (shared and self.seconds):
             self.seconds = sorted([*self.seconds, (int(second.row[layout.LEVEL]), second.t, second.row)])[
@@ -179,7 +179,7 @@ class EventTracker:
         elif event is None:
             return []
         else:
-            event.evidence -= DOUBT
+            event.evidence -= PAUSE_COST
             if t - event.end >= PAUSE_S if event.sure else event.evidence <= 0 or t - event.end >= 2:
                 return self._end()
         if event.alert or not event.sure or (self.settling and t - event.start < SETTLING_S):

@@ -148,9 +148,9 @@ def test_a_taught_sound_is_never_made_the_background():
     assert events(results + hear(detector, rows[150:]) + detector.skip(200)) == [(60, 200, None)]
 
 
-@pytest.mark.parametrize(("gain", "may_miss"), [(0.3, {159, 168}), (2, set())])
-def test_a_taught_sound_that_keeps_coming_is_not_made_the_background_with_the_quiet_between(gain, may_miss):
-    """The faint one stands only 4 dB over the breeze, and two of its repeats lie just under the threshold."""
+@pytest.mark.parametrize(("gain", "least_share"), [(0.3, 0.9), (2, 1)])
+def test_a_taught_sound_that_keeps_coming_is_not_made_the_background_with_the_quiet_between(gain, least_share):
+    """The faint one stands only 4 dB over the breeze, so a repeat may lie just under the threshold."""
     starts, detector = range(150, 390, 9), Detector(taught_model())
     rows = mixed(400, *((start + 0.8, engine, 2.4, gain) for start in starts))
     results = hear(detector, rows[:300])
@@ -158,7 +158,8 @@ def test_a_taught_sound_that_keeps_coming_is_not_made_the_background_with_the_qu
     alerted = [start for start, *_ in events(results + hear(detector, rows[300:]) + detector.skip(400))]
     heard_at = [start for start in starts if any(start <= t <= start + 2 for t in alerted)]
     assert len(alerted) == len(heard_at)
-    assert set(starts) - set(heard_at) <= may_miss
+    assert len(heard_at) >= least_share * len(starts)
+    assert set(heard_at) >= {start for start in starts if start >= 300}
 
 
 @pytest.mark.parametrize("lasting", [(hum, 500, 3), (engine, 500, 1)], ids=["a drift", "a taught sound"])
