@@ -187,7 +187,9 @@ class Tracker:
             return surprises * 0
         if explained:
             current.last_heard = self.now
-            self.learn(current, min(max(current.norm.count // 4, WINDOW), HELD_BACK))
+            held_back = min(max(current.norm.count // 4, WINDOW), HELD_BACK)
+            # A backlog goes one block at a time, or one lull in a faint fault would release all that was heard of it.
+            self.learn(current, max(held_back, current.held_back - 2))
         return surprises
 
 

@@ -36,9 +36,10 @@ _QUANTILES = np.linspace(0, 0.9, 40)
 class StateWatch:
     def __init__(self, calibration: Calibration) -> None:
         references = np.log(np.clip(calibration.surprises.T, LOWEST, HIGHEST))
+        self._alphas = np.maximum(calibration.alphas, LEAST_ALPHAS).tolist()
         self.kd3s = [
-            KD3(window=SCORES, stride=1, alpha=alpha, beta=BETA, reference=reference, least_bandwidth=BANDWIDTH)
-            for reference, alpha in zip(references, np.maximum(calibration.alphas, LEAST_ALPHAS).tolist(), strict=True)
+            KD3(window=SCORES, stride=1, beta=BETA, reference=reference, least_bandwidth=BANDWIDTH)
+            for reference in references
         ]
         for kd3 in self.kd3s:
             kd3.values.extend(_CALM)
@@ -46,11 +47,11 @@ class StateWatch:
     def update(self, surprises: Floats) -> KD3 | None:
         """From the surprise in each view: the KD3 that confirms a drift, if one does."""
         confirmed = None
-        for kd3, surprise in zip(self.kd3s, _paired(surprises), strict=True):
+        for kd3, alpha, surprise in zip(self.kd3s, self._alphas, _paired(surprises), strict=True):
+            # The window outlasts an event, so the sum can reach α in a lull. The drift then waits for the sound.
+            kd3.alpha = alpha if surprise >= 1 else math.inf
             if kd3.update(math.log(min(max(surprise, LOWEST), HIGHEST))):
-                kd3.values.extend(_CALM)
-                # The window outlasts an event, so its sum can reach α when the sound has already gone.
-                confirmed = confirmed or (kd3 if surprise >= 1 else None)
+                confirmed = confirmed or kd3
         return confirmed
 
 

@@ -6,8 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 
+from soundpost.background.bank import Bank
+from soundpost.background.norm import Norm
+from soundpost.background.states import Calibration
 from soundpost.drift import watch
-from soundpost.features.blocks import rows_of
+from soundpost.features.blocks import blocks_of, rows_of
 from soundpost.features.layout import RATE
 from soundpost.pipeline import Pipeline
 from soundpost.protocol.settings import StateSettings
@@ -58,6 +61,29 @@ def test_a_sound_that_visited_while_the_norm_was_young_is_a_drift_when_it_stays(
     (drift,) = only(Drift, replay(rows))
     assert 600 < drift.t <= 700
     assert re.match(r"\+1[678] dB at 3\.6-7 kHz", drift.change)
+
+
+def test_a_lull_at_the_moment_of_a_drift_delays_it_by_one_block():
+    def confirmed_at(lull):
+        watching = watch.StateWatch(Calibration())
+        return next(n for n in range(99) if watching.update(np.array([0, 0, 0, 0.98 if n == lull else 1.2, 0])))
+
+    due = confirmed_at(None)
+    assert confirmed_at(due) == due + 1
+
+
+def test_a_lull_in_a_suspected_change_teaches_the_norm_none_of_that_change(monkeypatch):
+    rows, pipeline, learned = heard(900, seed=1)[0], Pipeline(trained_model()), []
+    pipeline.update_features(rows[:400])
+    monkeypatch.setattr(watch.StateWatch, "update", lambda self, surprises: None)
+    monkeypatch.setattr(Bank, "learn", lambda self, known, block: learned.append(block))
+    monkeypatch.setattr(Norm, "surprise", lambda self, blocks: np.full(5, 1.1))
+    pipeline.update_features(rows[400:560])
+    monkeypatch.setattr(Norm, "surprise", lambda self, blocks: np.full(5, 0.9))
+    pipeline.update_features(rows[560:570])
+    before = blocks_of(rows[:400]).tolist()
+    assert learned
+    assert all(block.tolist() in before for block in learned)
 
 
 def test_it_is_kd3_that_decides(model, monkeypatch):
