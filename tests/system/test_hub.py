@@ -78,8 +78,7 @@ def test_a_retired_sensor_leaves_nothing_at_the_broker(data_dir):
         sensor.wait()
         assert [sensor.deliver(path, b"x", retain=True) for path in paths] == [None] * 3
         assert kept() == paths
-        for _ in range(2):
-            mosquitto.remove(data_dir, "pond")
+        mosquitto.remove(data_dir, "pond")
         wait_until(lambda: "refused us" in (sensor.error or ""))
         with Connection(mosquitto.local_access(data_dir).broker) as trainer:
             trainer.wait()
