@@ -290,6 +290,7 @@ def stored(registry):
     rows = Counter((event.event_id, "start") for event in events)
     rows.update((event.event_id, "end") for event in events if event.duration_s is not None)
     told = "kind IN ('drift', 'health') OR (kind = 'model' AND json_extract(details, '$.status') IS NOT NULL)"
+    told += " OR json_type(details, '$.over') IS NOT NULL"  # A follow-up.
     rows.update(registry.column(f"SELECT key FROM entries WHERE sensor = 'pond' AND ({told})"))
     return rows
 
