@@ -136,13 +136,21 @@ class Bank:
     def learn(self, known: KnownState, block: Blocks) -> bool:
         """Whether its norm has changed."""
         known.batch.append(block)
-        norm, settles_at = known.own_norm, SETTLED if known.usual else NEW_SOUND_BLOCKS
-        afresh = known.usual and norm.young and norm.count < FITTED_BLOCKS
-        if len(known.batch) < (norm.count + WINDOW if afresh else min(max(norm.count // 4, WINDOW), MOST_BATCH)):
+        if known.usual and known.norm.young and known.norm.count < FITTED_BLOCKS:
+            return self._fit_afresh(known)
+        if len(known.batch) < min(max(known.norm.count // 4, WINDOW), MOST_BATCH):
             return False
-        blocks = in_db(known.batch)
-        self.refit(known, Norm.fit(blocks, young=True) if afresh else norm.updated(blocks, settles_at=settles_at))
-        if known.norm.count >= FITTED_BLOCKS or not afresh:
+        settles_at = SETTLED if known.usual else NEW_SOUND_BLOCKS
+        self.refit(known, known.own_norm.updated(in_db(known.batch), settles_at=settles_at))
+        known.batch = []
+        return True
+
+    def _fit_afresh(self, known: KnownState) -> bool:
+        """The batch keeps every block so far. The norm is replaced each time that the batch has a window more."""
+        if len(known.batch) < known.norm.count + WINDOW:
+            return False
+        self.refit(known, Norm.fit(in_db(known.batch), young=True))
+        if len(known.batch) >= FITTED_BLOCKS:
             known.batch = []
         return True
 

@@ -177,8 +177,8 @@ class Tracker:
         surprises = current.norm.surprise(window)
         explained = max(surprises.tolist()) < 1
         steady = explained and current.usual
-        rivals = [known for known in self.bank.states if known.warned or (known.accepted and not steady)]
-        rivals = [known for known in rivals if known is not current]
+        others = (known for known in self.bank.states if known is not current)
+        rivals = [known for known in others if known.warned or (known.accepted and not steady)]
         heard = (self.bank.recognise(typical(window), [current, *rivals]) if rivals else None) or current
         if not heard.accepted:
             return surprises + np.inf
@@ -188,7 +188,8 @@ class Tracker:
         if explained:
             current.last_heard = self.now
             held_back = min(max(current.norm.count // 4, WINDOW), HELD_BACK)
-            # A backlog goes one block at a time, or one lull in a faint fault would release all that was heard of it.
+            # Two blocks at most, so that a backlog shrinks slowly. It builds up while the norm is surprised, and may
+            # hold a faint fault that has only paused.
             self.learn(current, max(held_back, current.held_back - 2))
         return surprises
 

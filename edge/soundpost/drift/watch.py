@@ -48,7 +48,8 @@ class StateWatch:
         """From the surprise in each view: the KD3 that confirms a drift, if one does."""
         confirmed = None
         for kd3, alpha, surprise in zip(self.kd3s, self._alphas, _paired(surprises), strict=True):
-            # The window outlasts an event, so the sum can reach α in a lull. The drift then waits for the sound.
+            # KD3's window still holds a sound that has just stopped. So it declares a drift only while the sound is
+            # heard, and keeps its sum until then.
             kd3.alpha = alpha if surprise >= 1 else math.inf
             if kd3.update(math.log(min(max(surprise, LOWEST), HIGHEST))):
                 confirmed = confirmed or kd3
